@@ -1,0 +1,33 @@
+"""The bundled examples. CREDITS.md says who made them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+FOLDER = Path(__file__).resolve().parent / "examples"
+PLAIN_QUESTION = "What is shown?"
+
+
+@dataclass(frozen=True)
+class Example:
+    title: str
+    file: str
+    question: str
+    mask: str | None = None
+
+    @property
+    def path(self) -> Path:
+        return FOLDER / self.file
+
+
+EXAMPLES = (
+    Example("Coffee", "coffee.png", PLAIN_QUESTION),
+    Example("Cat", "cat.png", "What colour are the cat's eyes?"),
+    Example("Rocket", "rocket.jpg", "What is shown? Answer in one sentence."),
+    Example("Coins", "coins.png", "What is shown, and how is it arranged?"),
+    Example("Writing", "handwriting.png", "What is written here?"),
+    Example("Clip", "cockatoo.mp4", "What does the bird do?"),
+    Example("Chest CT", "chest_ct.nii.gz", "Which part of the body does this scan show?"),
+    Example(
+        "CT with labels", "chest_ct.nii.gz", "Which organs are shown?", "chest_ct_labels.nii.gz"
+    ),
+)

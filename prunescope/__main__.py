@@ -1,0 +1,6 @@
+"""`python -m prunescope` is the `prunescope` command."""
+
+from prunescope.app.cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,73 @@
+"""Where each visual token sits in the input."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Literal
+
+MediaKind = Literal["image", "video", "volume"]
+Box = tuple[float, float, float, float]
+"""x0, y0, x1, y1 in pixels of a source frame."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A region of one source frame that the encoder turns into a grid of tokens, row by row."""
+
+    frame: int
+    box: Box
+    rows: int
+    columns: int
+    overview: bool = False
+    """A shrunken copy of the whole picture, which overlaps the detail tiles."""
+
+    def __len__(self) -> int:
+        return self.rows * self.columns
+
+    def span(self, top: int, left: int, bottom: int, right: int) -> Box:
+        """The pixels under a block of the grid; ``bottom`` and ``right`` are exclusive."""
+        x0, y0, x1, y1 = self.box
+        width, height = (x1 - x0) / self.columns, (y1 - y0) / self.rows
+        return (x0 + left * width, y0 + top * height, x0 + right * width, y0 + bottom * height)
+
+    def boxes(self) -> list[Box]:
+        """The box of every token, row by row."""
+        return [
+            self.span(row, column, row + 1, column + 1)
+            for row in range(self.rows)
+            for column in range(self.columns)
+        ]
+
+
+@dataclass(frozen=True)
+class TokenPlace:
+    frame: int
+    tile: int
+    box: Box
+
+
+@dataclass(frozen=True)
+class TokenLayout:
+    """The tiles of one input, in the order in which the language model reads their tokens."""
+
+    kind: MediaKind
+    tiles: tuple[Tile, ...]
+    spacing: tuple[float, float, float] | None = None
+    """For a scan: millimetres between source slices, rows and columns."""
+
+    def __len__(self) -> int:
+        return sum(len(tile) for tile in self.tiles)
+
+    @cached_property
+    def token_ranges(self) -> list[range]:
+        """The token ids of each tile."""
+        edges = accumulate((len(tile) for tile in self.tiles), initial=0)
+        return [range(start, stop) for start, stop in pairwise(edges)]
+
+    @cached_property
+    def places(self) -> list[TokenPlace]:
+        return [
+            TokenPlace(tile.frame, index, box)
+            for index, tile in enumerate(self.tiles)
+            for box in tile.boxes()
+        ]

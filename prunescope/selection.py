@@ -1,0 +1,144 @@
+"""What a method decided about each token, as plain values that save as JSON."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from prunescope.layout import TokenLayout
+
+DROPPED = -1
+
+
+@dataclass(frozen=True)
+class DepthWindow:
+    """Consecutive tiles, ``first`` to ``last`` inclusive, that share an anchor budget."""
+
+    first: int
+    last: int
+    budget: int
+    representatives: list[int]
+
+
+@dataclass(frozen=True)
+class DepthWindows:
+    windows: list[DepthWindow]
+    change: list[float]
+    """How much each tile differs from the next."""
+    type: Literal["depth_windows"] = "depth_windows"
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Why each kept token was kept."""
+
+    anchors: list[int]
+    retrieved: list[int]
+    type: Literal["roles"] = "roles"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A block of one tile's token grid; ``bottom`` and ``right`` are exclusive."""
+
+    tile: int
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+
+@dataclass(frozen=True)
+class Quadtree:
+    cells: list[Cell]
+    type: Literal["quadtree"] = "quadtree"
+
+
+@dataclass(frozen=True)
+class MergeStages:
+    owners: list[list[int]]
+    """After each round of merging, the token that stands for each token."""
+    type: Literal["merge_stages"] = "merge_stages"
+
+
+Annotation = Annotated[DepthWindows | Roles | Quadtree | MergeStages, Field(discriminator="type")]
+_A = TypeVar("_A", bound=Annotation)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The fate of N tokens.
+
+    Kept token ``k`` goes on as the sum of ``weights[i] * token[i]`` over every ``i`` that it owns.
+    """
+
+    kept: list[int]
+    """Token ids, in input order."""
+    owner: list[int]
+    """For each token: itself if kept, the kept token that it was merged into, or -1."""
+    weights: list[float] | None = None
+    """None when nothing is merged."""
+    order: list[int] | None = None
+    """The kept ids in the order picked, if the method picks one at a time."""
+    scores: list[float] | None = None
+    annotations: tuple[Annotation, ...] = ()
+
+    @classmethod
+    def keeping(
+        cls,
+        ids: Iterable[int],
+        total: int,
+        *,
+        ordered: bool = False,
+        scores: list[float] | None = None,
+    ) -> Self:
+        """Keep ``ids`` as they are and drop the rest."""
+        picks = list(ids)
+        owner = [DROPPED] * total
+        for token in picks:
+            owner[token] = token
+        return cls(sorted(picks), owner, order=picks if ordered else None, scores=scores)
+
+    @property
+    def merged(self) -> list[int]:
+        """The tokens that live on inside another."""
+        return [token for token, owner in enumerate(self.owner) if owner not in (token, DROPPED)]
+
+    def annotation(self, kind: type[_A]) -> _A | None:
+        return next((found for found in self.annotations if isinstance(found, kind)), None)
+
+
+@dataclass(frozen=True)
+class PatchMerges:
+    """What merging inside the encoder did to the ``rows`` x ``columns`` patches of each tile."""
+
+    rows: int
+    columns: int
+    blocks: list[int]
+    """The encoder block before which each stage ran."""
+    owners: list[list[list[int]]]
+    """By tile, then by stage: the patch that stands for each patch, earlier stages included."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Every token, in the order in which a nested method picks it."""
+
+    order: list[int]
+    residuals: NDArray[np.float32] | None = None
+    """Row ``r``: the evidence left in each token after ``r * stride`` picks."""
+    stride: int = 1
+    redundancy: list[float] | None = None
+    """After each pick: the mean over the picks of the highest cosine to another pick."""
+
+
+@dataclass(frozen=True)
+class Pruning:
+    """All that a viewer needs to draw one recipe's choices. It is known before any answer."""
+
+    layout: TokenLayout
+    selection: Selection
+    patch_merges: PatchMerges | None = None
