@@ -1,0 +1,65 @@
+"""What pictures, clips and scans have in common."""
+
+import hashlib
+import operator
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prunescope.layout import MediaKind
+
+Pixels = NDArray[np.uint8]
+"""An upright frame, H x W x 3."""
+
+
+class Media(ABC):
+    """A sequence of frames of one size."""
+
+    kind: ClassVar[MediaKind]
+    frame_noun: ClassVar[str] = "frame"
+
+    name: str
+    notes: list[str]
+    """What the loader had to choose or assume."""
+    paths: tuple[str, ...] = ()
+    """What `load` was given, so that a run can be repeated."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def size(self) -> tuple[int, int]:
+        """Width and height of a frame, in pixels."""
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A hash of the content, which does not depend on the file's name."""
+
+    @property
+    def aspect(self) -> float:
+        """The true width of a frame over its true height."""
+        return self.size[0] / self.size[1]
+
+    def frame(self, index: int) -> Pixels:
+        """Frame ``index``, upright, as H x W x 3 bytes. Negative indices count from the end."""
+        index = operator.index(index)
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"{self.name} has no {self.frame_noun} {index}: it has {len(self)}.")
+        return self._frame(index % len(self))
+
+    @abstractmethod
+    def _frame(self, index: int) -> Pixels: ...
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.name!r}: {len(self)} × {self.size[0]} × {self.size[1]}>"
+
+
+def hash_array(array: NDArray[Any], *context: object) -> str:
+    digest = hashlib.sha256(repr((array.shape, array.dtype.str, context)).encode())
+    for plane in array:
+        digest.update(np.ascontiguousarray(plane).data)
+    return digest.hexdigest()
