@@ -1,0 +1,1 @@
+"""Pruning methods, one to a file: tensors in, a Selection out."""

@@ -1,0 +1,21 @@
+"""The unpruned model."""
+
+from dataclasses import dataclass
+
+from prunescope.methods.base import Method, Signals
+from prunescope.selection import Selection
+
+
+@dataclass(frozen=True)
+class Unpruned(Method):
+    name = "none"
+    title = "None"
+    summary = "Keeps every token, whatever the budget."
+    source = "The stock model."
+
+    def fixed_count(self, total: int) -> int:
+        return total
+
+    def select(self, signals: Signals, keep: int) -> Selection:
+        total = len(signals.layout)
+        return Selection.keeping(range(total), total)

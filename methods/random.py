@@ -1,0 +1,30 @@
+"""Random selection: the control that every method has to beat."""
+
+from dataclasses import dataclass
+
+import torch
+
+from prunescope.methods.base import Method, Signals
+from prunescope.methods.knobs import knob, layer_knob
+from prunescope.selection import Selection
+
+
+@dataclass(frozen=True)
+class Random(Method):
+    name = "random"
+    title = "Random"
+    summary = "Keeps the first tokens of a seeded shuffle."
+    source = "A control."
+    nested = True
+
+    seed: int = knob(0, "The same seed gives the same shuffle.", (0, 2**32 - 1))
+    layer: int = layer_knob(0)
+
+    @property
+    def cut_layer(self) -> int:
+        return self.layer
+
+    def select(self, signals: Signals, keep: int) -> Selection:
+        total = len(signals.layout)
+        shuffle = torch.randperm(total, generator=torch.Generator().manual_seed(self.seed))
+        return Selection.keeping(shuffle[:keep].tolist(), total, ordered=True)

@@ -1,0 +1,52 @@
+"""Uniform selection: an even lattice that ignores the content."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from prunescope.layout import Tile
+from prunescope.methods.base import Method, Signals
+from prunescope.methods.knobs import layer_knob
+from prunescope.selection import Selection
+
+
+@dataclass(frozen=True)
+class Uniform(Method):
+    name = "uniform"
+    title = "Uniform"
+    summary = "Shares the budget evenly among tiles, and keeps an even lattice in each."
+    source = "A control."
+
+    layer: int = layer_knob(0)
+
+    @property
+    def cut_layer(self) -> int:
+        return self.layer
+
+    def select(self, signals: Signals, keep: int) -> Selection:
+        layout = signals.layout
+        shares = Counter(layout.places[token].tile for token in _spread(keep, len(layout)))
+        kept = [
+            layout.token_ranges[tile][offset]
+            for tile, share in shares.items()
+            for offset in _lattice(layout.tiles[tile], share)
+        ]
+        return Selection.keeping(kept, len(layout))
+
+
+def _spread(count: int, length: int) -> list[int]:
+    """The middles of ``count`` equal parts of ``range(length)``."""
+    return [(2 * part + 1) * length // (2 * count) for part in range(count)]
+
+
+def _lattice(tile: Tile, count: int) -> list[int]:
+    # A plain stride would alias: every eighth token of an 8 x 8 grid is one column.
+    balanced = round(math.sqrt(count * tile.rows / tile.columns))
+    row_count = min(max(balanced, math.ceil(count / tile.columns)), tile.rows, count)
+    rows = _spread(row_count, tile.rows)
+    per_row = Counter(rows[row] for row in _spread(count, row_count))
+    return [
+        row * tile.columns + column
+        for row, share in per_row.items()
+        for column in _spread(share, tile.columns)
+    ]
