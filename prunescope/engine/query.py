@@ -1,0 +1,26 @@
+"""What the model is asked."""
+
+from dataclasses import dataclass
+
+from prunescope.errors import InputError, require_count
+from prunescope.media.mask import Mask
+from prunescope.media.sampling import Sample
+
+
+@dataclass(frozen=True)
+class Query:
+    sample: Sample
+    question: str
+    max_new_tokens: int
+    mask: Mask | None = None
+    """Measured against the selection; the model never sees it."""
+
+
+def make_query(
+    sample: Sample, question: str, max_new_tokens: int, mask: Mask | None = None
+) -> Query:
+    if not isinstance(question, str) or not question.strip():
+        raise InputError("The question is empty.")
+    # A terminal in another encoding yields lone surrogates, which no tokenizer accepts.
+    question = question.encode(errors="replace").decode()
+    return Query(sample, question, require_count("max_new_tokens", max_new_tokens), mask)

@@ -1,0 +1,126 @@
+"""A loaded model and its cache: queries and recipes in, Runs out."""
+
+import copy
+import platform
+from collections.abc import Callable
+from importlib import metadata
+from statistics import fmean
+
+import numpy as np
+
+from prunescope.engine.answering import Answer, answer_of
+from prunescope.engine.cache import StageCache
+from prunescope.engine.meter import Meter
+from prunescope.engine.pipeline import Pipeline
+from prunescope.engine.query import Query
+from prunescope.engine.recipe import Recipe, make_recipe
+from prunescope.media.picture import Picture
+from prunescope.media.sampling import take_sample
+from prunescope.models import hardware
+from prunescope.models.checkpoint import open_adapter
+from prunescope.progress import Progress, Watcher, ignore
+from prunescope.record import Cost, InputRecord, Run, TokenCounts
+from prunescope.version import __version__
+
+
+class Runner:
+    def __init__(
+        self,
+        model: str,
+        device: str | None = None,
+        dtype: str | None = None,
+        on_progress: Callable[[Progress], None] = ignore,
+    ) -> None:
+        self.model = model
+        self.device = hardware.choose_device(device)
+        number_type = hardware.choose_dtype(self.device, dtype)
+        self.hardware = hardware.describe(self.device, number_type)
+        self.adapter = open_adapter(model, self.device, number_type, on_progress)
+        self.cache = StageCache()
+        self._versions = _versions()
+        self._warm_up()
+
+    def _warm_up(self) -> None:
+        """First calls page the weights in and pick kernels. No method should pay for that."""
+        blank = Picture(np.zeros((8, 8, 3), np.uint8), "blank")
+        self.run(
+            Query(take_sample(blank, 1, tiles=1), "?", 2),
+            make_recipe("dive", 8, knobs={"layer": 0}),
+        )
+        self.cache.clear()
+
+    def pipeline(self, query: Query, recipe: Recipe, watcher: Watcher | None = None) -> Pipeline:
+        watcher = watcher or Watcher()
+        meter = Meter(self.cache, self.device, watcher)
+        return Pipeline(self.adapter, query, recipe, meter, watcher)
+
+    def run(self, query: Query, recipe: Recipe, watcher: Watcher | None = None) -> Run:
+        return self.finish(self.pipeline(query, recipe, watcher))
+
+    def finish(self, pipeline: Pipeline) -> Run:
+        """Take a pipeline from wherever it has got to, through to its answer."""
+        answer = answer_of(pipeline)
+        pipeline.watcher.on_text(answer.text)
+        # A copy, so that a caller who edits the record cannot reach into the cache.
+        return copy.deepcopy(self._record(pipeline, answer))
+
+    def _record(self, pipeline: Pipeline, answer: Answer) -> Run:
+        query, layout, sample = pipeline.query, pipeline.layout, pipeline.query.sample
+        media, pruning, past = sample.media, pipeline.pruning(), pipeline.prefilled().past
+        per_layer = [layer.visual_tokens for layer in past]
+        return Run(
+            question=query.question,
+            answer=answer.text,
+            answer_ids=answer.ids,
+            finished=answer.finished,
+            max_new_tokens=query.max_new_tokens,
+            model=self.model,
+            input=InputRecord(
+                name=media.name,
+                paths=list(media.paths),
+                kind=media.kind,
+                fingerprint=media.fingerprint,
+                frames=list(sample.frames),
+                tiles=sample.tiles,
+                window=sample.window,
+                spacing=sample.spacing,
+                notes=media.notes,
+            ),
+            recipe=pipeline.recipe.record(pipeline.positions),
+            tokens=TokenCounts(
+                total=len(layout),
+                asked=pipeline.recipe.asked(len(layout)),
+                kept=per_layer[-1],
+                layer_average=fmean(per_layer),
+                per_layer=per_layer,
+                text=len(pipeline.prompt_ids) - len(layout),
+                generated=len(answer.ids),
+            ),
+            timings_ms=pipeline.meter.timings,
+            reused=pipeline.meter.reused,
+            cost=_cost(pipeline),
+            mask=query.mask.record(pruning) if query.mask else None,
+            hardware=self.hardware,
+            versions=self._versions,
+            selection=pruning.selection,
+            patch_merges=pruning.patch_merges,
+            tiles=list(layout.tiles),
+            layout=layout.places,
+        )
+
+
+def _cost(pipeline: Pipeline) -> Cost:
+    adapter, past = pipeline.adapter, pipeline.prefilled().past
+    patches = [count for tile in pipeline.tiles() for count in tile.patches_per_block]
+    return Cost(
+        kv_cache_bytes=sum(layer.keys.nbytes + layer.values.nbytes for layer in past),
+        estimated_encoder_flops=adapter.block_shape.flops(patches),
+        estimated_prefill_flops=adapter.decoder.layer_shape.flops(
+            layer.keys.shape[-2] for layer in past
+        ),
+    )
+
+
+def _versions() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in ("torch", "transformers")}
+    return {"prunescope": __version__, "python": platform.python_version(), **libraries}

@@ -1,0 +1,1 @@
+"""One adapter for each model family. This is the only package that imports transformers."""

@@ -1,0 +1,50 @@
+"""Chooses the device and number type, and describes them for the record."""
+
+import torch
+
+from prunescope.errors import InputError, one_line, unknown
+from prunescope.record import Hardware
+
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    if name is None or name == "auto":
+        accelerator = torch.accelerator.current_accelerator(check_available=True)
+        return accelerator or torch.device("cpu")
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).item()
+    except Exception as error:  # each missing backend fails with an error type of its own
+        raise InputError(f"Cannot use the device {name!r}: {one_line(error)}.") from error
+    return device
+
+
+def choose_dtype(device: torch.device, name: str | None = None) -> torch.dtype:
+    """Half precision on an accelerator. On a CPU it is opt-in, as most run it far slower."""
+    if name is not None and name != "auto":
+        if name not in _DTYPES:
+            raise unknown("number type", name, _DTYPES)
+        return _DTYPES[name]
+    if device.type == "cpu":
+        return torch.float32
+    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if native else torch.float16
+
+
+def default_frames(device: torch.device) -> int:
+    return 12 if device.type == "cpu" else 32
+
+
+def synchronise(device: torch.device) -> None:
+    """Wait for queued work, without which a timer would measure only its launch."""
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)
+
+
+def describe(device: torch.device, dtype: torch.dtype) -> Hardware:
+    if device.type == "cuda":
+        name = torch.cuda.get_device_name(device)
+    else:
+        name = str(torch.cpu.get_capabilities().get("cpu_name", device.type))
+    return Hardware(str(device), name, str(dtype).removeprefix("torch."), torch.get_num_threads())
