@@ -1,0 +1,1 @@
+"""Runs and media in, pictures out. Viewers draw by annotation type, never by method name."""

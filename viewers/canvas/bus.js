@@ -1,0 +1,90 @@
+// The link with Gradio: the server's news comes in here, and the controls' changes go out.
+
+import { Side, fetchJson } from "./side.js";
+import { SIDES, actions, nearestSampled, state, update } from "./store.js";
+
+const REST_MILLISECONDS = 350;
+const ROOT = new URL("..", import.meta.url).href;
+
+let news = null;
+let restTimer = null;
+let send = () => {};
+
+// A logical clock. An answer is stale if its side was touched after the server last heard from us.
+let clock = 0;
+const touchedAt = { a: 0, b: 0 };
+
+export function connect(props, watch, trigger) {
+  send = trigger;
+  actions.paint = (side, tokens) => trigger("paint", { side, tokens });
+  actions.chooseBudget = (percent) => trigger("budget", { percent });
+  const receive = () => {
+    news = JSON.parse(props.value || "null");
+    if (news) catchUp();
+  };
+  watch("value", receive);
+  receive();
+}
+
+// What the page's controls call. `prunescope.state` is there for tests and for the curious.
+window.prunescope = {
+  state,
+  clock: () => clock,
+  edited(sides = SIDES) {
+    clock += 1;
+    for (const side of sides) touchedAt[side] = clock;
+    markStale();
+  },
+  changed(sides) {
+    this.edited(sides);
+    clearTimeout(restTimer);
+    restTimer = setTimeout(() => send("submit"), REST_MILLISECONDS);
+  },
+  scrubbed(percent) {
+    if (percent > 0 && percent <= 100) {
+      update({ percent, steps: { a: null, b: null } });
+      for (const side of SIDES) state.sides[side]?.follow();
+    }
+    this.changed();
+  },
+};
+
+function markStale() {
+  for (const side of SIDES) {
+    const stale = !news || news.sides[side].stale || news.clock < touchedAt[side];
+    document.getElementById(`result-${side}`)?.toggleAttribute("data-stale", stale);
+  }
+}
+
+let loading = Promise.resolve();
+
+function catchUp() {
+  markStale();
+  update({ waiting: news.waiting, curves: news.curves });
+  // A failed fetch means that the server has dropped that object, and newer news is on its way.
+  loading = loading.then(loadScene).then(loadSides).catch(console.warn);
+}
+
+async function loadScene() {
+  const url = `${ROOT}scenes/${news.scene}`;
+  if (!news.scene || state.scene?.url === url) return;
+  const scene = { ...(await fetchJson(url)), url };
+  const sameInput = scene.fingerprint === state.scene?.fingerprint;
+  const middle = scene.kind === "volume" ? scene.sampled[scene.sampled.length >> 1] : 0;
+  update({ scene, sides: { a: null, b: null }, playing: false, label: "all" });
+  if (!sameInput) update({ hasOverview: false, overviewLarge: false });
+  update({ frame: nearestSampled(sameInput ? state.frame : middle) });
+}
+
+async function loadSides() {
+  for (const name of SIDES) {
+    const id = state.scene?.url.endsWith(news.scene) && news.sides[name].overlay;
+    const url = id ? `${ROOT}overlays/${id}` : undefined;
+    if (state.sides[name]?.url === url) continue;
+    const side = url ? new Side(url, await fetchJson(url)) : null;
+    await side?.follow();
+    update({ sides: { ...state.sides, [name]: side }, steps: { ...state.steps, [name]: null } });
+    if (side) update({ hasOverview: side.tiles.some((tile) => tile.overview) });
+    side?.follow();
+  }
+}

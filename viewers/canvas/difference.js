@@ -1,0 +1,52 @@
+// Which tokens only A keeps, only B keeps, and both keep, against the overlap of chance.
+
+import { h, hint } from "./dom.js";
+import { box, key, shape } from "./legend.js";
+import { palette, rgba } from "./palette.js";
+import { Stage } from "./stage.js";
+import { state, subscribe } from "./store.js";
+import { VEILS } from "./views.js";
+
+const MARKS = {
+  "A only": ["triangle", palette.sides.a],
+  "B only": ["circle", palette.sides.b],
+  both: [null, palette.kept],
+};
+
+export function mount(element) {
+  const stage = new Stage("Tokens kept by A only, by B only and by both");
+  const legend = h("div", { className: "ps-legend" });
+  const summary = hint("");
+  element.append(h("div", { className: "ps-frame" }, stage.canvas), legend, summary);
+
+  subscribe(element, () => {
+    const { a, b } = state.sides;
+    const ready = a?.selection && b?.selection;
+    const fate = (id) => [null, "A only", "B only", "both"][a.selection.keeps(id) + 2 * b.selection.keeps(id)];
+    stage.draw((viewport) => ready && drawFates(viewport, a, fate), ready ? "" : state.waiting);
+    legend.replaceChildren();
+    summary.textContent = "";
+    if (!ready) return;
+    const count = (name) => a.tokens.filter(({ id }) => fate(id) === name).length;
+    for (const [name, [glyph, colour]] of Object.entries(MARKS)) {
+      legend.append(key(`${name}: ${count(name)}`, glyph ? shape(glyph, colour) : box(colour)));
+    }
+    legend.append(key(`neither: ${count(null)}`));
+    const chance = (a.selection.kept.length * b.selection.kept.length) / a.tokens.length;
+    const ratio = chance ? `, so this is ${(count("both") / chance).toFixed(2)} times chance` : "";
+    summary.textContent = `Both keep ${count("both")}. Two random selections of these sizes share ${chance.toFixed(1)} on average${ratio}.`;
+  });
+}
+
+function drawFates(viewport, side, fate) {
+  for (const { id, box } of side.tokensIn(viewport)) {
+    if (!fate(id)) {
+      viewport.fill(box, VEILS.dropped);
+      continue;
+    }
+    const [glyph, colour] = MARKS[fate(id)];
+    if (glyph) viewport.fill(box, rgba(colour, 0.3));
+    viewport.stroke(box, colour, 1.5);
+    if (glyph) viewport.glyph(box, glyph, colour);
+  }
+}

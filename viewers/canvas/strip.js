@@ -1,0 +1,95 @@
+// The depth strip: tokens kept on each sampled frame, with any depth windows and change curve.
+
+import { context, h } from "./dom.js";
+import { palette, rgba } from "./palette.js";
+import { clamp, showFrame, state } from "./store.js";
+import { drawShape, font } from "./viewport.js";
+
+const HEADER = 14;
+const FOOTER = 14;
+const BAR_COLOURS = { anchor: palette.anchor, retrieved: palette.retrieved, kept: "#8a93a3" };
+
+export class Strip {
+  canvas = h("canvas", {
+    className: "ps-strip",
+    role: "img",
+    title:
+      "Bars: tokens kept. Bands: depth windows, with their anchor budgets. " +
+      "◆: a representative slice. Line: change from one slice to the next. Click to go there.",
+    onclick: (event) => {
+      const { sampled } = state.scene;
+      const slot = Math.floor((event.offsetX / this.canvas.clientWidth) * sampled.length);
+      showFrame(sampled[clamp(slot, 0, sampled.length - 1)]);
+    },
+  });
+
+  draw(side, selection) {
+    const { sampled } = state.scene;
+    const { ctx, width, height, ink } = context(this.canvas);
+    const chart = { ctx, ink, slot: width / sampled.length, floor: height - FOOTER };
+    Object.assign(ctx, { font: font(10, 400), textAlign: "center", textBaseline: "middle" });
+    const depth = selection?.annotations.depth_windows;
+    if (depth) drawWindows(chart, depth.windows);
+    if (selection) drawBars(chart, side, selection, depth);
+    if (depth) drawChange(chart, depth.change);
+    drawAxis(chart, height);
+  }
+}
+
+function drawWindows({ ctx, ink, slot, floor }, windows) {
+  for (const { first, last, budget } of windows) {
+    const [x, width] = [first * slot + 1, (last - first + 1) * slot - 2];
+    ctx.fillStyle = rgba(palette.anchor, 0.13);
+    ctx.fillRect(x, 0, width, floor);
+    ctx.fillRect(x, 0, width, HEADER - 1);
+    ctx.fillStyle = ink;
+    ctx.fillText(width > 62 ? `${budget} anchors` : `${budget}`, x + width / 2, HEADER / 2);
+  }
+}
+
+function drawBars({ ctx, ink, slot, floor }, side, selection, depth) {
+  const count = (chosen) => {
+    const counts = side.tiles.map(() => ({ anchor: 0, retrieved: 0, kept: 0, all: 0 }));
+    for (const token of chosen.kept) {
+      counts[side.tokens[token].tile][chosen.roles[token]] += 1;
+      counts[side.tokens[token].tile].all += 1;
+    }
+    return counts;
+  };
+  // Scaled to the final selection, so that the bars grow during a replay.
+  const counts = count(selection);
+  const most = Math.max(1, ...[...counts, ...count(side.selection)].map(({ all }) => all));
+  const unit = (floor - HEADER - 12) / most;
+  const representatives = new Set(depth?.windows.flatMap((window) => window.representatives));
+  counts.forEach((kept, tile) => {
+    let top = floor;
+    for (const [role, colour] of Object.entries(BAR_COLOURS)) {
+      top -= kept[role] * unit;
+      ctx.fillStyle = colour;
+      ctx.fillRect((tile + 0.25) * slot, top, slot / 2, kept[role] * unit);
+    }
+    ctx.fillStyle = ink;
+    if (slot >= 16) ctx.fillText(kept.all, (tile + 0.5) * slot, top - 5);
+    if (representatives.has(tile)) drawShape(ctx, "diamond", (tile + 0.5) * slot, floor - 5, 3, palette.kept);
+  });
+}
+
+function drawChange({ ctx, slot, floor }, change) {
+  const peak = Math.max(1e-9, ...change);
+  const points = change.map((value, gap) => [(gap + 1) * slot, floor - 2 - (value / peak) * (floor - HEADER - 6)]);
+  Object.assign(ctx, { strokeStyle: palette.unseen, fillStyle: palette.unseen, lineWidth: 1.25 });
+  if (points.length) ctx.stroke(new Path2D(`M${points.join(" L")}`));
+  for (const [x, y] of points) ctx.fillRect(x - 2, y - 2, 4, 4);
+}
+
+function drawAxis({ ctx, ink, slot, floor }, height) {
+  const { sampled } = state.scene;
+  const every = Math.ceil(26 / slot);
+  sampled.forEach((frame, index) => {
+    const current = frame === state.frame;
+    ctx.fillStyle = current ? ink : "#8a93a355";
+    ctx.fillRect(index * slot + 1, floor, slot - 2, current ? 2.5 : 1);
+    Object.assign(ctx, { fillStyle: ink, font: font(10, current ? 700 : 400) });
+    if (index % every === 0) ctx.fillText(frame, (index + 0.5) * slot, height - 5);
+  });
+}

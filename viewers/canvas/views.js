@@ -1,0 +1,220 @@
+// The ways to show one side. Each applies by what the selection holds, never by the method's name.
+//
+// `draw` and `legend` take {side, selection, step, hover}. The selection is already rewound to
+// `step` if the view has steps; `hover` is {token, patch}, or null.
+
+import { drawGroups, groupColours, lightUp } from "./groups.js";
+import { box, key, scale, shape } from "./legend.js";
+import { palette, ramp, rgba } from "./palette.js";
+import { gridBoxes } from "./side.js";
+import { state } from "./store.js";
+import { drawShape } from "./viewport.js";
+
+export const VEILS = {
+  dropped: rgba(palette.veil, palette.droppedOpacity),
+  merged: rgba(palette.veil, palette.mergedOpacity),
+};
+const GLYPHS = { anchor: "diamond", retrieved: "triangle" };
+const NUMBERED_FROM = 15; // pixels a side
+
+function selectionSteps({ order, annotations }) {
+  if (order) return { first: 0, last: order.length, noun: "Pick", pace: 110 };
+  const rounds = annotations.merge_stages?.owners.length;
+  return rounds ? { first: 0, last: rounds, noun: "Round", pace: 700 } : null;
+}
+
+export const VIEWS = {
+  tokens: {
+    title: "Tokens",
+    applies: () => true,
+    steps: (side) => selectionSteps(side.selection),
+    draw(viewport, shown) {
+      const { side, selection, hover } = shown;
+      const tokens = side.tokensIn(viewport);
+      for (const { id, box } of tokens) {
+        if (selection.roles[id] in VEILS) viewport.fill(box, VEILS[selection.roles[id]]);
+      }
+      drawQuadtree(viewport, shown);
+      for (const token of tokens) markToken(viewport, token, shown);
+      if (hover) lightUpGroup(viewport, shown);
+    },
+    legend({ side, selection }) {
+      const has = (role) => selection.roles.includes(role);
+      const folded = selection.annotations.roles;
+      const elsewhere = state.scene.count > 1 ? `; →n: on ${state.scene.noun} n` : "";
+      return [
+        selection.order && scale("pick 1", palette.order, `${side.selection.kept.length}`),
+        !selection.order && has("kept") && key("kept", box(palette.kept)),
+        has("anchor") && key("anchor", shape("diamond", palette.anchor)),
+        has("retrieved") && key("retrieved", shape("triangle", palette.retrieved)),
+        has("merged") && key(folded ? `folded${elsewhere}` : "merged", shape("circle", palette.kept, 2)),
+        selection.annotations.quadtree && key("cell", box(palette.border, "none")),
+        has("dropped") && key("dropped"),
+      ];
+    },
+  },
+
+  merges: {
+    title: "Merge map",
+    applies: (side) => side.selection.merges,
+    steps: (side) => selectionSteps(side.selection),
+    draw(viewport, { side, selection, hover }) {
+      const cells = side.tokensIn(viewport).map(({ id, box }) => ({ box, owner: selection.owner[id] }));
+      for (const { box, owner } of cells) if (owner < 0) viewport.fill(box, VEILS.dropped);
+      const lit = hover && selection.owner[hover.token] >= 0 ? selection.owner[hover.token] : undefined;
+      drawGroups(viewport, cells, groupColours(selection.owner, side.colours), lit);
+    },
+    legend: ({ selection }) => [
+      key(`${selection.kept.length} groups, each in its mean colour`, box(palette.border)),
+      selection.roles.includes("dropped") && key("dropped"),
+    ],
+  },
+
+  encoder: {
+    title: "Encoder merges",
+    applies: (side) => side.patches,
+    steps: (side) => ({ first: 0, last: side.patches.blocks.length, noun: "Stage", pace: 900 }),
+    ownSteps: true,
+    draw(viewport, { side, selection, step, hover }) {
+      const { rows, columns, colours } = side.patches;
+      side.tiles.forEach((tile, index) => {
+        if (tile.frame !== viewport.frame || tile.overview !== viewport.overview) return;
+        const owners = patchOwners(side, index, step);
+        const cells = gridBoxes(tile.box, rows, columns).map((box, cell) => ({ box, owner: owners[cell] }));
+        const lit = hover && side.tokens[hover.token].tile === index ? owners[hover.patch] : undefined;
+        drawGroups(viewport, cells, groupColours(owners, colours.subarray(3 * rows * columns * index)), lit);
+      });
+      for (const { id, box } of side.tokensIn(viewport)) {
+        if (selection.roles[id] === "dropped") viewport.fill(box, VEILS.merged);
+      }
+    },
+    legend({ side, selection, step }) {
+      const { rows, columns, blocks } = side.patches;
+      const left = side.tiles.reduce((sum, _, index) => sum + new Set(patchOwners(side, index, step)).size, 0);
+      const block = blocks[(step ?? blocks.length) - 1];
+      const when = block === undefined ? "at the start" : `from block ${block} on`;
+      return [
+        key(`${left} of ${rows * columns * side.tiles.length} patches ${when}`, box(palette.border)),
+        selection.roles.includes("dropped") && key("token dropped later"),
+      ];
+    },
+  },
+
+  residuals: {
+    title: "Residual evidence",
+    applies: (side) => side.ranking?.peakResidual,
+    steps: (side) => selectionSteps(side.selection),
+    draw(viewport, shown) {
+      const left = shown.side.residuals(shown.selection.kept.length);
+      if (left) drawHeat(viewport, shown, left.shares);
+    },
+    legend({ side, selection }) {
+      const peak = side.residuals(selection.kept.length)?.peak.toPrecision(2) ?? "…";
+      return [scale("evidence left: 0", palette.heat, peak), key("picked", box(palette.kept, "none"))];
+    },
+  },
+
+  scores: {
+    title: "Scores",
+    applies: (side) => side.selection.scores,
+    steps: (side) => selectionSteps(side.selection),
+    draw(viewport, shown) {
+      const [low, high] = extent(shown.selection.scores);
+      drawHeat(viewport, shown, shown.selection.scores.map((score) => (score - low) / (high - low || 1)));
+    },
+    legend({ side, selection }) {
+      const [low, high] = extent(selection.scores).map((score) => score.toPrecision(2));
+      return [scale(low, palette.heat, `${high}: ${side.scoreMeaning}`)];
+    },
+  },
+
+  seen: {
+    title: "What the model saw",
+    applies: () => true,
+    steps: (side) => selectionSteps(side.selection),
+    draw(viewport, { side, selection }) {
+      const colours = groupColours(selection.owner, side.colours);
+      for (const { id, box } of side.tokensIn(viewport)) {
+        if (!selection.keeps(id)) viewport.fill(box, colours.get(selection.owner[id]) ?? palette.blank);
+      }
+    },
+    legend: ({ selection }) => [
+      key("dropped: blank", box(palette.blank, palette.blank)),
+      selection.merges && key("merged: its group's mean colour", box("none")),
+    ],
+  },
+};
+
+export function defaultView(side) {
+  if (side.selection.annotations.merge_stages) return "merges";
+  return side.patches && side.selection.kept.length === side.tokens.length ? "encoder" : "tokens";
+}
+
+function patchOwners({ patches }, tile, step) {
+  const stage = (step ?? patches.blocks.length) - 1;
+  return patches.owners[tile][stage] ?? [...Array(patches.rows * patches.columns).keys()];
+}
+
+function extent(values) {
+  return [Math.min(...values), Math.max(...values)];
+}
+
+function drawHeat(viewport, { side, selection }, shares) {
+  for (const { id, box } of side.tokensIn(viewport)) {
+    viewport.fill(box, ramp(palette.heat, shares[id], 0.72));
+    if (selection.keeps(id)) viewport.stroke(box, rgba(palette.kept, 0.85), 1);
+  }
+}
+
+function drawQuadtree(viewport, { side, selection }) {
+  for (const cell of selection.annotations.quadtree?.cells ?? []) {
+    const { frame, overview, rows, columns, box: [x0, y0, x1, y1] } = side.tiles[cell.tile];
+    if (frame !== viewport.frame || overview !== viewport.overview) continue;
+    const [w, h] = [(x1 - x0) / columns, (y1 - y0) / rows];
+    const box = [x0 + cell.left * w, y0 + cell.top * h, x0 + cell.right * w, y0 + cell.bottom * h];
+    viewport.stroke(box, rgba(palette.border, 0.5), 0.75);
+  }
+}
+
+function markToken(viewport, { id, box }, shown) {
+  const { side, selection, step } = shown;
+  const role = selection.roles[id];
+  const [x, y, width, height] = viewport.place(box);
+  const roomy = Math.min(width, height) >= NUMBERED_FROM;
+  if (role === "merged") {
+    markMerged(viewport, side.tokens[id], shown, roomy);
+  } else if (role in GLYPHS) {
+    viewport.stroke(box, palette[role], roomy ? 2 : 1);
+    viewport.glyph(box, GLYPHS[role], palette[role]);
+  } else if (selection.ranks.has(id)) {
+    const rank = selection.ranks.get(id);
+    const share = rank / Math.max(1, side.selection.kept.length - 1);
+    const colour = ramp(palette.order, share);
+    viewport.stroke(box, colour, roomy ? 2 : 1);
+    if (rank + 1 === step) lightUp(viewport, [{ box, owner: id }]);
+    if (!roomy) return;
+    const size = height < 26 ? 8 : 10;
+    viewport.plate(`${rank + 1}`, [x, y], { size, pad: 1, ground: colour, ink: share < 0.6 ? "#000" : "#fff" });
+  } else if (role === "kept" && selection.kept.length < side.tokens.length) {
+    viewport.stroke(box, palette.kept, roomy ? 1.5 : 1);
+  }
+}
+
+// A dot. A token folded into an anchor also points to it, or names the slice that it lies on.
+function markMerged(viewport, token, { side, selection }, roomy) {
+  const owner = side.tokens[selection.owner[token.id]];
+  const from = viewport.centre(token.box);
+  const folded = roomy && selection.annotations.roles;
+  if (folded && owner.frame !== token.frame) {
+    viewport.plate(`→${owner.frame}`, from, { anchor: [0.5, 0.5], size: 10, pad: 1, ground: "transparent" });
+    return;
+  }
+  if (folded) viewport.line(from, viewport.centre(owner.box), rgba(palette.kept, 0.55), 1);
+  drawShape(viewport.ctx, "circle", ...from, roomy ? 2 : 1, palette.kept);
+}
+
+function lightUpGroup(viewport, { side, selection, hover }) {
+  const group = new Set(selection.groupOf(hover.token));
+  const cells = side.tokensIn(viewport).filter(({ id }) => group.has(id));
+  lightUp(viewport, cells.map(({ box }) => ({ box, owner: 0 })));
+}
