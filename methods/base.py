@@ -46,6 +46,7 @@ class Method(ABC):
     suits: ClassVar[tuple[MediaKind, ...]] = ("image", "video", "volume")
     nested: ClassVar[bool] = False
     """Whether the picks at one budget are the first picks at every larger one."""
+    score_meaning: ClassVar[str] = "the method's score"
 
     @property
     def cut_layer(self) -> int:
@@ -62,7 +63,8 @@ class Method(ABC):
 
     def ranking(self, signals: Signals) -> Ranking:
         """For a nested method: its order over all N tokens, which serves every budget."""
-        return Ranking(self.select(signals, len(signals.layout)).order or [])
+        everything = self.select(signals, len(signals.layout))
+        return Ranking(everything.order or [], everything.scores)
 
 
 @dataclass(frozen=True)

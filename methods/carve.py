@@ -34,7 +34,7 @@ _TINY = 1e-12
 @dataclass(frozen=True)
 class Carve(Method):
     name = "carve"
-    title = "CARVE"
+    title = "CARVE (reconstruction)"
     summary = (
         "Places anchors on the representative slices of each depth window, retrieves tokens that "
         "differ from the neighbouring slices, and folds similar tokens into the anchors."
@@ -42,6 +42,7 @@ class Carve(Method):
     source = "A reconstruction: no code was released, and all defaults but one are ours."
     paper = "https://arxiv.org/abs/2608.04515"
     reads = ("features", "encoder_attention")
+    score_meaning = "difference from the same place on the neighbouring slices"
 
     retrieval_share: float = knob(0.25, "The share of the budget for retrieval (rho).", (0, 0.9))
     window_threshold: float = knob(

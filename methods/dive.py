@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,6 +18,15 @@ _EPSILON = 1e-8
 _MOST_RESIDUALS = 2048**2  # values kept for the heat map; longer inputs keep every few picks
 
 
+class Step(NamedTuple):
+    pick: Tensor
+    """One index. It stays a tensor so that a GPU never waits for the host."""
+    gain: Tensor
+    """N: what each token offered at this step."""
+    energy: Tensor
+    """N: the squared length of each residual after this step."""
+
+
 @dataclass(frozen=True)
 class Dive(Method):
     name = "dive"
@@ -29,6 +39,7 @@ class Dive(Method):
     paper = "https://arxiv.org/abs/2608.04496"
     reads = ("normed_tokens", "normed_prompt")
     nested = True
+    score_meaning = "gain at the first pick, from its match to the question"
 
     prompt_weight: float = knob(1.5, "How strongly the question steers picks (lambda).", (0, 10))
     update_rate: float = knob(0.8, "How much of a pick is removed from the rest (eta).", (0, 1))
@@ -40,23 +51,25 @@ class Dive(Method):
         return self.layer
 
     def select(self, signals: Signals, keep: int) -> Selection:
-        picks = self.picks(signals["normed_tokens"], signals["normed_prompt"], keep)
-        order = torch.cat([pick for pick, _ in picks]).tolist()
-        return Selection.keeping(order, len(signals.layout), ordered=True)
+        steps = self.steps(signals["normed_tokens"], signals["normed_prompt"], keep)
+        first = next(steps)
+        order = torch.cat([first.pick, *(step.pick for step in steps)]).tolist()
+        return Selection.keeping(order, len(first.gain), ordered=True, scores=first.gain.tolist())
 
     def ranking(self, signals: Signals) -> Ranking:
-        total = len(signals.layout)
-        stride = math.ceil(total**2 / _MOST_RESIDUALS)
         visual = signals["normed_tokens"]
-        order, residuals = [], [visual.new_ones(total)]
-        for pick, energy in self.picks(visual, signals["normed_prompt"], total):
-            order.append(pick)
+        stride = math.ceil(len(visual) ** 2 / _MOST_RESIDUALS)
+        order, residuals, scores = [], [visual.new_ones(len(visual))], None
+        for step in self.steps(visual, signals["normed_prompt"], len(visual)):
+            order.append(step.pick)
+            scores = scores or step.gain.tolist()
             if len(order) % stride == 0:
-                residuals.append(energy)
-        return Ranking(torch.cat(order).tolist(), torch.stack(residuals).cpu().numpy(), stride)
+                residuals.append(step.energy)
+        energies = torch.stack(residuals).cpu().numpy()
+        return Ranking(torch.cat(order).tolist(), scores, energies, stride)
 
-    def picks(self, visual: Tensor, prompt: Tensor, keep: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield each pick (one index) with the residual energy (N) that is left after it.
+    def steps(self, visual: Tensor, prompt: Tensor, keep: int) -> Iterator[Step]:
+        """Pick ``keep`` of the N x D ``visual`` rows, guided by the M x D ``prompt`` rows.
 
         This is the Gram form. Residual vectors are never built: a step needs only their inner
         products, which follow from the first ones and from what the earlier steps removed.
@@ -91,7 +104,7 @@ class Dive(Method):
             alignment.addr_(removal[:total], removal[total:] - overlap[total:])
             alignment.addr_(overlap[:total], removal[total:], alpha=-1)
             overlaps[step], removals[step] = overlap, removal
-            yield pick, energy[:total]
+            yield Step(pick, gain, energy[:total])
 
     def _relevance(self, alignment: Tensor, energy: Tensor, unpicked: Tensor) -> Tensor:
         """Each residual's match to the prompt, scaled to 0..1 over the unpicked tokens."""
@@ -112,4 +125,4 @@ def evidence_order(visual: Tensor, prompt: Tensor, k: int) -> Tensor:
     """
     if not 1 <= k <= len(visual):
         raise InputError(f"k must be from 1 to the number of tokens ({len(visual)}), not {k}.")
-    return torch.cat([pick for pick, _ in Dive().picks(visual, prompt, k)])
+    return torch.cat([step.pick for step in Dive().steps(visual, prompt, k)])

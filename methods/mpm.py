@@ -55,7 +55,7 @@ class EncoderMpm(EncoderReduction):
 @dataclass(frozen=True)
 class TokenMpm(Method):
     name = "mpm"
-    title = "MPM on tokens"
+    title = "MPM (our extension)"
     summary = "Merges mutual nearest neighbours, round after round, until the budget is met."
     source = "Our extension: the paper merges only inside the vision encoder, with no budget."
     paper = "https://arxiv.org/abs/2604.05718"

@@ -128,6 +128,7 @@ class Ranking:
     """Every token, in the order in which a nested method picks it."""
 
     order: list[int]
+    scores: list[float] | None = None
     residuals: NDArray[np.float32] | None = None
     """Row ``r``: the evidence left in each token after ``r * stride`` picks."""
     stride: int = 1

@@ -51,6 +51,10 @@ class Pipeline:
         self._selection_key = self.prompt_key, (recipe.method, self.keep) if self.prunes else None
         self.key = self._selection_key, self.positions if self.prunes else None
 
+    def with_recipe(self, recipe: Recipe) -> "Pipeline":
+        """The same run so far, going on with another recipe."""
+        return Pipeline(self.adapter, self.query, recipe, self.meter, self.watcher)
+
     def _prepare(self) -> Prepared:
         sample, media = self.query.sample, self.query.sample.media
         self.watcher.report(Progress("Preparing the input"))

@@ -76,7 +76,8 @@ def read_dicom(paths: list[Path], name: str) -> Volume:
     voxels = np.empty((len(slices), first.header.Rows, first.header.Columns), np.float32)
     for plane, found in zip(voxels, slices, strict=True):
         plane[:] = _read_values(found)
-    return Volume(voxels.T, LPS_TO_RAS @ affine, name, notes)
+    numbers = [int(found.header.get("InstanceNumber") or 0) for found in slices]
+    return Volume(voxels.T, LPS_TO_RAS @ affine, name, notes, numbers if any(numbers) else None)
 
 
 def _read_values(found: _Slice) -> NDArray[Any]:

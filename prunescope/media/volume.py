@@ -1,6 +1,7 @@
 """Scans, turned to one orientation whatever the file's own."""
 
 import copy
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -34,11 +35,21 @@ class Volume(Media):
     """Millimetres along those three axes."""
     affine: Affine
     window: Window
+    source_numbers: list[int]
+    """What the file calls each slice: its DICOM instance number, or else its stored index."""
 
     def __init__(
-        self, stored: NDArray[Any], affine: Affine, name: str, notes: list[str] | None = None
+        self,
+        stored: NDArray[Any],
+        affine: Affine,
+        name: str,
+        notes: list[str] | None = None,
+        plane_numbers: Sequence[int] | None = None,
     ) -> None:
-        """``stored`` is in any axis order, which ``affine`` describes."""
+        """``stored`` is in any axis order, which ``affine`` describes.
+
+        ``plane_numbers`` are the file's own numbers along its third axis, if it has any.
+        """
         self.name = name
         self.notes = notes or []
         if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
@@ -49,6 +60,9 @@ class Volume(Media):
         slice_mm, row_mm, column_mm = np.linalg.norm(self.affine[:3, :3], axis=0).tolist()
         self.spacing = slice_mm, row_mm, column_mm
         self.voxels = orientations.apply_orientation(stored, turn)
+        axial = int(turn[:, 0].argmin())
+        numbers = plane_numbers if plane_numbers and axial == 2 else range(len(self.voxels))
+        self.source_numbers = list(numbers)[:: int(turn[axial, 1])]
 
         low, high = self._fill_missing_values()
         self.in_hounsfield = low < _FAT
@@ -85,6 +99,11 @@ class Volume(Media):
     @cached_property
     def fingerprint(self) -> str:
         return hash_array(self.voxels, np.round(self.spacing, 4).tolist())
+
+    def as_stored(self, values: NDArray[Any]) -> NDArray[Any]:
+        """An array shaped like `voxels`, turned back to the grid that `stored_affine` describes."""
+        turn = orientations.ornt_transform(_AXES, orientations.io_orientation(self.stored_affine))
+        return orientations.apply_orientation(values, turn)
 
     def windowed(self, window: Window) -> Self:
         """The same scan, with frames that show another range of values."""

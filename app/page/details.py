@@ -1,0 +1,135 @@
+"""The tabs under the panes. Only the open one is ever drawn."""
+
+from collections.abc import Callable
+from html import escape
+from typing import Any
+
+import gradio as gr
+
+from prunescope.app.page import widgets
+from prunescope.app.page.settings import SIDES
+from prunescope.app.page.shown import Shown
+from prunescope.media.volume import Volume
+from prunescope.record import Run
+from prunescope.viewers import body, plots, tables, wording
+
+Updates = dict[Any, Any]
+_WAITING = '<p class="ps-hint">This fills in when both answers are ready.</p>'
+
+
+class Details:
+    def __init__(self) -> None:
+        self.open_tab = gr.Textbox("timings", visible="hidden")
+        self.tabs: dict[str, gr.Tab] = {}
+        with gr.Tabs(elem_id="details") as self.bar:
+            with self._tab("Timings"):
+                self.stage_bars = gr.Plot(container=False, elem_id="stage-bars")
+                self.stage_times = widgets.report(elem_id="stage-times")
+            with self._tab("Difference"), gr.Row():
+                widgets.canvas("difference", elem_id="difference", min_width=300)
+                self.words = widgets.report(elem_id="words", min_width=300)
+            with self._tab("Cost"), gr.Row():
+                self.cost = widgets.report(elem_id="cost", min_width=300)
+                self.layer_lengths = gr.Plot(container=False, min_width=300)
+            with self._tab("Budget curve"):
+                with gr.Row(elem_classes="action"):
+                    self.trace = gr.Button("Trace the curve", size="md", scale=0, elem_id="trace")
+                    widgets.report(
+                        '<p class="ps-hint">Has each side follow the unpruned answer at nine '
+                        "budgets. Click the curve to set the slider.</p>"
+                    )
+                widgets.canvas("curve", elem_id="curve")
+            with self._tab("Picks"):
+                widgets.canvas("picks", elem_id="picks")
+            with self._tab("Scan", visible=False):
+                widgets.canvas("planes", elem_id="planes")
+            with self._tab("Labels", visible=False):
+                self.coverage = widgets.report(elem_id="coverage")
+            with self._tab("3D", visible=False):
+                self.body = gr.Plot(container=False, elem_id="body")
+            with self._tab("Export"):
+                with gr.Row(elem_classes="action"):
+                    self.export = gr.Button("Make the files", size="md", scale=0, elem_id="export")
+                    widgets.report(
+                        '<p class="ps-hint">A 300 dpi picture of the comparison and, for each side, '
+                        "its record, a GIF of its replay, and a scan's map of roles.</p>"
+                    )
+                self.files = gr.File(
+                    label="Files", interactive=False, visible=False, elem_id="files"
+                )
+
+    def _tab(self, label: str, visible: bool = True) -> gr.Tab:
+        self.tabs[label.lower()] = gr.Tab(label, id=label.lower(), visible=visible)
+        return self.tabs[label.lower()]
+
+    @property
+    def outputs(self) -> list[Any]:
+        timings = [self.stage_bars, self.stage_times]
+        return [*timings, self.words, self.cost, self.layer_lengths, self.coverage, self.body]
+
+    def offered(self, *, scan: bool, labels: bool, open_tab: str) -> Updates:
+        applies = {"scan": scan, "3d": scan, "labels": labels}
+        updates: Updates = {self.tabs[name]: gr.update(visible=on) for name, on in applies.items()}
+        if not applies.get(open_tab, True):
+            updates |= {self.bar: gr.update(selected="timings"), self.open_tab: "timings"}
+        return updates
+
+    def draw(self, open_tab: str, shown: Shown) -> Updates:
+        """Figures for the open tab. The other tabs are emptied, so none can show an old result."""
+        drawers: dict[str, Callable[[Shown], Updates]] = {
+            "timings": self._timings,
+            "difference": lambda shown: {self.words: tables.answer_differences(shown.finished())},
+            "cost": self._cost,
+            "labels": self._labels,
+            "3d": self._body,
+        }
+        empty = {
+            output: gr.update(value=None, visible=False)
+            if isinstance(output, gr.Plot)
+            else _WAITING
+            for output in self.outputs
+        }
+        ready = len(shown.finished()) == len(SIDES) and open_tab in drawers
+        return empty | (drawers[open_tab](shown) if ready else {})
+
+    def _timings(self, shown: Shown) -> Updates:
+        runs = _named_runs(shown)
+        rows = "".join(
+            f"<dt>{escape(name)}</dt><dd>{wording.stage_times(run)}</dd>"
+            for name, run in runs.items()
+        )
+        run = next(iter(runs.values()))
+        where = f"{run.model} on {run.hardware.name}, {run.hardware.dtype}"
+        return {
+            self.stage_bars: gr.update(value=plots.stage_bars(runs), visible=True),
+            self.stage_times: f'<dl>{rows}</dl><p class="ps-hint">{escape(where)}</p>',
+        }
+
+    def _cost(self, shown: Shown) -> Updates:
+        runs = _named_runs(shown)
+        strayed = [shown.side(name).divergence for name in SIDES]
+        divergences = {name: found for name, found in zip(runs, strayed, strict=False) if found}
+        return {
+            self.cost: tables.cost_table(runs, divergences),
+            self.layer_lengths: gr.update(value=plots.layer_lengths(runs), visible=True),
+        }
+
+    def _labels(self, shown: Shown) -> Updates:
+        sides = {name: run.mask.coverage for name, (run, _) in shown.finished().items() if run.mask}
+        return {self.coverage: tables.coverage_table(sides)}
+
+    def _body(self, shown: Shown) -> Updates:
+        if not (shown.scene and isinstance(volume := shown.scene.sample.media, Volume)):
+            return {}
+        figure = body.tokens_in_body(volume, _named_runs(shown))
+        return {self.body: gr.update(value=figure, visible=True)}
+
+
+def _named_runs(shown: Shown) -> dict[str, Run]:
+    """A, then B, then the unpruned run: one for each side if they ask different questions."""
+    finished = shown.finished()
+    one_question = len({run.question for run, _ in finished.values()}) == 1
+    runs = {f"{name}: {wording.recipe_name(run)}": run for name, (run, _) in finished.items()}
+    for name, (_, unpruned) in finished.items():
+        runs.setdefault("Unpruned" if one_question else f"Unpruned {name}", unpruned)
+    return runs

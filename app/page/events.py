@@ -1,0 +1,171 @@
+"""What happens when the user does something.
+
+Every change takes one path. The browser waits for the controls to rest, `Tab.start` replaces the
+running job, and `follow` streams the tab's state until it is idle. Both steps always run once more
+after the last change, so the page cannot end on the result of older settings.
+"""
+
+import asyncio
+import json
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from gradio import processing_utils
+from gradio.events import Dependency
+
+from prunescope.app.page.details import Updates
+from prunescope.app.page.exports import write_exports
+from prunescope.app.page.jobs import Job
+from prunescope.app.page.layout import Layout
+from prunescope.app.page.opening import Opener, Opening
+from prunescope.app.page.settings import SIDES
+from prunescope.app.page.shown import Shown
+from prunescope.app.page.tab import Tab, Tabs
+from prunescope.errors import InputError
+
+_POLL_SECONDS = 0.08
+_QUIET: dict[str, Any] = {
+    "show_progress": "hidden",
+    "api_visibility": "private",
+    "trigger_mode": "always_last",
+    "concurrency_limit": None,
+}
+
+
+class Events:
+    def __init__(self, page: gr.Blocks, layout: Layout, tabs: Tabs) -> None:
+        self._layout, self._tabs = layout, tabs
+        bar, details = layout.sidebar, layout.details
+        self._listen_in_browser()
+
+        # One listener follows the tab for every cause, so that two streams never cross.
+        self._nudge = gr.Number(0, visible="hidden")
+        live = list(layout.live(Shown()))
+        followed = self._nudge.change(self._follow, None, live, **_QUIET)
+        followed.then(self._draw_details, details.open_tab, details.outputs, **_QUIET)
+        details.open_tab.change(self._draw_details, details.open_tab, details.outputs, **_QUIET)
+
+        asking = [layout.bus.submit, bar.ask.click, bar.question.submit, bar.question_b.submit]
+        self._on_start(asking, Job.compare)
+        self._on_start([details.trace.click], Job.trace_curve)
+        self._then_follow(bar.stop.click(self._stop, **_QUIET))
+        self._listen_for_inputs(page)
+
+        sides = [
+            (side.method, side.knobs, side.knobs_set_elsewhere) for side in layout.sides.values()
+        ]
+        painted = [component for side in sides for component in side]
+        layout.bus.paint(self._paint, set(painted), painted, **_QUIET)
+        layout.bus.budget(self._choose_budget, None, layout.budget, **_QUIET)
+        shows_work = _QUIET | {"show_progress": "minimal"}
+        details.export.click(
+            lambda: gr.update(value=None, visible=True), None, details.files, **_QUIET
+        ).then(self._export, None, details.files, **shows_work)
+        page.unload(self._close)
+
+    def _listen_in_browser(self) -> None:
+        layout, bar = self._layout, self._layout.sidebar
+
+        def tell(controls: list[Any], call: str) -> None:
+            changes = [control.change for control in controls]
+            gr.on(changes, None, layout.budget, js=f"(percent) => window.prunescope?.{call}")
+
+        tell([layout.budget], "scrubbed(percent)")
+        tell(layout.shared_controls, "changed()")
+        tell([bar.question], "edited()")
+        tell([bar.question_b], "edited(['b'])")
+        for name in SIDES:
+            tell(layout.side_controls(name), f"changed(['{name}'])")
+        for name, tab in layout.details.tabs.items():
+            tab.select(None, None, layout.details.open_tab, js=f"() => {json.dumps(name)}")
+
+    def _listen_for_inputs(self, page: gr.Blocks) -> None:
+        bar, opener = self._layout.sidebar, Opener(self._layout)
+
+        def listen(event: Any, opening: Opening) -> None:
+            def handle(values: Updates, request: gr.Request) -> Updates:
+                return opening(self._tab(request), values)
+
+            self._then_follow(event(handle, opener.inputs, opener.outputs, **_QUIET))
+
+        opener.opened.change(None, js="() => window.prunescope?.changed()")
+        listen(page.load, opener.welcome)
+        for uploader in (bar.upload, bar.folder):
+            listen(uploader.upload, partial(opener.upload, uploader))
+        for example, button in bar.examples.items():
+            listen(button.click, partial(opener.example, example))
+        listen(bar.mask.upload, opener.mask)
+        listen(bar.clear_mask.click, opener.no_mask)
+
+    def _on_start(self, triggers: list[Any], work: Callable[[Job], None]) -> None:
+        layout = self._layout
+
+        def start(clock: int, request: gr.Request, *values: Any) -> None:
+            settings = layout.settings(dict(zip(layout.controls, values, strict=True)))
+            self._tab(request).start(settings, clock, work)
+
+        stamped = "(_, ...values) => [window.prunescope?.clock() ?? 0, ...values]"
+        inputs = [layout.clock, *layout.controls]
+        # Unprocessed, a bad typed value reaches our checks, and gets the same message as elsewhere.
+        self._then_follow(gr.on(triggers, start, inputs, js=stamped, preprocess=False, **_QUIET))
+
+    def _then_follow(self, event: Dependency) -> None:
+        event.then(None, self._nudge, self._nudge, js="(count) => count + 1")
+
+    def _tab(self, request: gr.Request) -> Tab:
+        return self._tabs.get(request.session_hash)
+
+    async def _follow(self, request: gr.Request) -> AsyncIterator[Updates]:
+        tab, sent = self._tab(request), dict[Any, str]()
+        while True:
+            shown = tab.shown
+            live = self._layout.live(shown)
+            if changed := {key: value for key, value in live.items() if sent.get(key) != value}:
+                yield changed
+            sent = live
+            if not shown.busy:
+                return
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def _draw_details(self, open_tab: str, request: gr.Request) -> Updates:
+        return self._layout.details.draw(open_tab, self._tab(request).shown)
+
+    def _stop(self, request: gr.Request) -> None:
+        self._tab(request).stop()
+
+    def _close(self, request: gr.Request) -> None:
+        self._tabs.close(request.session_hash)
+
+    def _choose_budget(self, event: gr.EventData) -> int:
+        return int(event.percent)
+
+    def _paint(self, values: Updates, event: gr.EventData) -> Updates:
+        side = self._layout.sides[event.side]
+        knobs = json.loads(values[side.knobs])
+        knobs["manual"] = knobs.get("manual", {}) | {"tokens": _as_ranges(event.tokens)}
+        return {
+            side.method: "manual",
+            side.knobs: json.dumps(knobs),
+            side.knobs_set_elsewhere: values[side.knobs_set_elsewhere] + 1,
+        }
+
+    def _export(self, request: gr.Request) -> Any:
+        files = self._layout.details.files
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                paths = write_exports(self._tab(request).shown, Path(folder))
+            except InputError as error:
+                gr.Warning(str(error))
+                return gr.update(visible=False)
+            return [processing_utils.save_file_to_cache(path, files.GRADIO_CACHE) for path in paths]
+
+
+def _as_ranges(tokens: list[int]) -> str:
+    runs = groupby(enumerate(sorted(tokens)), key=lambda pair: pair[1] - pair[0])
+    spans = [[token for _, token in run] for _, run in runs]
+    return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)

@@ -1,0 +1,63 @@
+"""Loads the model behind the page, so that the page is up before it."""
+
+import threading
+from concurrent.futures import Future, wait
+from typing import TYPE_CHECKING
+
+from prunescope.app.console import ProgressLine, say
+from prunescope.errors import one_line, unknown
+from prunescope.progress import Progress, Watcher
+
+if TYPE_CHECKING:
+    from prunescope.engine.runner import Runner
+
+
+class ModelHost:
+    """Holds one of the models that the operator listed at a time."""
+
+    def __init__(self, names: list[str], device: str | None, dtype: str | None) -> None:
+        self.names = names
+        self._device, self._dtype = device, dtype
+        self._lock = threading.Lock()
+        self._console = ProgressLine()
+        self._current: tuple[str, Future[Runner]] | None = None
+        self._progress = Progress("Loading the model")
+
+    def load(self, name: str) -> "Future[Runner]":
+        """Start loading, unless that model is here or on its way. A failed load is tried again."""
+        if name not in self.names:
+            raise unknown("model", name, self.names)
+        with self._lock:
+            if self._current:
+                loaded, future = self._current
+                if loaded == name and not (future.done() and future.exception()):
+                    return future
+            self._current = name, Future()
+            # A daemon, so that Ctrl-C does not wait for a download.
+            threading.Thread(target=self._open, args=self._current, daemon=True).start()
+            return self._current[1]
+
+    def runner(self, name: str, watcher: Watcher) -> "Runner":
+        future = self.load(name)
+        while not future.done():
+            watcher.report(self._progress)
+            wait([future], timeout=0.2)
+        return future.result()
+
+    def _open(self, name: str, future: "Future[Runner]") -> None:
+        self._progress = Progress("Loading the model")
+        try:
+            # Importing transformers takes seconds, which the page should not wait for.
+            from prunescope.engine.runner import Runner
+
+            future.set_result(Runner(name, self._device, self._dtype, self._note))
+            outcome = f"Loaded {name}."
+        except Exception as error:
+            future.set_exception(error)
+            outcome = f"prunescope: {one_line(error)}."
+        self._console.clear()
+        say(outcome)
+
+    def _note(self, progress: Progress) -> None:
+        self._progress = progress
+        self._console(progress)

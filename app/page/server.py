@@ -1,0 +1,52 @@
+"""Builds the page and starts its server."""
+
+from pathlib import Path
+
+import gradio as gr
+
+from prunescope.app.page import routes
+from prunescope.app.page.events import Events
+from prunescope.app.page.layout import Layout
+from prunescope.app.page.models import ModelHost
+from prunescope.app.page.tab import Tabs
+from prunescope.errors import InputError
+from prunescope.viewers.palette import CANVAS_FOLDER
+
+_STYLES = [CANVAS_FOLDER / "canvas.css", Path(__file__).parent / "page.css"]
+
+
+def launch(models: ModelHost, frames: int, host: str, port: int | None) -> tuple[gr.Blocks, str]:
+    """Returns the running page and its address. The page asks nothing of any other server."""
+    with gr.Blocks(title="prunescope", analytics_enabled=False, fill_width=True) as page:
+        Events(page, Layout(page, models.names, frames), Tabs(models))
+    theme = gr.themes.Base(
+        primary_hue="blue",
+        neutral_hue="slate",
+        spacing_size="sm",
+        font=["system-ui", "sans-serif"],
+        font_mono=["ui-monospace", "monospace"],
+    ).set(
+        body_text_color_subdued="*neutral_500",
+        block_title_text_color="*neutral_600",
+        button_primary_background_fill="*primary_600",
+    )
+    try:
+        _, address, _ = page.launch(
+            server_name=host,
+            server_port=port,
+            share=False,
+            theme=theme,
+            # In the head, because Gradio rewrites the selectors of what it is given as `css`.
+            head="".join(f"<style>{path.read_text(encoding='utf-8')}</style>" for path in _STYLES),
+            app_kwargs={"routes": list(routes.router.routes)},
+            footer_links=[],
+            run_history=False,
+            enable_monitoring=False,
+            ssr_mode=False,
+            quiet=True,
+            prevent_thread_lock=True,
+        )
+    except (OSError, OverflowError) as error:
+        where = f"{host}:{port}" if port is not None else host
+        raise InputError(f"Cannot listen on {where}: it is in use, or not this machine.") from error
+    return page, address

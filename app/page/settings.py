@@ -1,0 +1,67 @@
+"""The values of the page's controls, and the queries and recipes that they stand for."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from prunescope.budget import parse_budget
+from prunescope.engine.recipe import Recipe, count_for_layer_average, make_recipe
+from prunescope.errors import InputError
+
+SideName = Literal["a", "b"]
+SIDES: tuple[SideName, ...] = ("a", "b")
+
+
+@dataclass(frozen=True)
+class SideSettings:
+    question: str
+    method: str
+    encoder: str
+    knobs: str
+    """JSON: for each method whose knobs were touched, their values."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    frames: int
+    frame_range: tuple[int, int]
+    tiles: int
+    window: str | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str
+    sampling: Sampling
+    percent: float
+    match_layer_average: bool
+    positions: str | None
+    max_new_tokens: int
+    a: SideSettings
+    b: SideSettings
+
+    def side(self, name: SideName) -> SideSettings:
+        return self.a if name == "a" else self.b
+
+    def recipe(self, name: SideName) -> Recipe:
+        side = self.side(name)
+        knobs = json.loads(side.knobs).get(side.method)
+        return make_recipe(side.method, share_of(self.percent), side.encoder, knobs, self.positions)
+
+    def apart_from_budget(self, name: SideName) -> "Settings":
+        """Equal for settings that differ only in the budget, or only on the other side."""
+        return replace(self, percent=0, a=self.side(name), b=self.side(name))
+
+
+def share_of(percent: object) -> float:
+    if not isinstance(percent, int | float) or not 0 < percent <= 100:
+        raise InputError("The budget must be a number above 0 and at most 100%.")
+    return parse_budget(percent / 100)
+
+
+def at_budget(recipe: Recipe, percent: float, total: int, depth: int | None) -> Recipe:
+    """``depth``, the number of layers, makes the budget an average over those layers."""
+    share, cut = share_of(percent), recipe.method.cut_layer
+    if depth is None or cut == 0:
+        return replace(recipe, budget=share)
+    return replace(recipe, budget=count_for_layer_average(share, total, cut, depth))

@@ -1,0 +1,90 @@
+"""One side's column: its method, picture, answer and knobs."""
+
+import json
+from functools import partial
+from html import escape
+from typing import Any
+
+import gradio as gr
+
+from prunescope.app.page import widgets
+from prunescope.app.page.settings import SideName
+from prunescope.methods.base import Method
+from prunescope.methods.knobs import Knob, knobs_of
+from prunescope.methods.registry import encoder_reductions, token_methods
+
+# In the browser, so that two knobs changed in quick succession cannot overwrite each other.
+_STORE_KNOB = """(stored, value) => {{
+    const all = JSON.parse(stored);
+    all[{method}] = {{...all[{method}], [{knob}]: value}};
+    return JSON.stringify(all);
+}}"""
+
+
+class SideColumn:
+    def __init__(self, name: SideName, method: str) -> None:
+        self.name = name
+        methods = [(found.title, found.name) for found in token_methods().values()]
+        encoders = [
+            (f"Encoder with {found.title}", key) for key, found in encoder_reductions().items()
+        ]
+        plain: dict[str, Any] = {"container": False, "min_width": 0}
+        with gr.Row(elem_classes="side-head"):
+            widgets.report(f"<b>{name.upper()}</b>", elem_classes=["side-name", f"side-{name}"])
+            self.method = gr.Dropdown(
+                methods,
+                value=method,
+                label=f"Method {name.upper()}",
+                filterable=False,
+                elem_id=f"method-{name}",
+                **plain,
+            )
+            self.encoder = gr.Dropdown(
+                [("Stock encoder", "none"), *encoders],
+                label=f"Encoder {name.upper()}",
+                allow_custom_value=True,
+                elem_id=f"encoder-{name}",
+                **plain,
+            )
+        widgets.canvas("pane", name, elem_id=f"pane-{name}")
+        with gr.Column(elem_id=f"result-{name}", elem_classes="result"):
+            self.answer = widgets.answer_box(f"Answer {name.upper()}", f"answer-{name}", lines=3)
+            self.verdict = widgets.report(elem_id=f"verdict-{name}", elem_classes="verdict")
+        self.knobs = gr.Textbox("{}", visible="hidden")
+        self.knobs_set_elsewhere = gr.State(0)
+
+    def add_knobs(self, page: gr.Blocks) -> None:
+        with gr.Accordion(
+            f"Knobs and source of {self.name.upper()}", open=False, elem_id=f"knobs-{self.name}"
+        ):
+            triggers: list[Any] = [page.load, self.method.change, self.knobs_set_elsewhere.change]
+            gr.render([self.method, self.knobs], triggers, show_progress="hidden")(self._render)
+
+    def _render(self, name: str, stored: str) -> None:
+        method = token_methods()[name]
+        widgets.report(_about(method))
+        values = json.loads(stored).get(name, {})
+        for knob in knobs_of(method):
+            control = _control(
+                knob, values.get(knob.name, knob.default), f"{self.name}-{knob.name}"
+            )
+            script = _STORE_KNOB.format(method=json.dumps(name), knob=json.dumps(knob.name))
+            control.change(None, [self.knobs, control], self.knobs, js=script)
+
+
+def _control(knob: Knob, value: Any, elem_id: str) -> Any:
+    component: Any = gr.Checkbox if isinstance(knob.default, bool) else gr.Textbox
+    if knob.low is not None and knob.high is not None:
+        step = 1 if isinstance(knob.default, int) else 0.05
+        component = partial(gr.Slider, knob.low, knob.high, step=step)
+        if knob.high > 1000:  # a seed has no use for a slider
+            component = partial(gr.Number, precision=0)
+    return component(
+        value=value, label=knob.name, info=knob.help, interactive=True, elem_id=elem_id
+    )
+
+
+def _about(method: type[Method]) -> str:
+    link = f' <a href="{escape(method.paper or "")}" target="_blank" rel="noreferrer">Paper</a>'
+    source = escape(method.source) + (link if method.paper else "")
+    return f'<p>{escape(method.summary)}</p><p class="ps-hint">{source}</p>'

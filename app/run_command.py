@@ -1,0 +1,110 @@
+"""``prunescope run``: one question about one input."""
+
+import argparse
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from prunescope.app.console import ProgressLine, say
+from prunescope.app.replay import compare_with_record, fill_from_record
+from prunescope.engine.defaults import MAX_NEW_TOKENS, chosen_model
+from prunescope.engine.query import Query, make_query
+from prunescope.engine.recipe import make_recipe
+from prunescope.engine.runner import Runner
+from prunescope.errors import InputError
+from prunescope.media import load
+from prunescope.media.mask import load_mask
+from prunescope.media.sampling import DEFAULT_TILES, take_sample
+from prunescope.media.volume import Volume
+from prunescope.models.hardware import choose_device, default_frames
+from prunescope.progress import Watcher
+from prunescope.record import Run, pruning_of
+from prunescope.viewers import wording
+from prunescope.viewers.figures import overlay_pictures
+from prunescope.viewers.role_volume import save_role_volume
+
+
+def execute(options: argparse.Namespace) -> None:
+    # Everything that can be checked without the model is checked before it loads.
+    recorded = Run.load(options.replay) if options.replay else None
+    if recorded:
+        options = fill_from_record(options, recorded)
+    if not options.media or options.question is None:
+        raise InputError("Give an input and a question: prunescope run MEDIA -q TEXT.")
+    knobs = dict(map(_split_setting, options.set))
+    recipe = make_recipe(options.method, options.budget, options.encoder, knobs, options.positions)
+    query = _query(options)
+    if options.out:
+        with _writing_to(options.out), tempfile.TemporaryFile(dir=options.out):
+            pass
+
+    progress = ProgressLine()
+    try:
+        runner = Runner(chosen_model(options.model), options.device, options.dtype, progress)
+        run = runner.run(query, recipe, Watcher(progress))
+    finally:
+        progress.clear()
+
+    print(run.to_json() if options.json else run.answer, flush=True)
+    if options.out:
+        with _writing_to(options.out):
+            _write(run, query, options.out)
+    _summarise(run, query)
+    if recorded:
+        say(compare_with_record(run, recorded))
+
+
+def _split_setting(setting: str) -> tuple[str, str]:
+    name, equals, value = setting.partition("=")
+    if not equals:
+        raise InputError(f"Bad --set {setting!r}: give KNOB=VALUE.")
+    return name.strip().replace("-", "_"), value.strip()
+
+
+def _query(options: argparse.Namespace) -> Query:
+    def given(value: int | None, default: int) -> int:
+        return default if value is None else value
+
+    media = load(options.media)
+    frames = given(options.frames, default_frames(choose_device(options.device)))
+    tiles = given(options.tiles, DEFAULT_TILES)
+    sample = take_sample(media, frames, options.frame_range, tiles, options.window)
+    mask = load_mask(options.mask, media) if options.mask else None
+    return make_query(sample, options.question, given(options.max_new_tokens, MAX_NEW_TOKENS), mask)
+
+
+def _summarise(run: Run, query: Query) -> None:
+    media = query.sample.media
+    for note in media.notes:
+        say(note)
+    if media.kind != "image":
+        say(wording.frames_seen(run.input.frames, len(media), media.frame_noun))
+    say(f"{wording.recipe_name(run)}: {wording.token_counts(run)}")
+    say(wording.stage_times(run))
+    for label in run.mask.coverage if run.mask else []:
+        say(
+            f"{label.name!r}: {label.kept} kept, {label.merged} merged, {label.dropped} dropped, "
+            f"{label.never_sampled} never sampled"
+        )
+    if not run.finished:
+        say(f"The answer was cut off at {run.max_new_tokens} tokens; see --max-new-tokens.")
+
+
+def _write(run: Run, query: Query, folder: Path) -> None:
+    media = query.sample.media
+    run.save(folder / "run.json")
+    for name, picture in overlay_pictures(media, run, query.mask):
+        picture.save(folder / name)
+    if isinstance(media, Volume):
+        save_role_volume(media, pruning_of(run), folder / "roles.nii.gz")
+    say(f"Wrote the record and overlays to {folder}")
+
+
+@contextmanager
+def _writing_to(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write to {str(folder)!r}: {error.strerror}.") from error
