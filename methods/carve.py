@@ -175,7 +175,10 @@ class _Stack:
 
     def cosines(self, tokens: slice, others: NDArray[np.int64]) -> Floats:
         products = self._features[tokens] @ self._features[torch.as_tensor(others)].T
-        return _to_numpy(products) / np.outer(self._lengths[tokens], self._lengths[others])
+        cosines: Floats = _to_numpy(products) / np.outer(
+            self._lengths[tokens], self._lengths[others]
+        )
+        return cosines
 
     def _residual(self) -> Floats:
         """Z x n: how far each token is from itself on the next slices, above its slice's median."""

@@ -9,7 +9,7 @@ from prunescope.selection import Selection
 @dataclass(frozen=True)
 class Unpruned(Method):
     name = "none"
-    title = "None"
+    title = "No pruning"
     summary = "Keeps every token, whatever the budget."
     source = "The stock model."
 

@@ -39,6 +39,7 @@ class InputRecord:
 @dataclass(frozen=True)
 class RecipeRecord:
     method: str
+    title: str
     knobs: dict[str, KnobValue]
     budget: Budget
     encoder: str | None

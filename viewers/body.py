@@ -19,7 +19,7 @@ _SURFACE_CELLS = 48
 
 
 def tokens_in_body(volume: Volume, runs: Mapping[str, Run]) -> go.Figure:
-    figure = blank_figure(520)
+    figure = blank_figure(600)
     if surface := _body_surface(volume):
         (x, y, z), (i, j, k) = (part.T for part in surface)
         figure.add_mesh3d(
@@ -40,7 +40,7 @@ def tokens_in_body(volume: Volume, runs: Mapping[str, Run]) -> go.Figure:
         )
     titles = {"xaxis": "Right, mm", "yaxis": "Front, mm", "zaxis": "Head, mm"}
     axes = {axis: {"title": title, "gridcolor": "#9aa4b2"} for axis, title in titles.items()}
-    camera = {"eye": {"x": -0.9, "y": 1.9, "z": 0.6}}
+    camera = {"eye": {"x": -0.8, "y": 1.9, "z": 0.45}, "center": {"x": 0, "y": 0, "z": -0.15}}
     return figure.update_layout(scene={"aspectmode": "data", "camera": camera, **axes})
 
 

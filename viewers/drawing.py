@@ -106,7 +106,7 @@ class Painter:
             veil = to_rgba(PALETTE["veil"], PALETTE[f"{role.name.lower()}Opacity"])
             _fill(axes, boxes[roles == role], facecolors=[veil], antialiased=False, linewidths=0)
 
-        points = axes.bbox.size * 72 / axes.figure.dpi / self.media.size
+        points = np.array(axes.bbox.size) * 72 / axes.figure.dpi / self.media.size
         side = float(((boxes[0, 2:] - boxes[0, :2]) * points).min())
         if quadtree := selection.annotation(Quadtree):
             tiles = self._pruning.layout.tiles
@@ -120,8 +120,8 @@ class Painter:
             self._draw_order(axes, tokens, side)
         elif len(selection.kept) < len(self._roles):
             _stroke(axes, boxes[roles == Role.KEPT], PALETTE["kept"], side / 25)
-        for role, (marker, colour, _) in _GLYPHS.items():
-            chosen = boxes[roles == role]
+        for role in sorted(_GLYPHS.keys() & set(roles.tolist())):
+            chosen, (marker, colour, _) = boxes[roles == role], _GLYPHS[role]
             # Kept tokens are marked in a corner, which leaves what they show uncovered.
             inset = 0.5 if role == Role.MERGED else 0.24
             x, y = (chosen[:, :2] + inset * (chosen[:, 2:] - chosen[:, :2])).T

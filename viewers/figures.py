@@ -24,7 +24,7 @@ from prunescope.viewers.drawing import Painter, Panel, panels_of
 
 # Inches.
 _COLUMN, _MARGIN, _GAP, _LINE, _TALLEST = 5.6, 0.2, 0.06, 0.19, 6.0
-_REPLAY_STEPS = 40
+_REPLAY_STEPS = 24
 
 
 class _Sheet:

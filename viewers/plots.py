@@ -42,7 +42,9 @@ def stage_bars(runs: Mapping[str, Run]) -> go.Figure:
         )
     figure.update_layout(barmode="stack", legend={"itemclick": False, "traceorder": "normal"})
     figure.update_xaxes(title="Seconds. Hatched: reused, shown at the time it first took.")
-    return figure.update_yaxes(type="category", autorange="reversed", showgrid=False, ticksuffix=" ")
+    return figure.update_yaxes(
+        type="category", autorange="reversed", showgrid=False, ticksuffix=" "
+    )
 
 
 def layer_lengths(runs: Mapping[str, Run]) -> go.Figure:

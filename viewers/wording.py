@@ -7,7 +7,7 @@ from prunescope.record import STAGES, Run
 
 def recipe_name(run: Run) -> str:
     recipe = run.recipe
-    return recipe.method + (f" + encoder {recipe.encoder}" if recipe.encoder else "")
+    return recipe.title + (f" + encoder {recipe.encoder}" if recipe.encoder else "")
 
 
 def token_counts(run: Run) -> str:

@@ -15,6 +15,14 @@ from prunescope.viewers import body, plots, tables, wording
 
 Updates = dict[Any, Any]
 _WAITING = '<p class="ps-hint">This fills in when both answers are ready.</p>'
+_CURVE_HINT = (
+    "Finds where each side leaves the unpruned answer, at nine budgets. "
+    "Click the curve to set the slider."
+)
+_EXPORT_HINT = (
+    "A 300 dpi picture of the comparison and, for each side, its record, a GIF of its replay, "
+    "and a scan's map of roles."
+)
 
 
 class Details:
@@ -26,18 +34,19 @@ class Details:
                 self.stage_bars = gr.Plot(container=False, elem_id="stage-bars")
                 self.stage_times = widgets.report(elem_id="stage-times")
             with self._tab("Difference"), gr.Row():
-                widgets.canvas("difference", elem_id="difference", min_width=300)
-                self.words = widgets.report(elem_id="words", min_width=300)
+                with gr.Column():
+                    widgets.canvas("difference", elem_id="difference")
+                with gr.Column():
+                    self.words = widgets.report(elem_id="words")
             with self._tab("Cost"), gr.Row():
-                self.cost = widgets.report(elem_id="cost", min_width=300)
-                self.layer_lengths = gr.Plot(container=False, min_width=300)
+                with gr.Column():
+                    self.cost = widgets.report(elem_id="cost")
+                with gr.Column():
+                    self.layer_lengths = gr.Plot(container=False)
             with self._tab("Budget curve"):
                 with gr.Row(elem_classes="action"):
                     self.trace = gr.Button("Trace the curve", size="md", scale=0, elem_id="trace")
-                    widgets.report(
-                        '<p class="ps-hint">Has each side follow the unpruned answer at nine '
-                        "budgets. Click the curve to set the slider.</p>"
-                    )
+                    widgets.hint(_CURVE_HINT)
                 widgets.canvas("curve", elem_id="curve")
             with self._tab("Picks"):
                 widgets.canvas("picks", elem_id="picks")
@@ -50,10 +59,7 @@ class Details:
             with self._tab("Export"):
                 with gr.Row(elem_classes="action"):
                     self.export = gr.Button("Make the files", size="md", scale=0, elem_id="export")
-                    widgets.report(
-                        '<p class="ps-hint">A 300 dpi picture of the comparison and, for each side, '
-                        "its record, a GIF of its replay, and a scan's map of roles.</p>"
-                    )
+                    widgets.hint(_EXPORT_HINT)
                 self.files = gr.File(
                     label="Files", interactive=False, visible=False, elem_id="files"
                 )

@@ -73,16 +73,16 @@ class Events:
 
         def tell(controls: list[Any], call: str) -> None:
             changes = [control.change for control in controls]
-            gr.on(changes, None, layout.budget, js=f"(percent) => window.prunescope?.{call}")
+            gr.on(changes, None, js=f"() => window.prunescope?.{call}")
 
-        tell([layout.budget], "scrubbed(percent)")
+        tell([layout.budget], "scrubbed()")
         tell(layout.shared_controls, "changed()")
         tell([bar.question], "edited()")
         tell([bar.question_b], "edited(['b'])")
         for name in SIDES:
             tell(layout.side_controls(name), f"changed(['{name}'])")
-        for name, tab in layout.details.tabs.items():
-            tab.select(None, None, layout.details.open_tab, js=f"() => {json.dumps(name)}")
+        for tab in layout.details.tabs.values():
+            tab.select(None, None, layout.details.open_tab, js=f"() => {json.dumps(tab.id)}")
 
     def _listen_for_inputs(self, page: gr.Blocks) -> None:
         bar, opener = self._layout.sidebar, Opener(self._layout)

@@ -55,15 +55,16 @@ class Tab:
     ) -> None:
         """Replace the running job, unless it is already doing the same."""
         with self._lock:
-            before = self.shown
+            self.shown = before = replace(self.shown, clock=clock)
             try:
                 scene = self._scene_for(settings)
                 for name in SIDES:
                     settings.recipe(name)
             except InputError as error:
+                for name in SIDES:
+                    self.shown = self.shown.with_side(name, stale=True)
                 self.fail(str(error))
                 return
-            self.shown = replace(before, clock=clock)
             same = settings == before.settings and scene is before.scene
             if same and before.busy and work is Job.compare:
                 return

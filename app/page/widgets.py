@@ -1,5 +1,6 @@
 """Gradio components that hold the browser canvas, or HTML written by the viewers."""
 
+from html import escape
 from typing import Any
 
 import gradio as gr
@@ -40,6 +41,10 @@ def report(value: str = "", **options: Any) -> gr.HTML:
         apply_default_css=False,
         **options,
     )
+
+
+def hint(text: str) -> gr.HTML:
+    return report(f'<p class="ps-hint">{escape(text)}</p>')
 
 
 def answer_box(label: str, elem_id: str, lines: int) -> gr.Textbox:

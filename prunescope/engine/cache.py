@@ -13,8 +13,6 @@ from torch import Tensor
 
 from prunescope.record import Stage
 
-DEFAULT_BYTES = 1536 * 2**20
-
 _T = TypeVar("_T", covariant=True)
 
 
@@ -25,28 +23,32 @@ class Timed(Generic[_T]):
 
 
 class StageCache:
-    """Drops the least recently used results first. Results are shared, so never change one."""
+    """Drops the least recently used results first. Results are shared, so never change one.
 
-    def __init__(self, max_bytes: int = DEFAULT_BYTES) -> None:
-        self._entries: LRUCache[Hashable, Timed[Any]] = LRUCache(max_bytes, getsizeof=_bytes_in)
+    Encodings have a shelf of their own. They cost far more to redo than the language model's
+    results, which pile up as the budget moves and would otherwise push them out.
+    """
+
+    def __init__(self, encoding_bytes: int = 1280 * 2**20, other_bytes: int = 384 * 2**20) -> None:
+        self._encodings: LRUCache[Hashable, Timed[Any]] = LRUCache(encoding_bytes, _bytes_in)
+        self._others: LRUCache[Hashable, Timed[Any]] = LRUCache(other_bytes, _bytes_in)
         self._lock = threading.Lock()
-
-    @property
-    def used_bytes(self) -> int:
-        return int(self._entries.currsize)
 
     def get(self, key: Hashable) -> Timed[Any] | None:
         with self._lock:
-            return self._entries.get(key)
+            return self._encodings.get(key) or self._others.get(key)
 
     def put(self, key: Hashable, result: Timed[Any]) -> None:
-        if _bytes_in(result) <= self._entries.maxsize:
+        costly = result.milliseconds.get("prepare") or result.milliseconds.get("encode")
+        shelf = self._encodings if costly else self._others
+        if _bytes_in(result) <= shelf.maxsize:
             with self._lock:
-                self._entries[key] = result
+                shelf[key] = result
 
     def clear(self) -> None:
         with self._lock:
-            self._entries.clear()
+            self._encodings.clear()
+            self._others.clear()
 
 
 def _bytes_in(value: object) -> int:

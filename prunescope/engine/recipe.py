@@ -27,7 +27,9 @@ class Recipe:
     def record(self, positions: Positions) -> RecipeRecord:
         knobs = dataclasses.asdict(self.method)
         encoder = self.encoder.spec if self.encoder else None
-        return RecipeRecord(self.method.name, knobs, self.budget, encoder, positions)
+        return RecipeRecord(
+            self.method.name, self.method.title, knobs, self.budget, encoder, positions
+        )
 
 
 def count_for_layer_average(share: float, total: int, cut: int, depth: int) -> int:

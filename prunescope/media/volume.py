@@ -103,7 +103,7 @@ class Volume(Media):
     def as_stored(self, values: NDArray[Any]) -> NDArray[Any]:
         """An array shaped like `voxels`, turned back to the grid that `stored_affine` describes."""
         turn = orientations.ornt_transform(_AXES, orientations.io_orientation(self.stored_affine))
-        return orientations.apply_orientation(values, turn)
+        return np.asarray(orientations.apply_orientation(values, turn))
 
     def windowed(self, window: Window) -> Self:
         """The same scan, with frames that show another range of values."""

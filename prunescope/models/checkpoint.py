@@ -34,7 +34,8 @@ def open_adapter(
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=False)
-        weights, loading = transformers.AutoModelForImageTextToText.from_pretrained(
+        loader: Any = transformers.AutoModelForImageTextToText
+        weights, loading = loader.from_pretrained(
             folder,
             dtype=dtype,
             device_map=device,

@@ -30,6 +30,7 @@ export function connect(props, watch, trigger) {
 window.prunescope = {
   state,
   clock: () => clock,
+  pending: () => !news || news.clock < clock,
   edited(sides = SIDES) {
     clock += 1;
     for (const side of sides) touchedAt[side] = clock;
@@ -40,14 +41,22 @@ window.prunescope = {
     clearTimeout(restTimer);
     restTimer = setTimeout(() => send("submit"), REST_MILLISECONDS);
   },
-  scrubbed(percent) {
-    if (percent > 0 && percent <= 100) {
-      update({ percent, steps: { a: null, b: null } });
-      for (const side of SIDES) state.sides[side]?.follow();
-    }
+  scrubbed() {
+    scrubTo(document.querySelector("#budget input[type=number]").valueAsNumber);
     this.changed();
   },
 };
+
+// Gradio reports every change of the budget, but a frame later than the browser reports a drag.
+document.addEventListener("input", ({ target }) => {
+  if (target.matches("#budget input[type=range]")) scrubTo(target.valueAsNumber);
+});
+
+function scrubTo(percent) {
+  if (!(percent > 0 && percent <= 100) || percent === state.percent) return;
+  update({ percent, steps: { a: null, b: null } });
+  for (const side of SIDES) state.sides[side]?.follow();
+}
 
 function markStale() {
   for (const side of SIDES) {
@@ -70,7 +79,7 @@ async function loadScene() {
   if (!news.scene || state.scene?.url === url) return;
   const scene = { ...(await fetchJson(url)), url };
   const sameInput = scene.fingerprint === state.scene?.fingerprint;
-  const middle = scene.kind === "volume" ? scene.sampled[scene.sampled.length >> 1] : 0;
+  const middle = scene.kind === "volume" ? scene.sampled[(scene.sampled.length - 1) >> 1] : 0;
   update({ scene, sides: { a: null, b: null }, playing: false, label: "all" });
   if (!sameInput) update({ hasOverview: false, overviewLarge: false });
   update({ frame: nearestSampled(sameInput ? state.frame : middle) });

@@ -2,6 +2,7 @@
 
 import { h, hint } from "./dom.js";
 import { box, key, shape } from "./legend.js";
+import { positionText } from "./navigator.js";
 import { palette, rgba } from "./palette.js";
 import { Stage } from "./stage.js";
 import { state, subscribe } from "./store.js";
@@ -34,7 +35,7 @@ export function mount(element) {
     legend.append(key(`neither: ${count(null)}`));
     const chance = (a.selection.kept.length * b.selection.kept.length) / a.tokens.length;
     const ratio = chance ? `, so this is ${(count("both") / chance).toFixed(2)} times chance` : "";
-    summary.textContent = `Both keep ${count("both")}. Two random selections of these sizes share ${chance.toFixed(1)} on average${ratio}.`;
+    summary.textContent = `${state.scene.count > 1 ? `Showing ${positionText()}. In all, both` : "Both"} keep ${count("both")}. Two random selections of these sizes share ${chance.toFixed(1)} on average${ratio}.`;
   });
 }
 

@@ -1,6 +1,7 @@
 // Merge maps: groups of cells in their mean colour, outlined.
 
 import { palette, rgba } from "./palette.js";
+import { state } from "./store.js";
 
 // For each owner of more than one cell, the mean of its cells' colours.
 export function groupColours(owners, colours) {
@@ -26,7 +27,9 @@ export function drawGroups(viewport, cells, colours, lit) {
   }
   const small = cells.length > 0 && viewport.place(cells[0].box)[2] < 14;
   const grouped = cells.filter(({ owner }) => (small ? colours.has(owner) : owner >= 0));
-  outlineGroups(viewport, grouped, rgba(palette.border, small ? 0.4 : 0.75), 1);
+  // A fine mesh of yellow would wash a photo out, and a dark one would vanish on a scan.
+  const dark = small && state.scene.kind !== "volume";
+  outlineGroups(viewport, grouped, rgba(dark ? palette.veil : palette.border, small ? 0.45 : 0.75), 1);
   if (lit !== undefined) lightUp(viewport, cells.filter(({ owner }) => owner === lit));
 }
 

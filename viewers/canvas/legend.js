@@ -4,7 +4,7 @@ import { shapePath } from "./viewport.js";
 
 // Each key is drawn on the dark ground that it has in the picture.
 export function key(text, ...marks) {
-  const ground = svg("rect", { width: 14, height: 14, rx: 2, fill: rgba(palette.veil, 0.85) });
+  const ground = svg("rect", { width: 14, height: 14, fill: rgba(palette.veil, 0.85), stroke: "#8888" });
   return h("span", {}, svg("svg", { width: 14, height: 14, "aria-hidden": true }, ground, ...marks), text);
 }
 

@@ -43,7 +43,7 @@ class Pane {
       h("div", { className: "ps-toolbar" }, this.menu, this.stepper.element, this.brush),
       h("div", { className: "ps-frame" }, this.stage.canvas, this.card),
       this.legend,
-      this.strip.canvas,
+      this.strip.element,
     );
     this.listen(this.stage.canvas);
     subscribe(element, () => this.paint());
@@ -72,7 +72,7 @@ class Pane {
 
   paint() {
     const stack = state.scene?.count > 1;
-    this.strip.canvas.hidden = !stack;
+    this.strip.element.hidden = !stack;
     if (this.scene !== state.scene) Object.assign(this, { scene: state.scene, draft: null, chosen: null });
     const live = state.sides[this.name]?.selection ? state.sides[this.name] : null;
     if (live && live !== this.side) this.adopt(live);

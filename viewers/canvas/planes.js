@@ -14,6 +14,11 @@ const PLANES = {
   coronal: { into: 1, across: 2, down: 0 },
   sagittal: { into: 2, across: 1, down: 0 },
 };
+const KEPT_MARKS = {
+  kept: ["square", palette.border],
+  anchor: ["diamond", palette.anchor],
+  retrieved: ["triangle", palette.retrieved],
+};
 const MARGIN = 16;
 
 let centre = { fingerprint: null };
@@ -34,9 +39,8 @@ function moveCrosshair(voxel) {
 
 export function mount(element) {
   const legend = [
-    key("kept", box(palette.kept, "#fff8")),
-    key("anchor", shape("diamond", palette.anchor)),
-    key("retrieved", shape("triangle", palette.retrieved)),
+    ...Object.entries(KEPT_MARKS).map(([role, [glyph, colour]]) => key(role, shape(glyph, colour, 4))),
+    key("merged", box("none", "#70737a")),
     key("dropped"),
     hatched(),
   ];
@@ -106,10 +110,9 @@ function coverSection(viewport, side) {
     if (at < box[through] || at >= box[through + 2]) continue;
     const band = [box[along], count - frame - 1, box[along + 2], count - frame];
     const role = side.selection.roles[id];
-    viewport.fill(band, VEILS[role] ?? rgba(palette[role], 0.45));
-    if (role in VEILS) continue;
-    viewport.stroke(band, palette[role], 1);
-    if (role !== "kept") viewport.mark(band, role === "anchor" ? "diamond" : "triangle", palette[role]);
+    const [glyph, colour] = KEPT_MARKS[role] ?? [];
+    viewport.fill(band, colour ? rgba(colour, 0.6) : VEILS[role]);
+    if (colour) viewport.mark(band, glyph, colour);
   }
 }
 

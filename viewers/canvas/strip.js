@@ -1,6 +1,7 @@
 // The depth strip: tokens kept on each sampled frame, with any depth windows and change curve.
 
 import { context, h } from "./dom.js";
+import { box, key, shape } from "./legend.js";
 import { palette, rgba } from "./palette.js";
 import { clamp, showFrame, state } from "./store.js";
 import { drawShape, font } from "./viewport.js";
@@ -10,22 +11,21 @@ const FOOTER = 14;
 const BAR_COLOURS = { anchor: palette.anchor, retrieved: palette.retrieved, kept: "#8a93a3" };
 
 export class Strip {
-  canvas = h("canvas", {
-    className: "ps-strip",
+  #caption = h("div", { className: "ps-legend" });
+  #canvas = h("canvas", {
     role: "img",
-    title:
-      "Bars: tokens kept. Bands: depth windows, with their anchor budgets. " +
-      "◆: a representative slice. Line: change from one slice to the next. Click to go there.",
+    title: "Tokens kept on each sampled slice or frame. Click to go there.",
     onclick: (event) => {
       const { sampled } = state.scene;
-      const slot = Math.floor((event.offsetX / this.canvas.clientWidth) * sampled.length);
+      const slot = Math.floor((event.offsetX / this.#canvas.clientWidth) * sampled.length);
       showFrame(sampled[clamp(slot, 0, sampled.length - 1)]);
     },
   });
+  element = h("div", { className: "ps-strip" }, this.#canvas, this.#caption);
 
   draw(side, selection) {
     const { sampled } = state.scene;
-    const { ctx, width, height, ink } = context(this.canvas);
+    const { ctx, width, height, ink } = context(this.#canvas);
     const chart = { ctx, ink, slot: width / sampled.length, floor: height - FOOTER };
     Object.assign(ctx, { font: font(10, 400), textAlign: "center", textBaseline: "middle" });
     const depth = selection?.annotations.depth_windows;
@@ -33,6 +33,13 @@ export class Strip {
     if (selection) drawBars(chart, side, selection, depth);
     if (depth) drawChange(chart, depth.change);
     drawAxis(chart, height);
+    const { noun } = state.scene;
+    const keys = [
+      key("depth window", box("none", rgba(palette.anchor, 0.6))),
+      key("representative", shape("diamond", palette.kept, 3.5)),
+      key(`change between ${noun}s`, shape("square", palette.unseen, 2.5)),
+    ];
+    this.#caption.replaceChildren(h("span", {}, `Kept by ${noun}`), ...(depth ? keys : []));
   }
 }
 

@@ -206,7 +206,7 @@ function markMerged(viewport, token, { side, selection }, roomy) {
   const from = viewport.centre(token.box);
   const folded = roomy && selection.annotations.roles;
   if (folded && owner.frame !== token.frame) {
-    viewport.plate(`→${owner.frame}`, from, { anchor: [0.5, 0.5], size: 10, pad: 1, ground: "transparent" });
+    viewport.plate(`→${owner.frame}`, from, { anchor: [0.5, 0.5], size: 9, pad: 1, ink: rgba(palette.kept, 0.7), ground: "transparent" });
     return;
   }
   if (folded) viewport.line(from, viewport.centre(owner.box), rgba(palette.kept, 0.55), 1);

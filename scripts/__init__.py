@@ -1,0 +1,1 @@
+"""Scripts that maintain the project. Run them as `python -m scripts.NAME`."""

@@ -1,0 +1,49 @@
+"""Makes the README's pictures from the running page, with the default model."""
+
+import io
+import sys
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import FloatRect, sync_playwright
+
+from scripts import chromium
+from scripts.driving import Driver, serve
+
+_FOLDER = Path(__file__).resolve().parent.parent / "docs" / "images"
+_PERCENTS = [*range(20, 62, 4), *range(56, 2, -4), *range(8, 20, 4)]
+
+
+def main() -> None:
+    _FOLDER.mkdir(exist_ok=True)
+    with serve(*sys.argv[1:]) as server, sync_playwright() as tool:
+        page = chromium.launch(tool).new_page(viewport={"width": 1440, "height": 900})
+        ui = Driver(page, server.address)
+        ui.example("Chest CT")
+        page.mouse.move(0, 0)
+        page.screenshot(path=_FOLDER / "scan.png")
+        ui.example("Cat")
+        _record_scrubbing(ui)
+
+
+def _record_scrubbing(ui: Driver) -> None:
+    main, pane = (ui.page.locator(found).bounding_box() for found in ("#main", "#pane-a"))
+    assert main
+    assert pane
+    area = FloatRect(
+        x=main["x"] - 8, y=0, width=main["width"] + 16, height=pane["y"] + pane["height"] + 4
+    )
+    frames = []
+    for percent in _PERCENTS:
+        ui.page.fill("#budget input[type=range]", str(percent))
+        for side in "ab":
+            ui.page.wait_for_selector(f"#pane-{side} [data-percent='{percent}']")
+        frames.append(Image.open(io.BytesIO(ui.page.screenshot(clip=area))).convert("RGB"))
+    # One palette for all frames lets the GIF store only what changes.
+    palette = frames[len(frames) // 4].quantize(255)
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    first.save(_FOLDER / "scrubbing.gif", save_all=True, append_images=rest, duration=180, loop=0)
+
+
+if __name__ == "__main__":
+    main()

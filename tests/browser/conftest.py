@@ -1,0 +1,38 @@
+import os
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from scripts import chromium
+from scripts.driving import Driver, serve
+
+
+@pytest.fixture(scope="package")
+def browser():
+    with sync_playwright() as playwright:
+        yield chromium.launch(playwright)
+
+
+@pytest.fixture(scope="package")
+def server(tiny_model, tmp_path_factory):
+    uploads = {"GRADIO_TEMP_DIR": str(tmp_path_factory.mktemp("uploads"))}
+    with serve("--model", tiny_model, "--device", "cpu", env=os.environ | uploads) as running:
+        running.wait_for("Loaded")
+        yield running
+        assert "Traceback" not in running.log.read_text()
+
+
+@pytest.fixture
+def ui(browser, server):
+    """A new tab. Whatever the test does, no script may fail and no other server may be asked."""
+    page = browser.new_page(viewport={"width": 1440, "height": 900})
+    errors, requests = [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("request", lambda request: requests.append(request.url))
+    driver = Driver(page, server.address)
+    driver.requests = requests
+    yield driver
+    page.close()
+    assert errors == []
+    own = (server.address, "data:", "blob:")
+    assert [url for url in requests if not url.startswith(own)] == []

@@ -1,0 +1,73 @@
+"""Boxes must say where tokens really look: painting a region should change those tokens most."""
+
+import numpy as np
+import pytest
+import torch
+
+import prunescope as ps
+from prunescope.media.picture import Picture
+from prunescope.media.volume import Volume
+from tests.engine.stock import pipeline_of
+from tests.samples import write_clip
+
+PAINT = (255, 0, 255)
+
+
+def painted_picture(picture, _):
+    pixels = picture.frame(0)  # 600 x 400: two by two tiles, and the overview
+    pixels[50:150, 225:450] = PAINT
+    return picture, Picture(pixels, "painted"), 0, (225, 50, 450, 150)
+
+
+def painted_clip(clip, folder):
+    frames = np.stack([clip.frame(index) for index in range(0, 100, 20)])
+    before = ps.load(write_clip(folder / "before.mkv", frames, "ffv1"))
+    frames[2, 225:315, 80:320] = PAINT
+    return before, ps.load(write_clip(folder / "after.mkv", frames, "ffv1")), 2, (80, 225, 320, 315)
+
+
+def painted_scan(scan, _):
+    voxels = scan.voxels.copy()
+    voxels[33, 128:192, 32:128] = 400 * (np.indices((64, 96)).sum(axis=0) // 8 % 2) * 4 - 1000
+    return scan, Volume(voxels, scan.affine, "painted"), 33, (32, 128, 128, 192)
+
+
+@pytest.mark.parametrize(
+    ("kind", "paint", "tiles_showing"),
+    [("image", painted_picture, 3), ("video", painted_clip, 1), ("volume", painted_scan, 1)],
+)
+def test_painted_tokens_change_most(either, examples, tmp_path, kind, paint, tiles_showing):
+    plain, painted, frame, (x0, y0, x1, y1) = paint(examples[kind], tmp_path)
+    before, after = pipeline_of(either, plain), pipeline_of(either, painted)
+    checked = 0
+    for tile, old, new in zip(after.layout.tiles, before.tiles(), after.tiles(), strict=True):
+        covered = {
+            token
+            for token, (left, top, right, bottom) in enumerate(tile.boxes())
+            if tile.frame == frame and x0 <= left < right <= x1 and y0 <= top < bottom <= y1
+        }
+        if covered:
+            change = (new.tokens - old.tokens).norm(dim=1)
+            assert covered <= set(torch.topk(change, 2 * len(covered)).indices.tolist())
+            checked += 1
+    assert checked == tiles_showing
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "tiles", "grid"),
+    [
+        (400, 600, 2, (2, 2)),
+        (600, 200, 2, (2, 1)),
+        (300, 900, 4, (2, 4)),
+        (1, 1, 2, (2, 2)),
+        (3, 3000, 3, (1, 3)),
+        (400, 600, 1, (0, 0)),
+    ],
+)
+def test_tiles_divide_any_picture(tiny, height, width, tiles, grid):
+    picture = Picture(np.zeros((height, width, 3), np.uint8), "blank")
+    run = tiny.run(picture, "?", tiles=tiles, max_new_tokens=1)
+    *details, whole = run.tiles
+    assert (whole.box, whole.overview) == ((0, 0, width, height), bool(details))
+    assert (len({tile.box[1] for tile in details}), len({tile.box[0] for tile in details})) == grid
+    assert run.tokens.per_layer[0] == len(run.layout) == 64 * len(run.tiles)

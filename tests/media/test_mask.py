@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+import prunescope as ps
+from prunescope.layout import Tile, TokenLayout
+from prunescope.media.mask import load_mask
+from prunescope.record import Coverage
+from prunescope.selection import Pruning, Selection
+from tests.samples import AFFINE, CHEST_LABELS, write_nifti, write_picture
+
+
+@pytest.fixture
+def scan(tmp_path):
+    return ps.load(write_nifti(tmp_path / "scan.nii"))
+
+
+def labels():
+    values = np.zeros((10, 24, 32), np.uint8)
+    values[2:5, 0:2, 14:19] = 3
+    values[4, 20:22, 0:3] = 7
+    return values
+
+
+@pytest.mark.parametrize("axes", ["RAS", "PIL"])
+def test_coverage_splits_each_label_by_fate(scan, tmp_path, axes):
+    (tmp_path / "mask.json").write_text('{"3": "lesion"}')
+    mask = load_mask(write_nifti(tmp_path / "mask.nii.gz", labels(), axes), scan)
+    layout = TokenLayout("volume", (Tile(4, (0, 0, 32, 24), 2, 2),))
+    coverage = mask.record(Pruning(layout, Selection([0], [0, 0, -1, -1]))).coverage
+    assert coverage == [
+        Coverage(3, "lesion", kept=4, merged=6, dropped=0, never_sampled=20),
+        Coverage(7, "label 7", kept=0, merged=0, dropped=6, never_sampled=0),
+    ]
+
+
+def test_a_mask_on_another_grid_is_matched_by_position(scan, tmp_path):
+    finer = labels()[1:, :, 10:].repeat(3, axis=2)
+    to_scan = np.array([[1, 0, 0, 1], [0, 1, 0, 0], [0, 0, 1 / 3, 10 - 1 / 3], [0, 0, 0, 1]])
+    mask = load_mask(write_nifti(tmp_path / "mask.nii", finer, "LAI", AFFINE @ to_scan), scan)
+    assert np.array_equal(mask.labels, np.where(labels() == 3, 3, 0))
+
+
+def test_a_pixel_under_two_tiles_takes_the_better_fate(tmp_path):
+    picture = ps.load(write_picture(tmp_path / "p.png", np.zeros((4, 8, 3), np.uint8)))
+    mask = load_mask(write_picture(tmp_path / "m.png", np.full((4, 8), 255, np.uint8)), picture)
+    layout = TokenLayout("image", (Tile(0, (0, 0, 8, 4), 1, 4), Tile(0, (0, 0, 8, 4), 1, 2, True)))
+    [found] = mask.record(Pruning(layout, Selection.keeping([0, 5], 6))).coverage
+    assert (found.label, found.kept, found.dropped) == (255, 24, 8)
+
+
+@pytest.mark.parametrize("names", [b'{"lesion": 3}', b'\xef\xbb\xbf{\r\n"3": "lesion"}'])
+def test_names_can_be_given_beside_the_mask(scan, tmp_path, names):
+    (tmp_path / "names.JSON").write_bytes(names)
+    files = [tmp_path / "names.JSON", write_nifti(tmp_path / "mask.nii", labels())]
+    assert load_mask(files, scan).names[3] == "lesion"
+
+
+def test_wrong_masks_are_explained(scan, examples, tmp_path):
+    cases = [
+        (CHEST_LABELS, examples["image"], "must be a 600 × 400 picture"),
+        (CHEST_LABELS, examples["video"], "not to clips"),
+        (tmp_path / "scan.nii", scan, "not a mask"),
+        (write_nifti(tmp_path / "odds.nii", labels() / 10), scan, "not a mask"),
+        (write_nifti(tmp_path / "none.nii", labels() * 0), scan, "marks nothing"),
+    ]
+    for path, media, cause in cases:
+        with pytest.raises(ps.InputError, match=cause):
+            load_mask(path, media)

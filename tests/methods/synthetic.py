@@ -1,0 +1,34 @@
+"""Signals made of random numbers, for testing methods without a model."""
+
+import torch
+
+from prunescope.layout import Tile, TokenLayout
+from prunescope.methods.base import Signals
+
+
+def layout_of(kind, tiles=3, rows=4, columns=4, gap=1):
+    if kind == "image":
+        boxes = [(40.0 * tile, 0.0, 40.0 * tile + 40, 30.0) for tile in range(tiles)]
+        return TokenLayout(kind, tuple(Tile(0, box, rows, columns) for box in boxes))
+    stack = tuple(Tile(gap * tile, (0.0, 0.0, 40.0, 30.0), rows, columns) for tile in range(tiles))
+    return TokenLayout(kind, stack, (4.0, 1.5, 1.0) if kind == "volume" else None)
+
+
+def signals_of(layout, content="random", seed=0, width=12):
+    """In float64, where random values do not tie."""
+    generator = torch.Generator().manual_seed(seed)
+
+    def noise(*shape):
+        return torch.randn(*shape, generator=generator, dtype=torch.float64)
+
+    total, tiles = len(layout), len(layout.tiles)
+    tokens = {
+        "random": lambda: noise(total, width) + noise(1, width),
+        "identical slices": lambda: noise(total // tiles, width).repeat(tiles, 1).float(),
+        "blank": lambda: noise(1, width).repeat(total, 1).float(),
+        "zero": lambda: torch.zeros(total, width),
+    }[content]()
+    attention = noise(total).exp() if content == "random" else torch.ones(total)
+    tensors = dict.fromkeys(("tokens", "normed_tokens", "features"), tokens)
+    prompt = noise(5, width).to(tokens)
+    return Signals(layout, tensors | {"normed_prompt": prompt, "encoder_attention": attention})

@@ -1,0 +1,40 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import prunescope as ps
+from prunescope.record import FORMAT_VERSION
+from tests.samples import CHEST_LABELS
+
+RECORDS = Path(__file__).parent / "records"
+
+
+@pytest.mark.parametrize("method", ["dive", "carve", "mpm", "none"])
+def test_a_record_survives_saving(tiny, examples, tmp_path, method):
+    settings = {"encoder": "mpm", "frames": 2, "mask": CHEST_LABELS, "max_new_tokens": 3}
+    run = tiny.run(examples["volume"], "Où?", method=method, budget=20, **settings)
+    run.save(tmp_path / "run.json")
+    assert ps.Run.load(tmp_path / "run.json") == run
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_record_of_every_format_version_opens_whole(version):
+    path = RECORDS / f"run-{version}.json"
+    stored, opened = json.loads(path.read_text()), ps.Run.load(path).to_dict()
+    assert {field: opened[field] for field in stored} == stored
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "Cannot read"),
+        ("[]", "not a run record"),
+        ('{"format_version": 99}', "Upgrade"),
+        ('{"format_version": 1}', "damaged at question"),
+    ],
+)
+def test_a_bad_record_is_explained(tmp_path, text, cause):
+    (tmp_path / "run.json").write_text(text)
+    with pytest.raises(ps.InputError, match=cause):
+        ps.Run.load(tmp_path / "run.json")

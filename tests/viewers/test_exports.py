@@ -1,0 +1,116 @@
+import gzip
+from dataclasses import replace
+
+import nibabel
+import numpy as np
+import pytest
+from PIL import Image
+
+import prunescope as ps
+from prunescope.media.picture import Picture
+from prunescope.record import Coverage, pruning_of
+from prunescope.viewers import body, figures, plots, sections, tables
+from prunescope.viewers.role_volume import save_role_volume
+from tests.samples import AFFINE, phantom, write_dicom, write_nifti
+
+# The phantom's marker lies on slices 7 and 8, under this token of a slice.
+MARKER_TOKEN = 8 * 2 + 5
+MARKER_ONLY = {"method": "manual", "frames": 2, "frame_range": (2, 7), "max_new_tokens": 2}
+
+
+def keep_the_marker(tiny, scan):
+    return tiny.run(scan, "What?", set={"tokens": str(64 + MARKER_TOKEN)}, **MARKER_ONLY)
+
+
+@pytest.mark.parametrize("axes", ["RAS", "LPI", "SAR", "PIL"])
+def test_the_role_map_lines_up_with_its_source(tiny, tmp_path, axes):
+    path = write_nifti(tmp_path / "scan.nii.gz", axes=axes)
+    scan = ps.load(path)
+    save_role_volume(scan, pruning_of(keep_the_marker(tiny, scan)), tmp_path / "roles.nii.gz")
+
+    source, roles = nibabel.load(path), nibabel.load(tmp_path / "roles.nii.gz")
+    assert roles.shape == source.shape
+    assert roles.affine == pytest.approx(source.affine)
+    assert np.bincount(np.ravel(roles.dataobj)).tolist() == [8 * 768, 2 * 768 - 12, 0, 12]
+    under_the_token = np.asarray(source.dataobj)[np.asarray(roles.dataobj) == 3]
+    assert sorted(under_the_token) == sorted(phantom()[7, 6:9, 20:24].ravel())
+    assert (under_the_token == 1500).sum() == 4
+
+
+def test_no_patient_tag_reaches_an_export(tiny, tmp_path):
+    tags = dict.fromkeys(["PatientName", "PatientID", "SeriesDescription"], "SECRET")
+    scan = ps.load(write_dicom(tmp_path / "series", **tags))
+    run = keep_the_marker(tiny, scan)
+    save_role_volume(scan, pruning_of(run), tmp_path / "roles.nii.gz")
+    assert b"SECRET" not in gzip.decompress((tmp_path / "roles.nii.gz").read_bytes())
+    assert "SECRET" not in run.to_json()
+
+
+def test_tokens_stand_at_their_millimetres_inside_the_body(tiny, tmp_path):
+    scan = ps.load(write_nifti(tmp_path / "scan.nii", axes="PIL"))
+    surface, tokens = body.tokens_in_body(scan, {"A": keep_the_marker(tiny, scan)}).data
+    assert [tokens.x[0], tokens.y[0], tokens.z[0]] == pytest.approx((AFFINE @ [7, 7, 21.5, 1])[:3])
+    assert (surface.x.min(), surface.x.max()) == pytest.approx((-15, 33), abs=1)
+
+
+def test_sections_have_the_head_up_and_the_front_at_left():
+    voxels = phantom()
+    coronal, sagittal = (
+        sections.section(voxels, "coronal", 6),
+        sections.section(voxels, "sagittal", 23),
+    )
+    assert np.argwhere(coronal == 1500).min(axis=0).tolist() == [1, 22]
+    assert np.argwhere(sagittal == 1500).min(axis=0).tolist() == [1, 5]
+
+
+def test_an_overlay_picture_darkens_exactly_the_dropped_tokens(tiny):
+    red = Picture(np.full((80, 120, 3), (255, 0, 0), np.uint8), "red")
+    run = tiny.run(red, "What?", method="uniform", budget=23, tiles=1, max_new_tokens=1)
+    [(name, picture)] = figures.overlay_pictures(red, run, None)
+    pixels = np.asarray(picture).astype(int)
+    (top, left), (bottom, right) = np.percentile(
+        np.argwhere(pixels[..., 0] - pixels[..., 1] > 40), [0, 100], axis=0
+    )
+    centres = (np.arange(8) + 0.5) / 8
+    rows, columns = (top + centres * (bottom - top)), (left + centres * (right - left))
+    brightness = pixels[rows.astype(int)][:, columns.astype(int), 0].ravel()
+    assert (name, np.flatnonzero(brightness > 200).tolist()) == ("overlay.png", run.selection.kept)
+
+
+@pytest.mark.parametrize("method", ["dive", "mpm"])
+def test_the_replay_has_a_frame_for_each_step(tiny, examples, tmp_path, method):
+    budget = {"dive": 5, "mpm": 30}[method]
+    run = tiny.run(examples["image"], "?", method=method, budget=budget, tiles=1, max_new_tokens=1)
+    figures.save_replay(examples["image"], run, tmp_path / "replay.gif")
+    steps = run.selection.order or run.selection.annotations[0].owners
+    with Image.open(tmp_path / "replay.gif") as replay:
+        assert replay.n_frames == len(steps) > 1
+
+
+def test_text_in_a_figure_is_not_read_as_a_formula(tiny, examples):
+    run = tiny.run(examples["image"], r"Is it $\nonsense{$ or $5?", method="carve", encoder="mpm")
+    picture = figures.comparison_picture(
+        examples["image"], {"A": (run, run), "B": (run, run)}, None
+    )
+    assert picture.width > 3000
+
+
+def test_differing_words_are_marked_and_escaped():
+    marked = tables.marked_words("A <b>red</b> cup.", "A <b>blue</b> cup!")
+    assert marked == "A &lt;b&gt;<mark>red</mark>&lt;/b&gt; cup<mark>.</mark>"
+
+
+def test_label_names_are_escaped_and_shares_are_of_the_whole_label():
+    table = tables.coverage_table({"A": [Coverage(1, "<img src=x>", 1, 2, 3, 4)]})
+    assert "<th>&lt;img src=x&gt;</th><td>10.0%</td><td>20.0%</td><td>30.0%</td><td>40.0%" in table
+
+
+def test_speed_ups_and_bars_use_the_time_that_stages_first_took(tiny, examples):
+    run = tiny.run(examples["image"], "What?", max_new_tokens=2)
+    timings = type(run.timings_ms)
+    pruned = replace(run, timings_ms=timings(0, 800, 100, 100, 1000), reused=["encode"])
+    unpruned = replace(run, timings_ms=timings(0, 800, 0, 1200, 1000), reused=[])
+    assert "2.00×</b> to first token, <b>1.50×</b> end" in tables.verdict(pruned, unpruned, None)
+    bars = [bar for bar in plots.stage_bars({"A": pruned, "U": unpruned}).data if bar.hovertext]
+    assert (bars[1].x, bars[1].marker.pattern.shape) == ((0.8, 0.8), ("/", ""))
+    assert bars[2].x == (0.1, 0)
