@@ -47,7 +47,8 @@ def test_painted_tokens_change_most(either, examples, tmp_path, kind, paint, til
             if tile.frame == frame and x0 <= left < right <= x1 and y0 <= top < bottom <= y1
         }
         if covered:
-            change = (new.tokens - old.tokens).norm(dim=1)
+            # By angle: a few tokens are so long that they would lead any list by distance.
+            change = 1 - torch.cosine_similarity(new.features, old.features)
             assert covered <= set(torch.topk(change, 2 * len(covered)).indices.tolist())
             checked += 1
     assert checked == tiles_showing
