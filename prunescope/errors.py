@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral
 
+OUT_OF_MEMORY = "Ran out of memory. Use fewer frames or tiles, or a smaller model."
+
 
 class InputError(ValueError):
     """A file, setting or model that cannot be used. The message is one line that names why."""
@@ -28,3 +30,9 @@ def require_count(what: str, value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise InputError(f"{what} must be a whole number of at least 1, not {value!r}.")
     return int(value)
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """torch reports it as a RuntimeError, in words that differ from device to device."""
+    phrases = ("out of memory", "can't allocate memory", "not enough memory")
+    return isinstance(error, MemoryError) or any(phrase in str(error) for phrase in phrases)

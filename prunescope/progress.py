@@ -26,7 +26,7 @@ def ignore(_: object) -> None:
     """The callback for callers who are not listening."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Watcher:
     """Hears of a run's progress and of its answer so far, and can stop it between steps."""
 

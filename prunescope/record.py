@@ -27,6 +27,7 @@ class InputRecord:
 
     name: str
     paths: list[str]
+    series: int | None
     kind: MediaKind
     fingerprint: str
     frames: list[int]
@@ -103,6 +104,7 @@ class Coverage:
 class MaskRecord:
     paths: list[str]
     coverage: list[Coverage]
+    notes: list[str]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 import hashlib
 import operator
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,6 +27,10 @@ class Media(ABC):
     """What the loader had to choose or assume."""
     paths: tuple[str, ...] = ()
     """What `load` was given, so that a run can be repeated."""
+    series: int | None = None
+    """Which of `all_series` this is, if there were several to choose from."""
+    all_series: Mapping[int, str] = MappingProxyType({})
+    """A description of each DICOM series, by the number that `load` takes."""
 
     @abstractmethod
     def __len__(self) -> int: ...

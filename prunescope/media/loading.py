@@ -1,92 +1,157 @@
 """The one way in: any path, folder or list of paths becomes Media, or one clear error."""
 
+import os
+import shutil
 import tempfile
-import zipfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 
-from prunescope.errors import InputError, one_line
+from prunescope import limits
+from prunescope.errors import InputError, one_line, require_count
 from prunescope.media.base import Media
 from prunescope.media.clip import Clip
-from prunescope.media.dicom import read_dicom
-from prunescope.media.itk import read_metaimage, read_nrrd
-from prunescope.media.nifti import read_nifti
-from prunescope.media.picture import read_picture
+from prunescope.media.pairs import header_for
+from prunescope.media.readers.animation import Animation, is_animation
+from prunescope.media.readers.archive import unpack
+from prunescope.media.readers.dicom import read_dicom
+from prunescope.media.readers.itk import read_metaimage, read_nrrd
+from prunescope.media.readers.nifti import read_nifti
+from prunescope.media.readers.picture import open_image, our_pixel_limit, read_picture
+from prunescope.media.readers.video import Video
 from prunescope.media.sniff import Format, sniff
+from prunescope.media.stored import StoredScan
+from prunescope.media.volume import Volume
 
 Source = str | PathLike[str] | Iterable[str | PathLike[str]]
 
-_READERS: dict[Format, Callable[[Path], Media]] = {
-    "picture": read_picture,
-    "clip": Clip,
-    "nifti": read_nifti,
-    "nrrd": read_nrrd,
-    "metaimage": read_metaimage,
-}
+_SCAN_READERS = {"nifti": read_nifti, "nrrd": read_nrrd, "metaimage": read_metaimage}
 _SUPPORTED = "a picture, a clip, or a scan in NIfTI, NRRD, MetaImage or DICOM format"
 
 
-def load(source: Source) -> Media:
-    """Open a picture, clip or scan. A DICOM series is a folder, a zip or a list of files."""
-    paths = paths_of(source)
-    if not paths:
-        raise InputError("No file was given.")
-    name = paths[0].resolve().name + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-    with _explained(name):
-        for path in paths:
-            if not path.exists():
-                raise InputError(f"There is no file or folder {str(path)!r}.")
-        if len(paths) == 1 and paths[0].is_file():
-            media = _load_file(paths[0])
-        else:
-            media = _load_collection([file for path in paths for file in _files_in(path)], name)
-    media.paths = tuple(str(path.resolve()) for path in paths)
-    return media
+def load(source: Source, *, series: int | None = None) -> Media:
+    """Open a picture, clip or scan. A DICOM series is a folder, a zip or a list of files.
+
+    ``series`` picks one of several DICOM series, by its number in ``all_series``.
+    """
+    return _Loader(None if series is None else require_count("series", series)).load(source)
+
+
+def load_labels(source: Source) -> Media:
+    """Like `load`, for a mask: its values are never blended."""
+    return _Loader(labels=True).load(source)
 
 
 def paths_of(source: Source) -> list[Path]:
     given = [source] if isinstance(source, str | PathLike) else list(source)
-    return [Path(path).expanduser() for path in given]
+    if "" in given:  # Path would take it for the working folder
+        raise InputError("No file was given.")
+    return [Path(os.path.expanduser(path)) for path in given]  # noqa: PTH111 - never raises
 
 
-def _load_file(path: Path) -> Media:
-    if path.stat().st_size == 0:
-        raise InputError(f"{path.name!r} is empty.")
-    found = sniff(path)
-    if found is None:
-        raise InputError(f"{path.name!r} is not {_SUPPORTED}.")
-    if found == "dicom":
-        return read_dicom([path], path.name)
-    return _load_zip(path) if found == "zip" else _READERS[found](path)
+@dataclass(frozen=True)
+class _Loader:
+    series: int | None = None
+    labels: bool = False
+
+    def load(self, source: Source) -> Media:
+        if not (paths := paths_of(source)):
+            raise InputError("No file was given.")
+        name = Path(os.path.abspath(paths[0])).name  # noqa: PTH100 - a link keeps its own name
+        name += f" and {len(paths) - 1} more" if len(paths) > 1 else ""
+        with _explained(name):
+            for path in paths:
+                if not (path.is_file() or path.is_dir()):
+                    raise InputError(f"There is no file or folder {str(path)!r}.")
+            if len(paths) == 1 and paths[0].is_file():
+                media = self._file(header_for(paths[0]))
+            else:
+                media = self._collection(_files_in(paths, name), name)
+        if self.series not in (None, 1) and not media.all_series:
+            raise InputError(f"{name!r} has no series {self.series}: it is a single input.")
+        media.paths = tuple(str(path.absolute()) for path in paths)
+        return media
+
+    def _file(self, path: Path) -> Media:
+        if path.stat().st_size == 0:
+            raise InputError(f"{path.name!r} is empty.")
+        match found := sniff(path):
+            case None:
+                raise InputError(f"{path.name!r} is not {_SUPPORTED}.")
+            case "archive":
+                raise InputError(f"{path.name!r} is an archive, but not a zip; unpack it first.")
+            case "zip":
+                return self._zip(path)
+            case "dicom" if path.name.upper() == "DICOMDIR":
+                return self._collection(_files_in([path.parent], path.name), path.name)
+            case "dicom":
+                return read_dicom([path], path.name, self.series, self._volume)
+            case "picture":
+                return _picture(path)
+            case "video":
+                return Video(path)
+            case _:
+                return self._volume(_SCAN_READERS[found](path))
+
+    def _collection(self, files: list[Path], name: str, *, zipped: bool = False) -> Media:
+        """The one input among ``files``. Read-me files and other strays are passed over."""
+        formats: dict[Path, Format] = {
+            path: found for path in dict.fromkeys(map(header_for, files)) if (found := sniff(path))
+        }
+        if slices := [path for path, found in formats.items() if found == "dicom"]:
+            return read_dicom(slices, name, self.series, self._volume)
+        if not formats:
+            raise InputError(f"Nothing in {name!r} is {_SUPPORTED}.")
+        if len(formats) > 1:
+            raise InputError(
+                f"Found {len(formats)} separate inputs in {name!r}; open one at a time."
+            )
+        [(path, found)] = formats.items()
+        if zipped and found == "zip":
+            raise InputError(f"{name!r} holds another zip; unpack it first.")
+        return self._file(path)
+
+    def _zip(self, path: Path) -> Media:
+        with ExitStack() as cleanup:
+            folder = Path(tempfile.mkdtemp(prefix="prunescope-"))
+            cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+            unpack(path, folder)
+            media = self._collection(_files_in([folder], path.name), path.name, zipped=True)
+            if isinstance(media, Clip):  # its frames are read later
+                weakref.finalize(media, cleanup.pop_all().close)
+            return media
+
+    def _volume(self, scan: StoredScan) -> Volume:
+        return Volume(scan, labels=self.labels)
 
 
-def _load_collection(files: list[Path], name: str, *, temporary: bool = False) -> Media:
-    """The one input among ``files``. Read-me files and other strays are passed over."""
-    formats = {path: found for path in files if (found := sniff(path))}
-    if slices := [path for path, found in formats.items() if found == "dicom"]:
-        return read_dicom(slices, name)
-    if not formats:
-        raise InputError(f"Nothing in {name!r} is {_SUPPORTED}.")
-    if len(formats) > 1:
-        raise InputError(f"Found {len(formats)} separate inputs in {name!r}; open one at a time.")
-    [(path, found)] = formats.items()
-    if temporary and found in ("clip", "zip"):
-        raise InputError(f"{name!r} holds a {found}; unpack it first.")
-    return _load_file(path)
+def _picture(path: Path) -> Media:
+    with our_pixel_limit(path.name), ExitStack() as closing:
+        image = closing.enter_context(open_image(path))
+        if not is_animation(image):
+            return read_picture(image, path.name)
+        animation = Animation(image, path)
+        closing.pop_all()
+        return animation
 
 
-def _load_zip(path: Path) -> Media:
-    with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
-        archive.extractall(folder)
-        return _load_collection(_files_in(Path(folder)), path.name, temporary=True)
+def _files_in(paths: list[Path], name: str) -> list[Path]:
+    def walk() -> Iterator[str]:
+        for path in paths:
+            if not path.is_dir():
+                yield str(path)
+            for folder, inner, names in os.walk(path):
+                inner[:] = [found for found in inner if found[0] != "."]
+                yield from (f"{folder}/{found}" for found in names if found[0] != ".")
 
-
-def _files_in(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    return sorted(file for file in path.rglob("*") if file.is_file() and file.name[0] != ".")
+    most = limits.FILES.value
+    if len(files := list(islice(walk(), most + 1))) > most:
+        raise limits.FILES.refusal(f"{name!r} holds too many files")
+    return [path for path in map(Path, sorted(files)) if path.is_file()]
 
 
 @contextmanager
@@ -98,6 +163,9 @@ def _explained(name: str) -> Iterator[None]:
         raise
     except PermissionError as error:
         raise InputError(f"No permission to read {name!r}.") from error
+    except MemoryError as error:
+        raise InputError(f"There is not enough memory to open {name!r}.") from error
     except Exception as error:
         cause = getattr(error, "strerror", None) or one_line(error)
+        cause = "its header cannot be read" if "cannot identify" in cause else cause
         raise InputError(f"{name!r} is damaged or cut off ({cause}).") from error

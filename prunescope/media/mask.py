@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import nibabel
 import numpy as np
-from nibabel.processing import resample_from_to
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ImageOps
 
 from prunescope.errors import InputError, one_line
 from prunescope.media.base import Media
-from prunescope.media.loading import Source, load, paths_of
+from prunescope.media.loading import Source, load_labels, paths_of
+from prunescope.media.readers.picture import open_image, our_pixel_limit
+from prunescope.media.regrid import labels_on
+from prunescope.media.sniff import sniff
 from prunescope.media.volume import Volume
 from prunescope.record import Coverage, MaskRecord
 from prunescope.roles import Role, role_maps
@@ -24,13 +25,14 @@ _MOST_LABELS = 1000
 
 @dataclass(frozen=True, eq=False)
 class Mask:
-    labels: NDArray[np.uint16]
+    labels: NDArray[np.unsignedinteger]
     """Frames x H x W; 0 is background."""
     names: dict[int, str]
     """For each label that is present."""
     sizes: NDArray[np.int64]
     """How many voxels carry each value."""
     paths: list[str]
+    notes: list[str]
 
     def record(self, pruning: Pruning) -> MaskRecord:
         counts = np.zeros((len(self.sizes), len(Role)), dtype=int)
@@ -49,7 +51,7 @@ class Mask:
             )
             for label, name in self.names.items()
         ]
-        return MaskRecord(self.paths, coverage)
+        return MaskRecord(self.paths, coverage, self.notes)
 
 
 def load_mask(source: Source, media: Media) -> Mask:
@@ -58,11 +60,15 @@ def load_mask(source: Source, media: Media) -> Mask:
     name_files = [path for path in given if path.suffix.lower() == ".json"]
     if media.kind == "video":
         raise InputError("Masks apply to scans and pictures, not to clips.")
-    mask = load([path for path in given if path not in name_files])
+    mask = load_labels([path for path in given if path not in name_files])
+    notes = []
     if isinstance(media, Volume) and isinstance(mask, Volume):
-        values = _on_grid(mask, media)
+        values = labels_on((media.voxels.shape, media.affine), mask.voxels, mask.affine)
+        notes = [f"Mask: {note}" for note in mask.notes if note not in media.notes]
+        if values is not mask.voxels:
+            notes.append("The mask is on another grid than the scan, and was matched by position.")
     elif mask.kind == media.kind and mask.size == media.size:
-        values = _picture_labels(Path(mask.paths[0]))
+        values = _picture_labels(Path(mask.paths[0]), mask)
     else:
         wanted = "a scan" if media.kind == "volume" else "a {} × {} picture".format(*media.size)
         raise InputError(
@@ -70,12 +76,12 @@ def load_mask(source: Source, media: Media) -> Mask:
         )
 
     with np.errstate(invalid="ignore"):
-        labels = values.astype(np.uint16)
+        labels = values if values.dtype == np.uint8 else values.astype(np.uint16)
     sizes = np.zeros(int(labels.max()) + 1, dtype=np.int64)
     for plane in labels:
         sizes += np.bincount(plane.ravel(), minlength=len(sizes))
     present = (np.flatnonzero(sizes[1:]) + 1).tolist()
-    if not np.array_equal(labels, values) or len(present) > _MOST_LABELS:
+    if not all(map(np.array_equal, labels, values)) or len(present) > _MOST_LABELS:
         raise InputError(
             f"{mask.name!r} is not a mask: it must hold at most {_MOST_LABELS} different "
             "whole numbers, from 0 to 65535."
@@ -87,22 +93,14 @@ def load_mask(source: Source, media: Media) -> Mask:
     beside = first.with_name(Path(first.name.removesuffix(".gz")).stem + ".json")
     known = _read_names(name_files[0]) if name_files else _names_beside(beside)
     names = {label: known.get(label, f"label {label}") for label in present}
-    return Mask(labels, names, sizes, [str(path.resolve()) for path in given])
+    return Mask(labels, names, sizes, [str(path.absolute()) for path in given], notes)
 
 
-def _on_grid(mask: Volume, scan: Volume) -> NDArray[Any]:
-    """The mask's value at each of the scan's voxels, matched by position in the patient."""
-    if mask.voxels.shape == scan.voxels.shape and np.allclose(mask.affine, scan.affine, atol=1e-3):
-        return mask.voxels
-    source = nibabel.spatialimages.SpatialImage(mask.voxels, mask.affine)
-    target = scan.voxels.shape, scan.affine
-    # "grid-constant" counts the outer half of each edge voxel as inside the mask.
-    return np.asarray(resample_from_to(source, target, 0, "grid-constant", out_class=None).dataobj)
-
-
-def _picture_labels(path: Path) -> NDArray[Any]:
+def _picture_labels(path: Path, mask: Media) -> NDArray[Any]:
     """Stored values, so that palette indices stay labels. A colour picture numbers its colours."""
-    with Image.open(path) as stored:
+    if not path.is_file() or sniff(path) != "picture":
+        raise InputError(f"The mask {mask.name!r} must be a plain picture file, such as a PNG.")
+    with our_pixel_limit(path.name), open_image(path) as stored:
         image = ImageOps.exif_transpose(stored)
     if len(image.getbands()) == 1:
         return np.asarray(image)[None]

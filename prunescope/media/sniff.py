@@ -1,56 +1,56 @@
-"""Tells a file's format from its content, because names are often wrong or missing."""
+"""Tells a file's format from its first bytes, because names are often wrong or missing."""
 
 import re
 import zlib
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
-from PIL import Image, UnidentifiedImageError
+Format = Literal["picture", "video", "nifti", "nrrd", "metaimage", "dicom", "zip", "archive"]
 
-from prunescope.media import picture
-
-Format = Literal["picture", "clip", "nifti", "nrrd", "metaimage", "dicom", "zip"]
-
+GZIP = b"\x1f\x8b\x08"
 _HEAD_BYTES = 1024
-_CLIP_SIGNATURE = re.compile(
-    rb"....(ftyp|moov|mdat|free|wide|skip)"  # MP4 and QuickTime
-    rb"|\x1aE\xdf\xa3|RIFF....AVI |FLV\x01|OggS|0&\xb2u"  # Matroska, AVI, Flash, Ogg, ASF
-    rb"|\x00\x00\x01\xba|(....)?G.{187}(....)?G.{187}(....)?G",  # MPEG programme and transport
-    re.DOTALL,
-)
-
-
-def is_gzipped(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == b"\x1f\x8b"
+# The first match wins: a DICOM preamble may be a TIFF header, and a HEIC photo starts like an MP4.
+_SIGNATURES: list[tuple[Format, bytes]] = [
+    ("dicom", rb".{128}DICM"),
+    ("nifti", rb".{344}n[+i]1\0|....n[+i]2\0|\x5c\x01\0\0|\0\0\x01\x5c"),
+    ("nrrd", rb"NRRD"),
+    ("metaimage", rb"\s*(\w+\s*=.*\n\s*)?NDims\s*="),
+    ("zip", rb"PK\x03\x04|PK\x05\x06"),
+    ("archive", rb".{257}ustar|7z\xbc\xaf|Rar!"),
+    ("picture", rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM.{12}[\x0c-\x7c]\0\0\0"),
+    ("picture", rb"II[*+]\0|MM\0[*+]|P[1-6f]\s+[#\d]|\0\0\0\x0cjP  |\xff\x4f\xff\x51"),
+    ("picture", rb"....ftyp(avi[fs]|hei[cmsx]|hev[cx]|m[is]f1)"),
+    ("video", rb"....(ftyp|moov|mdat)|\0...(free|wide|skip)"),  # MP4 and QuickTime
+    ("video", rb"\x1aE\xdf\xa3|RIFF....AVI |FLV\x01|OggS|0&\xb2u"),  # Matroska ... ASF
+    ("video", rb"\0\0\x01\xba|(....)?G[\0-\x7f](.{186}(....)?G.){4}"),  # MPEG streams
+    ("dicom", rb"[\x02\x08]\0[\0-\x20]\0([A-Z]{2}|.\0\0\0)"),  # old files start with their tags
+]
 
 
 def read_head(path: Path) -> bytes:
     """The first bytes of the content, unpacked if the file is gzipped."""
     with path.open("rb") as file:
-        head = file.read(8 * _HEAD_BYTES)
-    if is_gzipped(path):
-        return zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES)
-    return head[:_HEAD_BYTES]
+        return _head_of(file)[0]
 
 
 def sniff(path: Path) -> Format | None:
-    head = read_head(path)
-    if head[344:348] == b"n+1\0" or head[4:8] == b"n+2\0":
-        return "nifti"
-    if is_gzipped(path):
-        return None
-    if head[128:132] == b"DICM" or re.match(rb"[\x02\x08]\x00[\x00-\x20]\x00", head):
-        return "dicom"
-    if head.startswith(b"NRRD"):
-        return "nrrd"
-    if re.match(rb"\s*\w+\s*=", head) and re.search(rb"^\s*NDims\s*=", head, re.MULTILINE):
-        return "metaimage"
-    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        return "zip"
-    try:
-        with Image.open(path, formats=picture.FORMATS) as image:
-            moving = image.format in ("GIF", "PNG") and getattr(image, "is_animated", False)
-            return "clip" if moving else "picture"
-    except UnidentifiedImageError:
-        return "clip" if _CLIP_SIGNATURE.match(head) else None
+    with path.open("rb") as file:
+        return sniff_stream(file)
+
+
+def sniff_stream(file: IO[bytes]) -> Format | None:
+    head, packed = _head_of(file)
+    for found, signature in _SIGNATURES:
+        if re.match(signature, head, re.DOTALL):
+            return "archive" if packed and found != "nifti" else found
+    return None
+
+
+def _head_of(file: IO[bytes]) -> tuple[bytes, bool]:
+    head = file.read(8 * _HEAD_BYTES)
+    if head.startswith(GZIP):
+        try:
+            return zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES), True
+        except zlib.error:
+            pass
+    return head[:_HEAD_BYTES], False

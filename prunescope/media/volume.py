@@ -1,26 +1,24 @@
 """Scans, turned to one orientation whatever the file's own."""
 
 import copy
-from collections.abc import Sequence
+import math
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from nibabel import orientations
 from numpy.typing import NDArray
-from skimage.exposure import rescale_intensity
 
 from prunescope.errors import InputError
 from prunescope.media.base import Media, Pixels, hash_array
-from prunescope.media.windows import PRESETS, Window
+from prunescope.media.regrid import labels_on, rectangular
+from prunescope.media.stored import Affine, StoredScan
+from prunescope.media.windows import PRESETS, Window, grey_levels
 
-Affine = NDArray[np.float64]
-"""4 x 4: voxel index to millimetres toward the patient's right, front and head (RAS)."""
-
-LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _AXES = orientations.axcodes2ornt(("S", "P", "L"))
 _AIR = -1000
-_FAT = -50  # every CT of a body holds something darker than this; MRI and PET do not
+_FAT = -40  # a CT of a body holds much that is darker than this; MRI and PET do not
+_PROBE_VOXELS = 2_000_000
 
 
 class Volume(Media):
@@ -38,52 +36,62 @@ class Volume(Media):
     source_numbers: list[int]
     """What the file calls each slice: its DICOM instance number, or else its stored index."""
 
-    def __init__(
-        self,
-        stored: NDArray[Any],
-        affine: Affine,
-        name: str,
-        notes: list[str] | None = None,
-        plane_numbers: Sequence[int] | None = None,
-    ) -> None:
-        """``stored`` is in any axis order, which ``affine`` describes.
-
-        ``plane_numbers`` are the file's own numbers along its third axis, if it has any.
-        """
-        self.name = name
-        self.notes = notes or []
-        if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
-            raise InputError(f"{name!r} has an impossible voxel size or orientation.")
-        turn = orientations.ornt_transform(orientations.io_orientation(affine), _AXES)
-        self.stored_affine = affine
-        self.affine = affine @ orientations.inv_ornt_aff(turn, stored.shape)
-        slice_mm, row_mm, column_mm = np.linalg.norm(self.affine[:3, :3], axis=0).tolist()
-        self.spacing = slice_mm, row_mm, column_mm
-        self.voxels = orientations.apply_orientation(stored, turn)
-        axial = int(turn[:, 0].argmin())
-        numbers = plane_numbers if plane_numbers and axial == 2 else range(len(self.voxels))
-        self.source_numbers = list(numbers)[:: int(turn[axial, 1])]
-
-        low, high = self._fill_missing_values()
-        self.in_hounsfield = low < _FAT
-        self.window = PRESETS["wide"] if self.in_hounsfield else (low, high + (high == low))
-        if not self.in_hounsfield:
+    def __init__(self, scan: StoredScan, *, labels: bool = False) -> None:
+        """``labels`` marks a mask, whose values must never be blended."""
+        self.name = scan.name
+        self._inverted = scan.inverted
+        scan, self._stored_grid = rectangular(scan, labels=labels)
+        self.notes = list(scan.notes)
+        self._turn_upright(scan)
+        if (angle := _obliquity(self.affine)) >= 1:
             self.notes.append(
-                f"The values do not look like HU, so {low:g} to {high:g} is shown black to white."
+                f"The scan is oblique by {angle:.1f}°, and is shown along its own nearest axes."
             )
+        self.in_hounsfield, self.window = False, (0, 1)
+        if not labels:
+            self._choose_window(scan.modality)
+        if self.voxels.dtype.kind == "f":
+            self._fill_missing_values(_AIR if self.in_hounsfield else self.window[0])
         self.voxels.flags.writeable = False  # cached results are keyed by their hash
 
-    def _fill_missing_values(self) -> tuple[float, float]:
-        """Turn NaN and infinity into background, and return the range of the real values."""
-        if self.voxels.dtype.kind != "f" or (finite := np.isfinite(self.voxels)).all():
-            return float(self.voxels.min()), float(self.voxels.max())
-        if not finite.any():
+    def _turn_upright(self, scan: StoredScan) -> None:
+        turn = orientations.ornt_transform(orientations.io_orientation(scan.affine), _AXES)
+        self.stored_affine = self._stored_grid[1] if self._stored_grid else scan.affine
+        self.affine = scan.affine @ orientations.inv_ornt_aff(turn, scan.voxels.shape)
+        slice_mm, row_mm, column_mm = np.linalg.norm(self.affine[:3, :3], axis=0).tolist()
+        self.spacing = slice_mm, row_mm, column_mm
+        self.voxels = orientations.apply_orientation(scan.voxels, turn)
+        axial = int(turn[:, 0].argmin())
+        numbers = scan.plane_numbers if scan.plane_numbers and axial == 2 else range(len(self))
+        self.source_numbers = list(numbers)[:: int(turn[axial, 1])]
+
+    def _choose_window(self, modality: str | None) -> None:
+        stride = math.ceil((self.voxels.size / _PROBE_VOXELS) ** (1 / 3))
+        values = _finite(self.voxels[::stride, ::stride, ::stride])
+        if not values.size:
+            values = np.concatenate([_finite(plane) for plane in self.voxels])
+        if not values.size:
             raise InputError(f"{self.name!r} holds no numbers: every voxel is NaN or infinite.")
-        low = float(self.voxels.min(where=finite, initial=np.inf))
-        high = float(self.voxels.max(where=finite, initial=-np.inf))
-        self.voxels = np.where(finite, self.voxels, _AIR if low < _FAT else low)
-        self.notes.append("Voxels with no value are shown as background.")
-        return low, high
+        self.in_hounsfield = modality == "CT" if modality else bool(np.mean(values < _FAT) > 0.01)
+        if self.in_hounsfield:
+            self.window = PRESETS["wide"]
+            return
+        # Percentiles, so that one bright artefact does not turn the rest black.
+        low, high = np.percentile(values.astype(float), [0.5, 99.5]).tolist()
+        if low == high:
+            low, high = float(values.min()), float(values.max())
+        self.window = low, high if high > low else low + max(1, abs(low))
+        self.notes.append(
+            f"The values {'are not' if modality else 'do not look like'} HU, so {low:.4g} to "
+            f"{self.window[1]:.4g} is stretched over the grey levels."
+        )
+
+    def _fill_missing_values(self, background: float) -> None:
+        holed = [plane for plane in self.voxels if not np.isfinite(plane).all()]
+        for plane in holed:
+            plane[~np.isfinite(plane)] = background
+        if holed:
+            self.notes.append("Voxels with no value are shown as background.")
 
     def __len__(self) -> int:
         return len(self.voxels)
@@ -100,10 +108,12 @@ class Volume(Media):
     def fingerprint(self) -> str:
         return hash_array(self.voxels, np.round(self.spacing, 4).tolist())
 
-    def as_stored(self, values: NDArray[Any]) -> NDArray[Any]:
-        """An array shaped like `voxels`, turned back to the grid that `stored_affine` describes."""
+    def as_stored(self, labels: NDArray[Any]) -> NDArray[Any]:
+        """Labels shaped like `voxels`, put back on the grid that `stored_affine` describes."""
+        if self._stored_grid:
+            return labels_on(self._stored_grid, labels, self.affine)
         turn = orientations.ornt_transform(_AXES, orientations.io_orientation(self.stored_affine))
-        return np.asarray(orientations.apply_orientation(values, turn))
+        return np.asarray(orientations.apply_orientation(labels, turn))
 
     def windowed(self, window: Window) -> Self:
         """The same scan, with frames that show another range of values."""
@@ -114,8 +124,18 @@ class Volume(Media):
 
     def grey(self, values: NDArray[Any]) -> NDArray[np.uint8]:
         """Any section through the voxels, as grey levels in the current window."""
-        levels = rescale_intensity(values.astype(np.float32), self.window, (0.0, 255.0))
-        return np.asarray(levels.round(), dtype=np.uint8)
+        levels = grey_levels(values, self.window)
+        return ~levels if self._inverted else levels
 
     def _frame(self, index: int) -> Pixels:
         return np.dstack([self.grey(self.voxels[index])] * 3)
+
+
+def _finite(values: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(values[np.isfinite(values)])
+
+
+def _obliquity(affine: Affine) -> float:
+    """The most degrees by which an axis is off the nearest of the patient's own."""
+    axes = np.abs(affine[:3, :3]) / np.linalg.norm(affine[:3, :3], axis=0)
+    return math.degrees(math.acos(min(1, axes.max(axis=0).min())))

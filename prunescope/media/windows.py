@@ -2,6 +2,10 @@
 
 import math
 import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from prunescope.errors import InputError, unknown
 
@@ -32,3 +36,10 @@ def parse_window(given: str | Window) -> Window:
             f"Bad window {given!r}: give a preset, or a low and a high value as in -160,240."
         )
     return low, high
+
+
+def grey_levels(values: NDArray[Any], window: Window) -> NDArray[np.uint8]:
+    """NaN is black."""
+    low, high = window
+    share = (values.astype(np.float64) - low) / (high - low)
+    return np.asarray((255 * np.nan_to_num(share.clip(0, 1))).round(), dtype=np.uint8)

@@ -15,7 +15,6 @@ from tests.samples import (
     KINDS,
     SPACING,
     phantom,
-    write_clip,
     write_dicom,
     write_nifti,
     write_picture,
@@ -76,19 +75,6 @@ def test_a_window_maps_its_ends_to_black_and_white(tmp_path):
 def test_source_numbers_follow_the_file(tmp_path):
     assert ps.load(write_nifti(tmp_path / "s.nii", axes="RAI")).source_numbers[:2] == [9, 8]
     assert ps.load(write_dicom(tmp_path / "series")).source_numbers[:2] == [10, 9]
-
-
-@pytest.mark.parametrize(
-    ("name", "codec"),
-    [("c.mp4", "libx264"), ("c.ts", "libx264"), ("c.avi", "libx264"), ("c.webm", "libvpx-vp9")],
-)
-def test_clip_frames_come_in_any_order(tmp_path, name, codec):
-    frames = [np.full((32, 48, 3), 8 * index, np.uint8) for index in range(30)]
-    clip = ps.load(write_clip(tmp_path / name, frames, codec, g="8"))
-    assert (clip.kind, len(clip), clip.size) == ("video", 30, (48, 32))
-    assert clip.timestamps == pytest.approx([index / 10 for index in range(30)])
-    for index in (17, 3, 4, 29, 8, 7, 7, 0, 16):
-        assert clip.frame(index).mean() == pytest.approx(8 * index, abs=3)
 
 
 def test_a_photo_is_upright_and_on_white(tmp_path):

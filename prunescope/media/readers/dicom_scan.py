@@ -1,0 +1,90 @@
+"""A series of DICOM slices as a scan. They are ordered by position, never by name or number."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prunescope.media.readers.dicom_file import PixelReader, read_dataset
+from prunescope.media.readers.dicom_series import Frame, Series
+from prunescope.media.stored import (
+    LPS_TO_RAS,
+    NO_SPACING,
+    StoredScan,
+    check_shape,
+    rescaled,
+    stack_planes,
+)
+
+_SAME_PLACE_MM = 0.005
+_AXIAL = np.eye(3)[:2]
+
+
+def read_scan(series: Series, name: str) -> StoredScan:
+    first, notes = series.frames[0], list[str]()
+    along_row, down_column = _AXIAL if first.axes is None else first.axes
+    normal = np.cross(along_row, down_column)
+    frames = _without_copies(series.frames, notes)
+    if first.position is not None and first.axes is not None:
+        frames = _by_position(frames, normal, notes)
+        origins = np.array([frame.position for frame in frames])
+    else:
+        frames.sort(key=lambda frame: frame.moment)
+        origins = np.outer(range(len(frames)), normal * (first.thickness or 1))
+        notes.append(
+            "The slices state no position or orientation. They are taken as axial, in the order "
+            f"of their numbers, {abs(first.thickness or 1):g} mm apart: any side may be swapped."
+        )
+    if first.spacing is None:
+        notes.append(NO_SPACING)
+    row_mm, column_mm = (1, 1) if first.spacing is None else first.spacing
+    step = normal * (first.thickness or 1)
+    if len(frames) > 1:
+        step = (origins[-1] - origins[0]) / (len(frames) - 1)
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([along_row * column_mm, down_column * row_mm, step, origins[0]])
+
+    shape = len(frames), *series.size
+    check_shape(shape, name)
+    numbers = [frame.number for frame in frames]
+    return StoredScan(
+        name,
+        stack_planes(_planes(frames), shape, name).T,
+        LPS_TO_RAS @ affine,
+        notes,
+        origins @ LPS_TO_RAS[:3, :3],
+        numbers if any(numbers) else None,
+        series.modality if series.modality not in ("", "OT") else None,
+        series.inverted,
+    )
+
+
+def _without_copies(frames: list[Frame], notes: list[str]) -> list[Frame]:
+    # Some anonymisers give every file one UID, so a copy must also match in all else.
+    single = {(f.instance, f.moment, str(f.position)): f for f in reversed(frames)}
+    if copies := len(frames) - len(single):
+        notes.append(f"{copies} repeated {'slice was' if copies == 1 else 'slices were'} left out.")
+    return list(single.values())
+
+
+def _by_position(frames: list[Frame], normal: NDArray[Any], notes: list[str]) -> list[Frame]:
+    depths = np.array([frame.position for frame in frames]) @ normal
+    order = depths.argsort()
+    places = np.split(order, np.flatnonzero(np.diff(depths[order]) > _SAME_PLACE_MM) + 1)
+    if (most := max(map(len, places))) > 1:
+        notes.append(f"The series holds {most} time points or echoes; the first is shown.")
+    return [
+        min((frames[at] for at in place), key=lambda frame: (frame.moment, frame.instance))
+        for place in places
+    ]
+
+
+def _planes(frames: list[Frame]) -> Iterator[NDArray[Any]]:
+    with PixelReader() as reader:
+        for path, group in groupby(frames, key=lambda frame: frame.path):
+            in_file, dataset = list(group), read_dataset(path, pixels=True)
+            planes = reader.frames(dataset, path, [frame.index for frame in in_file])
+            for frame, plane in zip(in_file, planes, strict=True):
+                yield rescaled(plane, frame.slope, frame.intercept)

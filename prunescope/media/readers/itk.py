@@ -1,0 +1,107 @@
+"""NRRD and MetaImage, through SimpleITK."""
+
+import math
+import re
+from itertools import takewhile
+from pathlib import Path
+
+import numpy as np
+
+from prunescope import limits
+from prunescope.errors import InputError
+from prunescope.media.pairs import check_named_file
+from prunescope.media.readers.itk_process import ItkHeader, ItkProcess
+from prunescope.media.stored import (
+    LPS_TO_RAS,
+    NO_ORIENTATION,
+    NO_SPACING,
+    Affine,
+    StoredScan,
+    check_shape,
+    first_of_several,
+    stack_planes,
+)
+
+_LONGEST_HEADER = 2**20
+_DATA_FIELD = b"ElementDataFile"
+_MILLIMETRES = {"m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001}
+
+
+def read_nrrd(path: Path) -> StoredScan:
+    head = _head(path)
+    lines = list(takewhile(bool, head.splitlines()))
+    if len(head) == _LONGEST_HEADER and len(lines) >= len(head.splitlines()) - 1:
+        raise InputError(f"{path.name!r} is damaged: its header has no end.")
+    fields = {}
+    for line in lines:
+        key, _, value = line.decode(errors="replace").partition(":")
+        fields[key := "".join(key.lower().split())] = value.strip()
+        if key == "datafile":
+            check_named_file(path, fields[key])
+    unit = re.search(r'"(\w+?)s?"', fields.get("spaceunits", ""))
+    notes = _unstated("space" in fields, bool({"spacedirections", "spacings"} & fields.keys()))
+    with ItkProcess() as itk:
+        header = _checked_header(itk, path, "NrrdImageIO")
+        return _read(itk, header, path, notes, _MILLIMETRES.get(unit[1], 1) if unit else 1)
+
+
+def read_metaimage(path: Path) -> StoredScan:
+    before, _, after = _head(path).partition(_DATA_FIELD)
+    if not (found := re.match(rb"[ \t]*=[ \t]*([^\n]*?)\r?(\n|$)", after)):
+        raise InputError(f"{path.name!r} is damaged or cut off: its header has no end.")
+    if (named := found[1].decode(errors="replace").strip()) not in ("LOCAL", "Local", "local"):
+        check_named_file(path, named)
+    notes = _unstated(
+        bool(re.search(rb"(?m)^\s*(TransformMatrix|Rotation|Orientation)\b", before)),
+        bool(re.search(rb"(?m)^\s*Element(Spacing|Size)\b", before)),
+    )
+    with ItkProcess() as itk:
+        header = _checked_header(itk, path, "MetaImageIO")
+        # ITK could take the field that was checked for a comment, and obey a later one.
+        if _occurrences(_DATA_FIELD, path) > 1:
+            raise InputError(f"{path.name!r} is damaged: it names more than one data file.")
+        return _read(itk, header, path, notes, 1)
+
+
+def _unstated(orientation: bool, spacing: bool) -> list[str]:
+    return [NO_ORIENTATION] * (not orientation) + [NO_SPACING] * (not spacing)
+
+
+def _checked_header(itk: ItkProcess, path: Path, image_io: str) -> ItkHeader:
+    header = itk.header(path, image_io, path.name)
+    check_shape(header.shape, path.name)
+    limits.VOXELS.check(header.values, f"{path.name!r} has")
+    limits.require_memory(4 * header.values, path.name)
+    return header
+
+
+def _read(
+    itk: ItkProcess, header: ItkHeader, path: Path, notes: list[str], scale: float
+) -> StoredScan:
+    planes = (plane[..., 0] for plane in itk.planes(header, path.name))
+    voxels = stack_planes(planes, header.shape, path.name)
+    notes += first_of_several(math.prod(header.size[3:]) * header.components)
+    affine = np.diag([scale, scale, scale, 1]) @ LPS_TO_RAS @ _affine(header)
+    return StoredScan(path.name, voxels.T, affine, notes)
+
+
+def _affine(header: ItkHeader) -> Affine:
+    stated, affine = len(header.size), np.eye(4)
+    used = min(3, stated)
+    axes = np.reshape(header.direction, (stated, stated)) * header.spacing
+    affine[:used, :used], affine[:used, 3] = axes[:used, :used], header.origin[:used]
+    return affine
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_LONGEST_HEADER)
+
+
+def _occurrences(word: bytes, path: Path) -> int:
+    count, tail = 0, b""
+    with path.open("rb") as file:
+        while chunk := file.read(_LONGEST_HEADER):
+            count += (tail + chunk).count(word)
+            tail = chunk[1 - len(word) :]
+    return count

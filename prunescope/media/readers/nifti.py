@@ -1,0 +1,101 @@
+"""NIfTI-1, NIfTI-2 and Analyze, through nibabel, which accepts the skewed axes that ITK refuses."""
+
+import gzip
+import io
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from numpy.typing import NDArray
+
+from prunescope import limits
+from prunescope.errors import InputError
+from prunescope.media.pairs import image_beside
+from prunescope.media.sniff import GZIP, read_head
+from prunescope.media.stored import (
+    NO_ORIENTATION,
+    NO_SPACING,
+    Affine,
+    StoredScan,
+    check_shape,
+    first_of_several,
+    rescaled,
+    stack_planes,
+)
+
+_MILLIMETRES = {1: 1000.0, 3: 0.001}  # by NIfTI's codes for metres and microns
+
+
+def read_nifti(path: Path) -> StoredScan:
+    header, single_file = _read_header(path)
+    stated = header.get_data_shape()
+    if len(stated) < 2 or header.get_data_dtype().kind not in "iuf":
+        raise InputError(f"{path.name!r} does not hold a scan of plain numbers.")
+    shape = (*stated, 1)[:3][::-1]
+    check_shape(shape, path.name)
+    affine, notes = _geometry(header)
+    notes += first_of_several(math.prod(stated[3:]))
+    offset = max(header.get_data_offset(), header.single_vox_offset if single_file else 0)
+    limits.UNPACKED_BYTES.check(offset, f"The header of {path.name!r} has")
+
+    data = path if single_file else image_beside(path)
+    with _open(data) as stream:
+        stream.seek(offset)
+        voxels = stack_planes(_planes(stream, header, shape, data.name), shape, path.name)
+        stream.read(1)  # at its end, gzip tests its checksum
+    return StoredScan(path.name, voxels.T, affine, notes)
+
+
+def _read_header(path: Path) -> tuple[Any, bool]:
+    """Extensions are left unread: they can be any size, and say nothing of the geometry."""
+    head = read_head(path)
+    kind: Any = nibabel.Spm99AnalyzeHeader
+    if head[4:8] in (b"n+2\0", b"ni2\0"):
+        kind = nibabel.Nifti2Header
+    elif head[344:348] in (b"n+1\0", b"ni1\0"):
+        kind = nibabel.Nifti1Header
+    header = kind(head[: kind.sizeof_hdr], check=False)
+    return header, kind is not nibabel.Spm99AnalyzeHeader and b"+" in header["magic"].item()
+
+
+def _geometry(header: Any) -> tuple[Affine, list[str]]:
+    notes = []
+    nifti = isinstance(header, nibabel.Nifti1Header)
+    sform, qform = (nifti and header[code] > 0 for code in ("sform_code", "qform_code"))
+    sizes = header["pixdim"]
+    if not sform and not sizes[1 : 1 + min(3, header["dim"][0])].all():
+        notes.append(NO_SPACING)
+    sizes[1:4] = np.where(sizes[1:4] == 0, 1, np.abs(sizes[1:4]))
+    sizes[0] = -1 if sizes[0] < 0 else 1
+    if sform:
+        affine = header.get_sform()
+        if qform and np.linalg.det(affine) * sizes[0] < 0:
+            notes.append("The sform and the qform are mirror images; the sform is used.")
+    elif qform:
+        affine = header.get_qform()
+    else:
+        affine = header.get_base_affine()
+        notes.append(NO_ORIENTATION)
+    scale = _MILLIMETRES.get(header["xyzt_units"] % 8, 1.0) if nifti else 1.0
+    return np.diag([scale, scale, scale, 1]) @ affine, notes
+
+
+def _planes(
+    stream: io.BufferedIOBase, header: Any, shape: tuple[int, ...], name: str
+) -> Iterator[NDArray[Any]]:
+    dtype, (slope, intercept) = header.get_data_dtype(), header.get_slope_inter()
+    length = math.prod(shape[1:]) * dtype.itemsize
+    for _ in range(shape[0]):
+        if len(content := stream.read(length)) < length:
+            raise InputError(f"{name!r} is cut off: it holds fewer voxels than the header says.")
+        plane = np.frombuffer(content, dtype).reshape(shape[1:])
+        yield rescaled(plane, slope or 1, intercept or 0)
+
+
+def _open(path: Path) -> io.BufferedIOBase:
+    with path.open("rb") as file:
+        packed = file.read(len(GZIP)) == GZIP
+    return gzip.GzipFile(path) if packed else path.open("rb")

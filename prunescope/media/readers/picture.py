@@ -1,0 +1,109 @@
+"""Pictures, through Pillow: upright, in sRGB, and with white behind anything transparent."""
+
+import io
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pillow_heif
+from numpy.typing import NDArray
+from PIL import Image, ImageCms, ImageOps
+
+from prunescope import limits
+from prunescope.media.base import Pixels
+from prunescope.media.picture import Picture
+from prunescope.media.windows import Window, grey_levels
+
+pillow_heif.register_heif_opener()
+
+_FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "HEIF", "GIF", "TIFF", "BMP", "PPM", "JPEG2000")
+_BAND_PIXELS = 2**22  # converted at a time, so that a huge photo is not copied whole at each step
+_limit_lock = threading.RLock()
+
+
+@contextmanager
+def our_pixel_limit(name: str) -> Iterator[None]:
+    """Pillow's own limit is a global, and is lower than a large photo."""
+    with _limit_lock:
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, limits.PIXELS.value
+        try:
+            yield
+        except Image.DecompressionBombError as error:
+            raise limits.PIXELS.refusal(f"{name!r} has far too many pixels") from error
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
+
+
+def open_image(path: Path) -> Image.Image:
+    """Reads the header alone. Call it, and decode, inside `our_pixel_limit`."""
+    image = Image.open(path, formats=_FORMATS)
+    try:
+        limits.PIXELS.check(image.width * image.height, f"{path.name!r} has")
+        limits.require_memory(8 * image.width * image.height, path.name)
+    except BaseException:
+        image.close()
+        raise
+    return image
+
+
+def read_picture(image: Image.Image, name: str) -> Picture:
+    notes = []
+    if image.format in ("TIFF", "HEIF") and (pages := getattr(image, "n_frames", 1)) > 1:
+        notes.append(f"The file holds {pages} pictures, and only one is shown.")
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith(("I", "F")):
+        grey = np.asarray(image)
+        window = own_range(grey)
+        return Picture(grey_picture(grey, window), name, [*notes, about_stretching(window)])
+    return Picture(in_srgb(image, notes), name, notes)
+
+
+def own_range(grey: NDArray[Any]) -> Window:
+    known = grey[np.isfinite(grey)] if grey.dtype.kind == "f" else grey
+    low, high = (float(known.min()), float(known.max())) if known.size else (0, 0)
+    return (low, high) if low < high else (min(0, low), max(1, high))
+
+
+def about_stretching(window: Window) -> str:
+    return "Values from {:g} to {:g} were stretched over the grey levels.".format(*window)
+
+
+def grey_picture(grey: NDArray[Any], window: Window) -> Pixels:
+    return _by_bands(grey.shape, lambda rows: grey_levels(grey[rows], window)[..., None])
+
+
+def in_srgb(image: Image.Image, notes: list[str]) -> Pixels:
+    """A profile that cannot be used adds to ``notes``."""
+    colours = {"CMYK": "CMYK", "L": "L", "LA": "L", "1": "L"}.get(image.mode, "RGB")
+    transform = None
+    if profile := image.info.get("icc_profile"):
+        try:
+            srgb = ImageCms.createProfile("sRGB")
+            transform = ImageCms.buildTransform(io.BytesIO(profile), srgb, colours, "RGB")
+        except ImageCms.PyCMSError:
+            notes.append("The colour profile cannot be used, so sRGB is assumed.")
+
+    def convert(rows: slice) -> Pixels:
+        band = image.crop((0, rows.start, image.width, rows.stop))
+        alpha = None
+        if band.has_transparency_data:
+            band = band.convert("RGBA")
+            alpha = band.getchannel("A")
+        band = transform.apply(band.convert(colours)) if transform else band.convert("RGB")
+        if alpha:  # what hides beneath is often black
+            band = Image.composite(band, Image.new("RGB", band.size, "white"), alpha)
+        return np.asarray(band)
+
+    return _by_bands((image.height, image.width), convert)
+
+
+def _by_bands(shape: tuple[int, ...], convert: Callable[[slice], Pixels]) -> Pixels:
+    height, width = shape
+    pixels = np.empty((height, width, 3), np.uint8)
+    for top in range(0, height, step := max(1, _BAND_PIXELS // width)):
+        rows = slice(top, min(height, top + step))
+        pixels[rows] = convert(rows)
+    return pixels

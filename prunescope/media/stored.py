@@ -1,0 +1,85 @@
+"""A scan as its file stores it: what every scan reader hands over."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prunescope import limits
+from prunescope.errors import InputError
+
+Affine = NDArray[np.float64]
+"""4 x 4: voxel index to millimetres toward the patient's right, front and head (RAS)."""
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+NO_ORIENTATION = "The file states no orientation, so left and right may be swapped."
+NO_SPACING = "The file states no voxel size, so 1 mm is assumed."
+
+
+@dataclass(frozen=True)
+class StoredScan:
+    name: str
+    voxels: NDArray[Any]
+    """In any axis order, which ``affine`` describes."""
+    affine: Affine
+    notes: list[str] = field(default_factory=list)
+    origins: NDArray[np.float64] | None = None
+    """Where each plane along the third axis really starts, if the file says so plane by plane."""
+    plane_numbers: Sequence[int] | None = None
+    """The file's own numbers for those planes."""
+    modality: str | None = None
+    inverted: bool = False
+    """Whether low values are to be shown white."""
+
+    def __post_init__(self) -> None:
+        finite = np.isfinite(self.affine).all() and (
+            self.origins is None or np.isfinite(self.origins).all()
+        )
+        if not finite or np.linalg.matrix_rank(self.affine[:3, :3]) < 3:
+            raise InputError(f"{self.name!r} has an impossible voxel size or orientation.")
+
+
+def first_of_several(count: int) -> list[str]:
+    note = f"The file holds {count} time points or channels; the first is shown."
+    return [note] if count > 1 else []
+
+
+def check_shape(shape: Sequence[int], name: str) -> None:
+    """``shape`` is planes, rows, columns."""
+    if min(shape) < 1:
+        raise InputError(f"{name!r} is damaged: its header gives it no voxels.")
+    limits.VOXELS.check(math.prod(shape), f"{name!r} has")
+    limits.PIXELS.check(math.prod(shape[1:]), f"A slice of {name!r} has")
+
+
+def rescaled(plane: NDArray[Any], slope: float, intercept: float) -> NDArray[Any]:
+    if (slope, intercept) == (1, 0):
+        return plane
+    with np.errstate(all="ignore"):
+        return np.asarray(plane * np.float64(slope) + intercept)
+
+
+def stack_planes(planes: Iterable[NDArray[Any]], shape: Sequence[int], name: str) -> NDArray[Any]:
+    """Gather planes as int16 while that loses nothing, and otherwise as float32.
+
+    Planes of bytes, which masks are, stay bytes.
+    """
+    voxels: NDArray[Any] = np.empty((0, *shape[1:]))
+    for index, plane in enumerate(planes):
+        with np.errstate(all="ignore"):
+            if index == 0:
+                voxels = _allocate(shape, np.uint8 if plane.dtype == np.uint8 else np.int16, name)
+            voxels[index] = plane
+            if voxels.dtype != np.float32 and not np.array_equal(voxels[index], plane):
+                earlier, voxels = voxels[:index], _allocate(shape, np.float32, name)
+                voxels[:index], voxels[index] = earlier, plane
+                del earlier
+    return voxels
+
+
+def _allocate(shape: Sequence[int], dtype: type, name: str) -> NDArray[Any]:
+    limits.require_memory(math.prod(shape) * np.dtype(dtype).itemsize, name)
+    return np.empty(shape, dtype)
