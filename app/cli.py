@@ -7,13 +7,14 @@ import argparse
 import os
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
 from prunescope.engine.defaults import DEFAULT_MODEL, MAX_NEW_TOKENS
-from prunescope.errors import InputError, unknown
+from prunescope.errors import OUT_OF_MEMORY, InputError, out_of_memory, unknown
 from prunescope.version import __version__
 
 _COMMANDS = {
@@ -29,12 +30,19 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # The readers warn of every flaw in a file. What matters among them becomes a note or an error.
+    warnings.filterwarnings("ignore", module=r"(PIL|pydicom|nibabel)\b")
     try:
         options = _parser().parse_args(_tidied(sys.argv[1:] if arguments is None else arguments))
         import_module(f"prunescope.app.{options.command}_command").execute(options)
         sys.stdout.flush()
     except InputError as error:
         print(f"prunescope: {error}", file=sys.stderr)
+        return 2
+    except (MemoryError, RuntimeError) as error:
+        if not out_of_memory(error):
+            raise
+        print(f"prunescope: {OUT_OF_MEMORY}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
@@ -88,6 +96,12 @@ def _add_model_arguments(command: argparse.ArgumentParser, *, several: bool) -> 
 def _add_serve_arguments(command: argparse.ArgumentParser) -> None:
     command.add_argument("--host", default="127.0.0.1", help="default: this machine only")
     command.add_argument("--port", type=int, help="default: the first free one from 7860")
+    command.add_argument(
+        "--auth",
+        action="append",
+        metavar="USER:PASSWORD",
+        help="ask for a login; repeat it for several users (default: $PRUNESCOPE_AUTH)",
+    )
 
 
 def _add_run_arguments(command: argparse.ArgumentParser) -> None:
@@ -99,6 +113,7 @@ def _add_run_arguments(command: argparse.ArgumentParser) -> None:
     add("--encoder", metavar="SPEC", help="merge inside the encoder: mpm, or mpm:2,5")
     add("--set", action="append", default=[], metavar="KNOB=VALUE", help="set a method's knob")
     add("--positions", help="keep the survivors' position ids (the default), or compact them")
+    add("--series", type=int, metavar="N", help="which DICOM series (default: the longest)")
     add("--frames", type=int, metavar="N", help="frames or slices (default: 12; 32 on a GPU)")
     add("--frame-range", metavar="FIRST-LAST", help="sample only these, counted from 0")
     add("--tiles", type=int, metavar="N", help="along a picture's longer side (default: 2)")

@@ -18,6 +18,7 @@ def fill_from_record(options: argparse.Namespace, run: Run) -> argparse.Namespac
         "budget": recipe.budget,
         "encoder": recipe.encoder,
         "positions": recipe.positions,
+        "series": seen.series,
         "frames": len(seen.frames),
         "frame_range": (seen.frames[0], seen.frames[-1]),
         "tiles": seen.tiles,

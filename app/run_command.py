@@ -66,7 +66,7 @@ def _query(options: argparse.Namespace) -> Query:
     def given(value: int | None, default: int) -> int:
         return default if value is None else value
 
-    media = load(options.media)
+    media = load(options.media, series=options.series)
     frames = given(options.frames, default_frames(choose_device(options.device)))
     tiles = given(options.tiles, DEFAULT_TILES)
     sample = take_sample(media, frames, options.frame_range, tiles, options.window)
@@ -76,7 +76,7 @@ def _query(options: argparse.Namespace) -> Query:
 
 def _summarise(run: Run, query: Query) -> None:
     media = query.sample.media
-    for note in media.notes:
+    for note in [*media.notes, *(query.mask.notes if query.mask else [])]:
         say(note)
     if media.kind != "image":
         say(wording.frames_seen(run.input.frames, len(media), media.frame_noun))

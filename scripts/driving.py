@@ -6,14 +6,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from playwright.sync_api import Page
 
-_START_SECONDS = 120
+_START_SECONDS, _STOP_SECONDS = 120, 15
 _SETTLED = """() => document.querySelector('#status .failed')
     || (document.querySelector('#status').innerText.includes('Done')
         && !document.querySelector('[data-stale]')
@@ -48,6 +48,9 @@ def serve(
             address = Server("", process.pid, log).wait_for(r"http://\S+", _START_SECONDS)[0]
             yield Server(address, process.pid, log)
         finally:
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_STOP_SECONDS)
             process.kill()
             process.wait()
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import settings
 
 import prunescope as ps
+from scripts.tiny import save_tiny_smolvlm
 from tests.samples import EXAMPLE
-from tests.tiny import save_tiny_smolvlm
 
 REAL_MODEL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 

@@ -7,25 +7,25 @@ after the last change, so the page cannot end on the result of older settings.
 
 import asyncio
 import json
-import tempfile
 from collections.abc import AsyncIterator, Callable
 from functools import partial
+from html import escape
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import gradio as gr
-from gradio import processing_utils
 from gradio.events import Dependency
 
 from prunescope.app.page.details import Updates
 from prunescope.app.page.exports import write_exports
+from prunescope.app.page.files import Folder
 from prunescope.app.page.jobs import Job
 from prunescope.app.page.layout import Layout
 from prunescope.app.page.opening import Opener, Opening
 from prunescope.app.page.settings import SIDES
 from prunescope.app.page.shown import Shown
-from prunescope.app.page.tab import Tab, Tabs
+from prunescope.app.page.tab import Tab
+from prunescope.app.page.tabs import Tabs
 from prunescope.errors import InputError
 
 _POLL_SECONDS = 0.08
@@ -87,19 +87,30 @@ class Events:
     def _listen_for_inputs(self, page: gr.Blocks) -> None:
         bar, opener = self._layout.sidebar, Opener(self._layout)
 
-        def listen(event: Any, opening: Opening) -> None:
+        def listen(event: Any, opening: Opening, *control: Any) -> None:
             def handle(values: Updates, request: gr.Request) -> Updates:
-                return opening(self._tab(request), values)
+                tab, updates = self._tab(request), {}
+                try:
+                    updates = opening(tab, values)
+                except InputError as error:
+                    tab.fail(str(error))
+                    if tab.media:
+                        updates = {bar.series: tab.media.series}
+                # Back to a drop zone, ready for the next file.
+                return updates | {bar.upload: None if bar.upload in control else gr.skip()}
 
-            self._then_follow(event(handle, opener.inputs, opener.outputs, **_QUIET))
+            # Unprocessed, an upload still has the name that the user gave it.
+            inputs = opener.inputs | set(control)
+            self._then_follow(event(handle, inputs, opener.outputs, preprocess=False, **_QUIET))
 
         opener.opened.change(None, js="() => window.prunescope?.changed()")
         listen(page.load, opener.welcome)
         for uploader in (bar.upload, bar.folder):
-            listen(uploader.upload, partial(opener.upload, uploader))
+            listen(uploader.upload, partial(opener.upload, uploader), uploader)
         for example, button in bar.examples.items():
             listen(button.click, partial(opener.example, example))
-        listen(bar.mask.upload, opener.mask)
+        listen(bar.series.input, opener.series, bar.series)
+        listen(bar.mask.upload, opener.mask, bar.mask)
         listen(bar.clear_mask.click, opener.no_mask)
 
     def _on_start(self, triggers: list[Any], work: Callable[[Job], None]) -> None:
@@ -155,14 +166,13 @@ class Events:
         }
 
     def _export(self, request: gr.Request) -> Any:
-        files = self._layout.details.files
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                paths = write_exports(self._tab(request).shown, Path(folder))
-            except InputError as error:
-                gr.Warning(str(error))
-                return gr.update(visible=False)
-            return [processing_utils.save_file_to_cache(path, files.GRADIO_CACHE) for path in paths]
+        tab = self._tab(request)
+        tab.hold("exports", folder := Folder(served=True))
+        try:
+            return [str(path) for path in write_exports(tab.shown, folder.path)]
+        except InputError as error:
+            gr.Warning(escape(str(error)))
+            return gr.update(visible=False)
 
 
 def _as_ranges(tokens: list[int]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from threading import Event
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from prunescope.app.page.models import ModelHost
 from prunescope.app.page.settings import SIDES, Settings, SideName, at_budget
@@ -15,6 +15,9 @@ from prunescope.engine.ranking import ranking_of
 from prunescope.engine.recipe import make_recipe
 from prunescope.progress import Progress, Watcher, ignore
 from prunescope.viewers.wording import shown_answer
+
+if TYPE_CHECKING:
+    from prunescope.engine.runner import Runner
 
 CURVE_PERCENTS = (100, 50, 20, 10, 5, 2, 75, 35, 15)  # coarse first, so that a shape shows early
 
@@ -29,15 +32,23 @@ class Job:
     publish: Callable[[Callable[[Shown], Shown]], None]
     stop: Event
 
+    def in_turn(self, work: Callable[["Job"], None]) -> None:
+        with self.host.line.turn(self._watcher("")):
+            work(self)
+
+    @property
+    def _runner(self) -> "Runner":
+        return self.host.runner(self.settings.model, self._watcher(""))
+
     def compare(self) -> None:
         """Both overlays come first, as they are ready long before any answer."""
         pipelines = {name: self._select(name) for name in SIDES}
         for name, pipeline in pipelines.items():
-            run = self.overlays[name].runner.finish(pipeline)
+            run = self._runner.finish(pipeline)
             self._show(name, run=run, text=shown_answer(run), stale=False)
         for name, pipeline in pipelines.items():
             unpruned = self._unpruned(name)
-            run = self.overlays[name].runner.finish(unpruned)
+            run = self._runner.finish(unpruned)
             self._show(name, unpruned=run, unpruned_text=shown_answer(run))
             self._show(name, divergence=divergence(pipeline, unpruned))
 
@@ -50,7 +61,7 @@ class Job:
             )
             for name, overlay in self.overlays.items():
                 pruned, unpruned = (
-                    overlay.runner.pipeline(overlay.query, recipe, Watcher(stop=self.stop))
+                    self._runner.pipeline(overlay.query, recipe, Watcher(stop=self.stop))
                     for recipe in (overlay.recipe_at(percent), make_recipe("none"))
                 )
                 points[name].append((percent, divergence(pruned, unpruned)))
@@ -62,7 +73,7 @@ class Job:
             self._show(name, text=text, stale=False, **cleared)
 
         settings, label = self.settings, f"Side {name.upper()}"
-        runner = self.host.runner(settings.model, self._watcher(""))
+        runner = self._runner
         question, recipe = settings.side(name).question, settings.recipe(name)
         query = make_query(self.scene.sample, question, settings.max_new_tokens, self.scene.mask)
         depth = runner.adapter.decoder.depth if settings.match_layer_average else None
@@ -75,14 +86,18 @@ class Job:
             ranking = None
             if recipe.method.nested:
                 ranking = ranking_of(runner.pipeline(query, recipe, Watcher(stop=self.stop)))
-            self.overlays[name] = Overlay(runner, query, recipe, depth, pruning, ranking)
-            self._show(name, overlay=self.overlays[name])
+            self.overlays[name] = Overlay(
+                self.host, settings.model, query, recipe, depth, pruning, ranking
+            )
+        self.overlays[name].settled.clear()
+        self.overlays[name].settled[settings.percent] = pruning.selection
+        self._show(name, overlay=self.overlays[name])
         return pipeline
 
     def _unpruned(self, name: SideName) -> Pipeline:
         overlay = self.overlays[name]
         watcher = self._watcher("Unpruned", lambda text: self._show(name, unpruned_text=text))
-        return overlay.runner.pipeline(overlay.query, make_recipe("none"), watcher)
+        return self._runner.pipeline(overlay.query, make_recipe("none"), watcher)
 
     def _watcher(self, label: str, on_text: Callable[[str], None] = ignore) -> Watcher:
         return Watcher(lambda progress: self._report(label, progress), on_text, self.stop)

@@ -5,7 +5,9 @@ from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING
 
 from prunescope.app.console import ProgressLine, say
-from prunescope.errors import one_line, unknown
+from prunescope.app.page.waiting import WaitingLine
+from prunescope.errors import InputError, one_line, unknown
+from prunescope.models.hardware import release_memory
 from prunescope.progress import Progress, Watcher
 
 if TYPE_CHECKING:
@@ -17,6 +19,7 @@ class ModelHost:
 
     def __init__(self, names: list[str], device: str | None, dtype: str | None) -> None:
         self.names = names
+        self.line = WaitingLine()
         self._device, self._dtype = device, dtype
         self._lock = threading.Lock()
         self._console = ProgressLine()
@@ -44,17 +47,34 @@ class ModelHost:
             wait([future], timeout=0.2)
         return future.result()
 
+    def loaded(self, name: str) -> "Runner | None":
+        """That model, if it is the one in memory."""
+        current = self._current
+        if current and current[0] == name and current[1].done() and not current[1].exception():
+            return current[1].result()
+        return None
+
+    def clear_cache(self) -> None:
+        for runner in filter(None, map(self.loaded, self.names)):
+            runner.cache.clear()
+        release_memory()
+
     def _open(self, name: str, future: "Future[Runner]") -> None:
         self._progress = Progress("Loading the model")
         try:
             # Importing transformers takes seconds, which the page should not wait for.
             from prunescope.engine.runner import Runner
 
+            release_memory()  # of the model before
             future.set_result(Runner(name, self._device, self._dtype, self._note))
             outcome = f"Loaded {name}."
         except Exception as error:
-            future.set_exception(error)
-            outcome = f"prunescope: {one_line(error)}."
+            # A new error, as the old one's traceback would keep half a model in memory.
+            cause = one_line(error)
+            if not isinstance(error, InputError):
+                cause = f"Cannot load the model {name!r}: {cause}"
+            future.set_exception(InputError(f"{cause}."))
+            outcome = f"prunescope: {cause}."
         self._console.clear()
         say(outcome)
 

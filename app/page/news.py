@@ -47,7 +47,7 @@ def about(scene: Scene | None) -> str:
         facts += f", {media.duration:.1f} s"
     if isinstance(media, Volume):
         facts += " × {}, {:.3g} × {:.3g} × {:.3g} mm".format(len(media), *media.spacing[::-1])
-    lines = list(media.notes)
+    lines = [*media.notes, *(scene.mask.notes if scene.mask else [])]
     if media.kind != "image":
         lines.insert(0, wording.frames_seen(scene.sample.frames, len(media), media.frame_noun))
     notice = '<p class="notice">For research use only. Not for diagnosis.</p>'

@@ -5,13 +5,16 @@ These bypass Gradio's queue, whose round trip alone would be too slow for scrubb
 
 from typing import Any, TypeVar
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, Depends, HTTPException, Request
 from fastapi.responses import FileResponse, JSONResponse, Response
 
 from prunescope.app.page.shown import PUBLISHED, Overlay, Published, Scene
+from prunescope.engine.pipeline import SELECTING
 from prunescope.engine.turns import turn
 from prunescope.errors import InputError
 from prunescope.media.volume import Volume
+from prunescope.progress import Progress, Watcher
+from prunescope.selection import Selection
 from prunescope.viewers import scene as described
 from prunescope.viewers import sections
 from prunescope.viewers.palette import CANVAS_FOLDER
@@ -20,7 +23,15 @@ _P = TypeVar("_P", bound=Published)
 _NEVER_CHANGES = {"Cache-Control": "private, max-age=3600"}
 _TYPES = {".js": "text/javascript", ".json": "application/json"}
 
-router = APIRouter(prefix="/prunescope", include_in_schema=False)
+
+async def _require_login(request: Request) -> None:
+    if not await request.app.is_authenticated(request):
+        raise HTTPException(401)
+
+
+router = APIRouter(
+    prefix="/prunescope", include_in_schema=False, dependencies=[Depends(_require_login)]
+)
 
 
 @router.get("/canvas/{name}")
@@ -73,12 +84,27 @@ def overlay(id: str) -> JSONResponse:
 @router.get("/overlays/{id}/selection")
 def selection(id: str, percent: float) -> JSONResponse:
     found = _find(Overlay, id)
+    chosen = found.settled.get(percent) or _select_now(found, percent)
+    return JSONResponse(described.describe_selection(chosen))
+
+
+def _select_now(found: Overlay, percent: float) -> Selection:
+    """Ahead of the queue, which is fair only while it needs no model to load and no encoding."""
+
+    def only_selecting(progress: Progress) -> None:
+        if progress.task != SELECTING:
+            raise HTTPException(409)
+
+    if (runner := found.host.loaded(found.model)) is None:
+        raise HTTPException(409)
     try:
         with turn():  # one wait for whatever else is running, and not one for each step
-            pruning = found.runner.pipeline(found.query, found.recipe_at(percent)).pruning()
+            pipeline = runner.pipeline(
+                found.query, found.recipe_at(percent), Watcher(only_selecting)
+            )
+            return pipeline.pruning().selection
     except InputError as error:
         raise HTTPException(422, str(error)) from error
-    return JSONResponse(described.describe_selection(pruning.selection))
 
 
 @router.get("/overlays/{id}/residuals")

@@ -4,18 +4,22 @@ from pathlib import Path
 
 import gradio as gr
 
+from prunescope import limits
 from prunescope.app.page import routes
 from prunescope.app.page.events import Events
 from prunescope.app.page.layout import Layout
 from prunescope.app.page.models import ModelHost
-from prunescope.app.page.tab import Tabs
+from prunescope.app.page.tabs import Tabs
 from prunescope.errors import InputError
 from prunescope.viewers.palette import CANVAS_FOLDER
 
 _STYLES = [CANVAS_FOLDER / "canvas.css", Path(__file__).parent / "page.css"]
+_MOST_TABS = 256  # Gradio keeps a copy of the page for each tab, open or closed, up to this many
 
 
-def launch(models: ModelHost, frames: int, host: str, port: int | None) -> tuple[gr.Blocks, str]:
+def launch(
+    models: ModelHost, frames: int, host: str, port: int | None, logins: list[tuple[str, str]]
+) -> tuple[gr.Blocks, str]:
     """Returns the running page and its address. The page asks nothing of any other server."""
     with gr.Blocks(title="prunescope", analytics_enabled=False, fill_width=True) as page:
         Events(page, Layout(page, models.names, frames), Tabs(models))
@@ -35,6 +39,9 @@ def launch(models: ModelHost, frames: int, host: str, port: int | None) -> tuple
             server_name=host,
             server_port=port,
             share=False,
+            auth=logins or None,
+            max_file_size=limits.UPLOAD_BYTES.value,
+            state_session_capacity=_MOST_TABS,
             theme=theme,
             # In the head, because Gradio rewrites the selectors of what it is given as `css`.
             head="".join(f"<style>{path.read_text(encoding='utf-8')}</style>" for path in _STYLES),

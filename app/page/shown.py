@@ -2,19 +2,17 @@
 
 import secrets
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakValueDictionary
 
+from prunescope.app.page.models import ModelHost
 from prunescope.app.page.settings import SIDES, Settings, SideName, at_budget
 from prunescope.engine.query import Query
 from prunescope.engine.recipe import Recipe
 from prunescope.media.mask import Mask
 from prunescope.media.sampling import Sample
 from prunescope.record import Divergence, Run
-from prunescope.selection import Pruning, Ranking
-
-if TYPE_CHECKING:
-    from prunescope.engine.runner import Runner
+from prunescope.selection import Pruning, Ranking, Selection
 
 PUBLISHED: "WeakValueDictionary[str, Published]" = WeakValueDictionary()
 
@@ -39,13 +37,17 @@ class Scene(Published):
 class Overlay(Published):
     """One side's method on the scene, ready to be asked for its selection at any budget."""
 
-    runner: "Runner"
+    host: ModelHost
+    model: str
+    """By name, so that an idle tab does not keep a replaced model in memory."""
     query: Query
     recipe: Recipe
     averaged_over: int | None
     """The number of layers, if the budget is an average over them."""
     pruning: Pruning
     ranking: Ranking | None
+    settled: dict[float, Selection] = field(default_factory=dict)
+    """The selection at the budget where the slider last rested."""
 
     def recipe_at(self, percent: float) -> Recipe:
         return at_budget(self.recipe, percent, len(self.pruning.layout), self.averaged_over)

@@ -49,6 +49,9 @@ class Sidebar:
         self._add_options(models)
 
     def _add_sampling(self, frames: int) -> None:
+        self.series = gr.Dropdown(
+            [], label="Series", filterable=False, visible="hidden", elem_id="series"
+        )
         self.tiles = gr.Slider(
             1, 4, DEFAULT_TILES, step=1, label="Tiles on the longer side", elem_id="tiles"
         )
@@ -109,7 +112,9 @@ class Sidebar:
             (f"{name} ({low:g} to {high:g} HU)", name) for name, (low, high) in PRESETS.items()
         ]
         choices = windows if in_hounsfield else [(_OWN_WINDOW, _OWN_WINDOW)]
+        series = [(f"{number}: {about}", number) for number, about in media.all_series.items()]
         return {
+            self.series: shown(bool(series), choices=series, value=media.series),
             self.tiles: shown(not stack),
             self.frames: shown(stack, label=f"{noun.capitalize()}s to sample"),
             self.first: shown(stack, value=0, label=f"From {noun}"),

@@ -4,16 +4,22 @@ import logging
 import threading
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal
 
+from prunescope.app.page.files import Folder
 from prunescope.app.page.jobs import Job
 from prunescope.app.page.models import ModelHost
 from prunescope.app.page.settings import SIDES, Settings, share_of
 from prunescope.app.page.shown import Scene, Shown
-from prunescope.errors import InputError, one_line
+from prunescope.engine.query import check_question
+from prunescope.errors import OUT_OF_MEMORY, InputError, one_line, out_of_memory
 from prunescope.media.base import Media
 from prunescope.media.mask import Mask
 from prunescope.media.sampling import Sample, take_sample
+from prunescope.models.hardware import release_memory
 from prunescope.progress import CancelledError
+
+Purpose = Literal["input", "mask", "exports", "latest upload"]
 
 _log = logging.getLogger(__name__)
 
@@ -26,6 +32,23 @@ class Tab:
         self._host = host
         self._lock = threading.RLock()
         self._stop = threading.Event()
+        self._folders: dict[Purpose, Folder | None] = {}
+
+    def hold(self, purpose: Purpose, folder: Folder | None) -> None:
+        """Keep ``folder`` on disk, in place of the last one held for that purpose."""
+        with self._lock:
+            old, self._folders[purpose] = self._folders.get(purpose), folder
+            unused = old not in self._folders.values()
+        if old and unused:
+            old.remove()
+
+    def close(self) -> None:
+        with self._lock:
+            self._stop.set()
+            self.shown, self.media, self.mask = Shown(), None, None
+        for purpose in list(self._folders):
+            self.hold(purpose, None)
+        release_memory()
 
     def open(self, sample: Sample, mask: Mask | None) -> None:
         """Show a new input at once, with nothing left of the old one's results."""
@@ -60,6 +83,7 @@ class Tab:
                 scene = self._scene_for(settings)
                 for name in SIDES:
                     settings.recipe(name)
+                    check_question(settings.side(name).question)
             except InputError as error:
                 for name in SIDES:
                     self.shown = self.shown.with_side(name, stale=True)
@@ -110,28 +134,18 @@ def _outdated(shown: Shown, scene: Scene, settings: Settings) -> Shown:
 def _work(job: Job, work: Callable[[Job], None]) -> None:
     status, failed = "", True
     try:
-        work(job)
+        job.in_turn(work)
         status, failed = "Done.", False
     except CancelledError:
         return
     except InputError as error:
         status = str(error)
     except Exception as error:
-        _log.exception("A run failed")
-        status = f"The run failed with {type(error).__name__}: {one_line(error)}."
+        if out_of_memory(error):
+            status = OUT_OF_MEMORY
+        else:
+            _log.exception("A run failed")
+            status = f"The run failed with {type(error).__name__}: {one_line(error)}."
+    if status == OUT_OF_MEMORY:  # only now has the traceback let go of the run's tensors
+        job.host.clear_cache()
     job.publish(lambda shown: replace(shown, status=status, failed=failed, busy=False))
-
-
-class Tabs:
-    """The open tabs, by Gradio's id for each."""
-
-    def __init__(self, host: ModelHost) -> None:
-        self._host = host
-        self._open: dict[str | None, Tab] = {}
-
-    def get(self, tab_id: str | None) -> Tab:
-        return self._open.setdefault(tab_id, Tab(self._host))
-
-    def close(self, tab_id: str | None) -> None:
-        if tab := self._open.pop(tab_id, None):
-            tab.stop()

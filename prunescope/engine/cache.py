@@ -11,6 +11,7 @@ import numpy as np
 from cachetools import LRUCache
 from torch import Tensor
 
+from prunescope import limits
 from prunescope.record import Stage
 
 _T = TypeVar("_T", covariant=True)
@@ -29,7 +30,9 @@ class StageCache:
     results, which pile up as the budget moves and would otherwise push them out.
     """
 
-    def __init__(self, encoding_bytes: int = 1280 * 2**20, other_bytes: int = 384 * 2**20) -> None:
+    def __init__(self, size: int | None = None) -> None:
+        size = limits.CACHE_BYTES.value if size is None else size
+        encoding_bytes, other_bytes = 3 * size // 4, size // 4
         self._encodings: LRUCache[Hashable, Timed[Any]] = LRUCache(encoding_bytes, _bytes_in)
         self._others: LRUCache[Hashable, Timed[Any]] = LRUCache(other_bytes, _bytes_in)
         self._lock = threading.Lock()

@@ -43,6 +43,7 @@ class Inspector:
         encoder: str | None = None,
         set: Mapping[str, object] | None = None,
         positions: str | None = None,
+        series: int | None = None,
         frames: int | None = None,
         frame_range: FrameRange | str | None = None,
         tiles: int = DEFAULT_TILES,
@@ -59,7 +60,10 @@ class Inspector:
         after each token. Setting ``stop`` from any thread raises `CancelledError` here.
         """
         recipe = make_recipe(method, budget, encoder, set, positions)
-        media = media if isinstance(media, Media) else load(media)
+        if not isinstance(media, Media):
+            media = load(media, series=series)
+        elif series is not None and series != (media.series or 1):
+            media = load(media.paths, series=series)
         count = default_frames(self._runner.device) if frames is None else frames
         sample = take_sample(media, count, frame_range, tiles, window)
         watcher = Watcher(on_progress, on_text, stop or threading.Event())

@@ -21,6 +21,8 @@ from prunescope.progress import Progress, Watcher
 from prunescope.record import Positions
 from prunescope.selection import PatchMerges, Pruning, Selection
 
+SELECTING = "Selecting"
+
 
 @dataclass(frozen=True)
 class Prefilled:
@@ -104,7 +106,7 @@ class Pipeline:
         return Pruning(self.layout, selection, merges)
 
     def _select(self) -> Selection:
-        self.watcher.report(Progress("Selecting"))
+        self.watcher.report(Progress(SELECTING))
         signals = self.signals()
         with self.meter.step("select"):
             return self.recipe.method.select(signals, self.keep)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from prunescope import limits
 from prunescope.errors import InputError, require_count
 from prunescope.media.mask import Mask
 from prunescope.media.sampling import Sample
@@ -19,8 +20,13 @@ class Query:
 def make_query(
     sample: Sample, question: str, max_new_tokens: int, mask: Mask | None = None
 ) -> Query:
-    if not isinstance(question, str) or not question.strip():
-        raise InputError("The question is empty.")
+    check_question(question)
     # A terminal in another encoding yields lone surrogates, which no tokenizer accepts.
     question = question.encode(errors="replace").decode()
     return Query(sample, question, require_count("max_new_tokens", max_new_tokens), mask)
+
+
+def check_question(question: object) -> None:
+    if not isinstance(question, str) or not question.strip():
+        raise InputError("The question is empty.")
+    limits.QUESTION_LENGTH.check(len(question), "The question has")

@@ -78,6 +78,7 @@ class Runner:
             input=InputRecord(
                 name=media.name,
                 paths=list(media.paths),
+                series=media.series,
                 kind=media.kind,
                 fingerprint=media.fingerprint,
                 frames=list(sample.frames),

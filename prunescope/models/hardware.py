@@ -1,5 +1,9 @@
 """Chooses the device and number type, and describes them for the record."""
 
+import ctypes
+import gc
+import platform
+
 import torch
 
 from prunescope.errors import InputError, one_line, unknown
@@ -48,3 +52,12 @@ def describe(device: torch.device, dtype: torch.dtype) -> Hardware:
     else:
         name = str(torch.cpu.get_capabilities().get("cpu_name", device.type))
     return Hardware(str(device), name, str(dtype).removeprefix("torch."), torch.get_num_threads())
+
+
+def release_memory() -> None:
+    """Hand what is no longer used back to the system. Allocators keep it until they are asked."""
+    gc.collect()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -14,12 +14,18 @@ def browser():
 
 
 @pytest.fixture(scope="package")
-def server(tiny_model, tmp_path_factory):
-    uploads = {"GRADIO_TEMP_DIR": str(tmp_path_factory.mktemp("uploads"))}
+def storage(tmp_path_factory):
+    return tmp_path_factory.mktemp("uploads")
+
+
+@pytest.fixture(scope="package")
+def server(tiny_model, storage):
+    uploads = {"GRADIO_TEMP_DIR": str(storage)}
     with serve("--model", tiny_model, "--device", "cpu", env=os.environ | uploads) as running:
         running.wait_for("Loaded")
         yield running
         assert "Traceback" not in running.log.read_text()
+    assert list(storage.iterdir()) == []
 
 
 @pytest.fixture

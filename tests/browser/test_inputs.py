@@ -3,10 +3,13 @@
 import shutil
 
 import pytest
+import SimpleITK
 from playwright.sync_api import expect
 
+import prunescope as ps
 from scripts.driving import Driver, serve
 from tests.browser.pixels import canvas_pixels
+from tests.forms import all_forms
 from tests.samples import CHEST, CLIP, COFFEE, phantom, write_dicom, write_nifti
 
 pytestmark = pytest.mark.browser
@@ -47,6 +50,33 @@ def test_a_dicom_series_opens_from_its_files_and_can_be_narrowed(ui, tmp_path):
     ui.type_number("first", 7)
     assert "sees 3 of 10 slices: 7, 8, 9." in ui.page.inner_text("#about")
     assert ui.page.inner_text("#budget-readout") == "20% = 38 of 192 tokens"
+
+
+def test_a_sample_of_the_forms_opens_through_the_page(ui, tmp_path):
+    names = ["Scan é (1).JPEG", "grey16.png", "rotated_90.mov", "animated.webp", "copy.nii (1).gz"]
+    for name in [*names, "dicom_coronal.zip"]:
+        ui.upload(path := all_forms()[name].write(tmp_path))
+        assert ui.page.evaluate("prunescope.state.scene.fingerprint") == ps.load(path).fingerprint
+        assert name in ui.page.inner_text("#about")
+    SimpleITK.WriteImage(
+        SimpleITK.ReadImage(write_nifti(tmp_path / "s.nii")), tmp_path / "a (1).mhd"
+    )
+    ui.upload(tmp_path / "a (1).raw", tmp_path / "a (1).mhd")
+    assert "32 × 24 × 10" in ui.page.inner_text("#about")
+
+
+def test_another_series_of_a_folder_can_be_picked(ui, tmp_path):
+    write_dicom(tmp_path / "one", phantom()[:3], SeriesNumber=1, SeriesDescription="<b>${6*7}</b>")
+    write_dicom(tmp_path / "two", SeriesNumber=2, SeriesInstanceUID="2.25.8")
+    for file in list(tmp_path.glob("*/*")):  # as on a disc, where each series counts from 1
+        file.rename(file.with_name(f"IM{file.name.partition('-')[2]}"))
+    with ui.settling(), ui.page.expect_file_chooser() as chooser:
+        ui.page.click("#folder")
+        chooser.value.set_files(tmp_path)
+    assert "Series 2 of 2, the longest, is shown" in ui.page.inner_text("#about")
+    ui.choose("series", "1: CT, <b>${6*7}</b>, 3 slices")
+    assert "sees all 3 slices" in ui.page.inner_text("#about")
+    assert "38 of 192" in ui.page.inner_text("#verdict-a")
 
 
 def test_bad_input_gives_one_message_and_the_page_goes_on(ui, tmp_path):
@@ -99,7 +129,9 @@ def test_stop_ends_the_answer_and_ask_finishes_it(ui):
 
 def test_users_text_stays_text(ui, tmp_path):
     text = "<img src=x onerror=alert(1)> ${6*7} {{value}} **bold**"
-    ui.upload(write_nifti(tmp_path / "scan.nii"))
+    ui.upload(write_nifti(tmp_path / "scan.nii").rename(tmp_path / text))
+    assert text in ui.page.inner_text("#about")
+    ui.ask(text)
     (tmp_path / "names.json").write_text(f'{{"1": "{text}"}}')
     mask = write_nifti(tmp_path / "mask.nii", (phantom() > 1000).astype("u1"))
     with ui.settling(), ui.page.expect_file_chooser() as chooser:
@@ -112,3 +144,4 @@ def test_users_text_stays_text(ui, tmp_path):
         ui.page.fill("#encoder-a input", text)
         ui.page.keyboard.press("Enter")
     assert text.lower() in ui.page.inner_text("#status")
+    assert ui.page.locator("img[src=x]").count() == 0

@@ -13,6 +13,7 @@ from prunescope.engine.cache import StageCache, Timed
 from prunescope.engine.ranking import redundancy_curve
 from prunescope.engine.recipe import count_for_layer_average
 from prunescope.media.picture import Picture
+from prunescope.media.stored import StoredScan
 from prunescope.media.volume import Volume
 from tests.methods.test_matrix import BUDGETED
 from tests.samples import AFFINE, KINDS, phantom
@@ -87,7 +88,7 @@ def test_editing_a_record_does_not_reach_the_cache(tiny, examples):
 @pytest.mark.parametrize("method", BUDGETED, ids=lambda method: method.name)
 def test_blank_pictures_and_identical_slices_get_their_budget(tiny, method):
     blank = Picture(np.full((40, 60, 3), 128, np.uint8), "blank")
-    same_slices = Volume(np.repeat(phantom()[:1], 3, axis=0), AFFINE, "same")
+    same_slices = Volume(StoredScan("same", np.repeat(phantom()[:1], 3, axis=0), AFFINE))
     for media, total in [(blank, 320), (same_slices, 192)]:
         for budget in (1, 2, 5, 63, total - 1, total) if media.kind in method.suits else ():
             run = tiny.run(media, "What?", method=method.name, budget=budget, max_new_tokens=1)

@@ -6,6 +6,7 @@ import torch
 
 import prunescope as ps
 from prunescope.media.picture import Picture
+from prunescope.media.stored import StoredScan
 from prunescope.media.volume import Volume
 from tests.engine.stock import pipeline_of
 from tests.samples import write_clip
@@ -29,7 +30,7 @@ def painted_clip(clip, folder):
 def painted_scan(scan, _):
     voxels = scan.voxels.copy()
     voxels[33, 128:192, 32:128] = 400 * (np.indices((64, 96)).sum(axis=0) // 8 % 2) * 4 - 1000
-    return scan, Volume(voxels, scan.affine, "painted"), 33, (32, 128, 128, 192)
+    return scan, Volume(StoredScan("painted", voxels, scan.affine)), 33, (32, 128, 128, 192)
 
 
 @pytest.mark.parametrize(

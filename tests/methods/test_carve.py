@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import prunescope as ps
 from prunescope.engine.applying import apply_selection
+from prunescope.media.stored import StoredScan
 from prunescope.media.volume import Volume
 from prunescope.methods.carve import Carve
 from prunescope.selection import DepthWindows, Quadtree, Roles
@@ -104,5 +105,5 @@ def test_a_nodule_planted_on_one_slice_is_retrieved(real):
         token = 64 * (slice_index - 35) + 8 * (row // 32) + column // 32
         return token in run.selection.annotation(Roles).retrieved
 
-    assert retrieves_that_token(Volume(voxels, scan.affine, "with a nodule"))
+    assert retrieves_that_token(Volume(StoredScan("with a nodule", voxels, scan.affine)))
     assert not retrieves_that_token(scan)

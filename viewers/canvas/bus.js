@@ -89,7 +89,10 @@ async function loadSides() {
   for (const name of SIDES) {
     const id = state.scene?.url.endsWith(news.scene) && news.sides[name].overlay;
     const url = id ? `${ROOT}overlays/${id}` : undefined;
-    if (state.sides[name]?.url === url) continue;
+    if (state.sides[name]?.url === url) {
+      state.sides[name]?.follow(); // in case the server could not serve the last scrub at once
+      continue;
+    }
     const side = url ? new Side(url, await fetchJson(url)) : null;
     await side?.follow();
     update({ sides: { ...state.sides, [name]: side }, steps: { ...state.steps, [name]: null } });

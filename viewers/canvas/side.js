@@ -61,7 +61,7 @@ export class Side {
         update();
       }
     } catch {
-      // The server has moved on to other settings, and will send a new side.
+      // The server has moved on to other settings, or must encode again. Either way, news follows.
     } finally {
       this.#following = false;
     }

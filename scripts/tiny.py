@@ -1,6 +1,8 @@
 """A SmolVLM checkpoint with random weights, the real processor class and a byte tokenizer."""
 
 import string
+from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
@@ -15,7 +17,7 @@ TEMPLATE = (
 )
 
 
-def save_tiny_smolvlm(folder):
+def save_tiny_smolvlm(folder: Path) -> Path:
     """8 x 8 tokens a tile, as in the real models, from 16 x 16 patches."""
     tokenizer = _tokenizer()
     edge = {"longest_edge": TILE}
@@ -59,7 +61,7 @@ def save_tiny_smolvlm(folder):
     return folder
 
 
-def _tokenizer():
+def _tokenizer() -> Any:
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     backend = Tokenizer(models.BPE({byte: index for index, byte in enumerate(alphabet)}, []))
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
