@@ -42,9 +42,9 @@ def save_tiny_smolvlm(folder: Path) -> Path:
         },
         scale_factor=2,
         image_token_id=tokenizer.convert_tokens_to_ids("<image>"),
-        pad_token_id=0,
         tie_word_embeddings=False,
     )
+    config.pad_token_id = 0
     torch.manual_seed(0)
     model = transformers.SmolVLMForConditionalGeneration(config).requires_grad_(False)
     for name, weight in model.named_parameters():

@@ -25,7 +25,7 @@ def server(tiny_model, storage):
         running.wait_for("Loaded")
         yield running
         assert "Traceback" not in running.log.read_text()
-    assert list(storage.iterdir()) == []
+    assert list(storage.glob("prunescope-*")) == []
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from prunescope.assets import PLAIN_QUESTION
 from scripts.driving import Driver, serve
 from tests.samples import COFFEE, write_picture
 
@@ -40,11 +39,12 @@ def test_a_visitor_waits_in_line_until_the_other_closes_their_tab(
         return [*storage.rglob("theirs.png"), *storage.rglob("a-dive.json")]
 
     with ui.settling():
+        ui.page.locator("#question :is(textarea, input)").fill("Mine?")
         ui.page.click("#ask")
         expect(ui.page.locator("#status")).to_contain_text("number 1 in the queue")
         assert len(their_files()) >= 2
         other.page.close()
-    mine = tiny.run(COFFEE, PLAIN_QUESTION, method="dive", budget=0.2)
+    mine = tiny.run(COFFEE, "Mine?", method="dive", budget=0.2)
     assert ui.answer("a") == f"{mine.answer} …"
     eventually(lambda: not their_files())
 

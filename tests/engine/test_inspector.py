@@ -214,11 +214,11 @@ def test_every_method_runs_in_half_precision(tiny_model, examples, method):
 
 
 def test_the_cache_is_bounded_in_bytes():
-    cache = StageCache(encoding_bytes=10_000, other_bytes=10_000)
+    cache = StageCache(40_000)
     cache.put("tile", Timed(torch.zeros(1000), {"encode": 1}))
     for key in "abc":
         cache.put(key, Timed(torch.zeros(1000), {"prefill": 1}))
-    cache.put("too large", Timed(torch.zeros(9000)[:1], {}))
+    cache.put("too large", Timed(torch.zeros(3000)[:1], {}))
     assert [key for key in ["tile", *"abc", "too large"] if cache.get(key)] == ["tile", "b", "c"]
 
 
