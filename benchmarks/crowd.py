@@ -45,7 +45,9 @@ def _plan(folder: Path) -> list[Request]:
         [action] = chance.choices(list(_ACTIONS), list(_ACTIONS.values()))
         own = folder / f"{number}.png"
         path = chance.choice([own, own, scan, assets.FOLDER / "cockatoo.mp4"])
-        Image.fromarray(np.random.default_rng(number).integers(256, size=(300, 400), dtype="u1")).save(own)
+        Image.fromarray(
+            np.random.default_rng(number).integers(256, size=(300, 400), dtype="u1")
+        ).save(own)
         if action == "bad file":
             own.write_bytes(path.read_bytes()[: chance.choice([0, 10, 5000])])
             path = own
@@ -108,7 +110,9 @@ def main() -> None:
         ):
             server.wait_for("Loaded")
             start = time.perf_counter()
-            shown = list(pool.map(lambda own: _visit(server.address, own, memory, server.pid), shares))
+            shown = list(
+                pool.map(lambda own: _visit(server.address, own, memory, server.pid), shares)
+            )
             print(f"{len(memory)} requests in {time.perf_counter() - start:.0f} s")
             time.sleep(3)
             print("Files left:", sum(path.is_file() for path in (folder / "up").rglob("*")))

@@ -3,6 +3,7 @@
 Each is measured in a process of its own, on synthetic files.
 """
 
+import math
 import struct
 import tempfile
 import time
@@ -30,9 +31,9 @@ _PLANE = np.add.outer(np.arange(512), np.arange(512)).astype(np.int16) - 1000
 
 
 def _photo(path: Path, megapixels: int) -> int:
-    side = round(1000 * megapixels**0.5)
+    side = math.isqrt(megapixels * 10**6)
     Image.radial_gradient("L").resize((side, side)).convert("RGB").save(path, "JPEG")
-    return 3 * side**2
+    return 3 * side * side
 
 
 def _clip(path: Path, minutes: int) -> int:
