@@ -10,7 +10,7 @@ run: .venv/installed
 
 test: lint
 	$(BIN)/python -m scripts.chromium
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 # `mypy .` would skip app.py, which the app/ folder shadows.
 lint: .venv/installed-dev

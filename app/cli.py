@@ -21,6 +21,7 @@ _COMMANDS = {
     "serve": "serve the page (the default command)",
     "run": "answer one question about one input",
     "methods": "list the methods and their knobs",
+    "check": "check a checkpoint against the stock model, and its token layout",
 }
 
 
@@ -34,8 +35,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     warnings.filterwarnings("ignore", module=r"(PIL|pydicom|nibabel)\b")
     try:
         options = _parser().parse_args(_tidied(sys.argv[1:] if arguments is None else arguments))
-        import_module(f"prunescope.app.{options.command}_command").execute(options)
+        for plugin in options.plugin:
+            import_module("prunescope.methods").load_plugin(plugin)
+        status = import_module(f"prunescope.app.{options.command}_command").execute(options)
         sys.stdout.flush()
+        return status or 0
     except InputError as error:
         print(f"prunescope: {error}", file=sys.stderr)
         return 2
@@ -91,6 +95,9 @@ def _add_model_arguments(command: argparse.ArgumentParser, *, several: bool) -> 
     )
     add("--device", help="cpu, cuda, cuda:1, mps ... (default: the best that there is)")
     add("--dtype", help="float32, bfloat16 or float16 (default: to suit the device)")
+    command.add_argument(
+        "--plugin", action="append", default=[], metavar="FILE.py", help="add the methods in a file"
+    )
 
 
 def _add_serve_arguments(command: argparse.ArgumentParser) -> None:
@@ -110,13 +117,18 @@ def _add_run_arguments(command: argparse.ArgumentParser) -> None:
     add("-q", "--question", metavar="TEXT")
     add("--method", metavar="NAME", help="default: dive if a budget is given, otherwise none")
     add("--budget", help="a share such as 20%% (the default), or a count such as 64")
-    add("--encoder", metavar="SPEC", help="merge inside the encoder: mpm, or mpm:2,5")
+    add("--encoder", metavar="SPEC", help="mpm, mpm:2,5, tome:40, skip:4,9, or mpm+skip:9")
     add("--set", action="append", default=[], metavar="KNOB=VALUE", help="set a method's knob")
     add("--positions", help="keep the survivors' position ids (the default), or compact them")
     add("--series", type=int, metavar="N", help="which DICOM series (default: the longest)")
     add("--frames", type=int, metavar="N", help="frames or slices (default: 12; 32 on a GPU)")
     add("--frame-range", metavar="FIRST-LAST", help="sample only these, counted from 0")
-    add("--tiles", type=int, metavar="N", help="along a picture's longer side (default: 2)")
+    add(
+        "--tiles",
+        type=int,
+        metavar="N",
+        help="along a picture's longer side (default: the model's)",
+    )
     add("--window", help="wide, soft-tissue, lung, bone, brain, or LOW,HIGH in HU")
     add("--mask", action="append", metavar="FILE", help="a mask or label map to measure against")
     add("--max-new-tokens", type=int, metavar="N", help=f"default: {MAX_NEW_TOKENS}")

@@ -10,24 +10,30 @@ from prunescope.methods.base import Method
 from prunescope.methods.knobs import knobs_of
 from prunescope.methods.registry import token_methods
 
+_FACTS = "name title summary source departures fallback paper suits reads nested exact"
+_INDENT = 11
+
 
 def execute(options: argparse.Namespace) -> None:
-    methods = token_methods().values()
+    methods = [method() for method in token_methods().values()]
     if options.json:
         print(json.dumps([_facts(method) for method in methods], indent=2))
         return
     for method in methods:
-        text = f"{method.name:<9} {method.summary} {method.source}"
-        print(textwrap.fill(text, 100, subsequent_indent=" " * 10))
-        for knob in knobs_of(method):
-            print(f"{'':<10}{f'{knob.name}={json.dumps(knob.default)}':<24} {knob.help}")
+        about = " ".join([method.summary, method.source, method.departures, method.fallback])
+        print(_hanging(method.name, about, _INDENT))
+        for knob in knobs_of(type(method)):
+            choices = f" ({', '.join(knob.choices)})" if knob.choices else ""
+            setting = f"{'':<{_INDENT}}{knob.name}={json.dumps(knob.default)}"
+            print(_hanging(setting, knob.help + choices, _INDENT + 26))
         print()
-    print("Any of them stacks with merging inside the vision encoder: --encoder mpm.")
+    print("Any of them stacks with less work in the encoder: --encoder mpm, tome:40 or skip:9.")
 
 
-def _facts(method: type[Method]) -> dict[str, Any]:
-    declared = ("name", "title", "summary", "source", "paper", "suits", "reads", "nested")
-    return {fact: getattr(method, fact) for fact in declared} | {
-        "cut_layer": method().cut_layer,
-        "knobs": [asdict(knob) for knob in knobs_of(method)],
-    }
+def _hanging(head: str, text: str, indent: int) -> str:
+    return textwrap.fill(f"{head:<{indent - 1}} {text}", 100, subsequent_indent=" " * indent)
+
+
+def _facts(method: Method) -> dict[str, Any]:
+    knobs = [asdict(knob) for knob in knobs_of(type(method))]
+    return {fact: getattr(method, fact) for fact in _FACTS.split()} | {"knobs": knobs}

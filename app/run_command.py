@@ -15,7 +15,7 @@ from prunescope.engine.runner import Runner
 from prunescope.errors import InputError
 from prunescope.media import load
 from prunescope.media.mask import load_mask
-from prunescope.media.sampling import DEFAULT_TILES, take_sample
+from prunescope.media.sampling import take_sample
 from prunescope.media.volume import Volume
 from prunescope.models.hardware import choose_device, default_frames
 from prunescope.progress import Watcher
@@ -68,8 +68,7 @@ def _query(options: argparse.Namespace) -> Query:
 
     media = load(options.media, series=options.series)
     frames = given(options.frames, default_frames(choose_device(options.device)))
-    tiles = given(options.tiles, DEFAULT_TILES)
-    sample = take_sample(media, frames, options.frame_range, tiles, options.window)
+    sample = take_sample(media, frames, options.frame_range, options.tiles, options.window)
     mask = load_mask(options.mask, media) if options.mask else None
     return make_query(sample, options.question, given(options.max_new_tokens, MAX_NEW_TOKENS), mask)
 

@@ -22,7 +22,7 @@ from benchmarks.visitor import Visitor
 from prunescope import assets
 from prunescope.viewers.wording import shown_answer
 from scripts.driving import serve
-from scripts.tiny import save_tiny_smolvlm
+from scripts.tiny import save_tiny
 
 _VISITORS, _REQUESTS, _LENGTH = 8, 200, 12
 _ACTIONS = {"ask": 6, "bad file": 2, "stop": 1, "close the tab": 1}
@@ -100,7 +100,7 @@ def _as_expected(request: Request, shown: str, inspector: ps.Inspector) -> bool:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        model, requests = save_tiny_smolvlm(folder / "model"), _plan(folder)
+        model, requests = save_tiny("smolvlm", folder / "model"), _plan(folder)
         shares = [requests[visitor::_VISITORS] for visitor in range(_VISITORS)]
         settings = {"PRUNESCOPE_CACHE_BYTES": str(_CACHE_BYTES), "GRADIO_TEMP_DIR": f"{name}/up"}
         memory: list[int] = []

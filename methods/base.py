@@ -1,35 +1,17 @@
 """What a method is: a frozen dataclass whose fields are its knobs."""
 
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from prunescope.layout import MediaKind, TokenLayout
+from prunescope.errors import InputError
+from prunescope.layout import MediaKind
+from prunescope.methods.signals import Signal, Signals
 from prunescope.selection import Ranking, Selection
-
-Signal = Literal["tokens", "normed_tokens", "normed_prompt", "features", "encoder_attention"]
-"""
-tokens             N x D  the visual tokens where the method cuts
-normed_tokens      N x D  the same, through the language model's final norm
-normed_prompt      M x D  the text after the last visual token, through that norm
-features           N x F  the encoder's output for each token, before the projector
-encoder_attention  N      the attention that each token receives in the encoder's last block
-"""
-
-
-@dataclass(frozen=True)
-class Signals:
-    """The layout and the tensors that a method declared in ``reads``, in float32."""
-
-    layout: TokenLayout
-    tensors: Mapping[Signal, Tensor]
-
-    def __getitem__(self, signal: Signal) -> Tensor:
-        return self.tensors[signal]
 
 
 @dataclass(frozen=True)
@@ -39,19 +21,44 @@ class Method(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     summary: ClassVar[str]
-    source: ClassVar[str]
-    """What the method follows, and where it departs from that."""
+    source: ClassVar[str] = "A plug-in."
+    """What the method follows."""
+    departures: ClassVar[str] = ""
+    """Where it differs from that."""
+    fallback: ClassVar[str] = ""
+    """What stands in for a CLS token or a text tower, if the original needs one."""
     paper: ClassVar[str | None] = None
-    reads: ClassVar[tuple[Signal, ...]] = ()
     suits: ClassVar[tuple[MediaKind, ...]] = ("image", "video", "volume")
-    nested: ClassVar[bool] = False
-    """Whether the picks at one budget are the first picks at every larger one."""
     score_meaning: ClassVar[str] = "the method's score"
 
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            cls.title = vars(cls).get("title", cls.name)
+            cls.summary = vars(cls).get("summary", inspect.cleandoc(cls.__doc__ or ""))
+
+    # These three are properties so that they can depend on knobs. Most methods just assign them.
     @property
-    def cut_layer(self) -> int:
-        """The first layer of the language model that sees only the selection."""
-        return 0
+    def reads(self) -> tuple[Signal, ...]:
+        return ("tokens",)
+
+    @property
+    def nested(self) -> bool:
+        """Whether the picks at one budget are the first picks at every larger one."""
+        return False
+
+    @property
+    def exact(self) -> bool:
+        """Whether it always delivers the very count that it is asked for."""
+        return True
+
+    def cuts(self, depth: int) -> tuple[int, ...]:
+        """The layers, out of ``depth``, before which `select` runs: by default the knob `layer`."""
+        return (getattr(self, "layer", 0),)
+
+    def layer_average(self, keep: int, total: int, depth: int) -> float:
+        """The mean count over all layers that asking for ``keep`` is expected to give."""
+        cut = self.cuts(depth)[0]
+        return (cut * total + (depth - cut) * keep) / depth
 
     def fixed_count(self, total: int) -> int | None:
         """How many of ``total`` tokens are kept, for a method that takes no budget."""
@@ -68,33 +75,32 @@ class Method(ABC):
 
 
 @dataclass(frozen=True)
-class EncoderReduction(ABC):
-    """A way to spend less inside the vision encoder. The language model sees every token."""
+class ScoringMethod(Method):
+    """Keeps the tokens that score highest."""
 
-    name: ClassVar[str]
-    title: ClassVar[str]
-
-    @classmethod
-    @abstractmethod
-    def parse(cls, argument: str | None) -> "EncoderReduction":
-        """Build from what follows the colon in ``name:argument``, if there is one."""
-
-    @property
-    @abstractmethod
-    def spec(self) -> str:
-        """The text that `parse` would turn back into this reduction, name included."""
-
-    @property
-    @abstractmethod
-    def merge_blocks(self) -> tuple[int, ...]:
-        """The blocks before which `merge` runs, in ascending order."""
+    nested = True
 
     @abstractmethod
-    def merge(self, patches: Tensor) -> tuple[Tensor, Tensor]:
-        """P x D patches -> the fewer that go on, and P indices into those."""
+    def score(self, signals: Signals) -> Tensor:
+        """One number for each of the N tokens."""
+
+    def select(self, signals: Signals, keep: int) -> Selection:
+        returned, total = self.score(signals), len(signals.layout)
+        scores = None if returned is None else torch.as_tensor(returned)
+        if scores is None or scores.shape != (total,):
+            found = "None" if scores is None else f"the shape {tuple(scores.shape)}"
+            raise InputError(
+                f"The method {self.name} must score each of {total} tokens, so the shape must be "
+                f"({total},), but `score` returned {found}."
+            )
+        return keep_best(scores, keep)
 
 
-def working_precision(values: Tensor) -> Tensor:
-    """Methods compute in float32, unless they are given float64."""
-    values = torch.as_tensor(values)
-    return values if values.dtype == torch.float64 else values.float()
+def best_first(scores: Tensor) -> Tensor:
+    """Indices by falling score along the last axis. A tie goes to the lowest index."""
+    return scores.argsort(descending=True, stable=True)
+
+
+def keep_best(scores: Tensor, keep: int) -> Selection:
+    order, values = best_first(scores)[:keep].tolist(), [float(s) for s in scores.tolist()]
+    return Selection.keeping(order, len(scores), ordered=True, scores=values)

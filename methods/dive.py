@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -10,8 +10,10 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from prunescope.errors import InputError
-from prunescope.methods.base import Method, Signals, working_precision
-from prunescope.methods.knobs import knob, layer_knob
+from prunescope.methods.base import Method, keep_best
+from prunescope.methods.dive_released import merge_dropped, refresh_interval, repair_halo
+from prunescope.methods.knobs import choice_knob, knob, layer_knob
+from prunescope.methods.signals import Signals, working_precision
 from prunescope.selection import Ranking, Selection
 
 _EPSILON = 1e-8
@@ -21,6 +23,8 @@ _MOST_RESIDUALS = 2048**2  # values kept for the heat map; longer inputs keep ev
 class Step(NamedTuple):
     pick: Tensor
     """One index. It stays a tensor so that a GPU never waits for the host."""
+    match: Tensor
+    """N: each residual's match to the prompt, when that was last measured."""
     gain: Tensor
     """N: what each token offered at this step."""
     energy: Tensor
@@ -35,28 +39,51 @@ class Dive(Method):
         "Picks tokens one at a time by the evidence that earlier picks leave unexplained, "
         "weighted by how well it matches the question."
     )
-    source = "Follows the paper, without the three shortcuts that its released code adds."
+    source = "Follows the paper. The preset `released` adds the three further steps of its code."
+    departures = "That preset repairs a halo only on a single square tile."
     paper = "https://arxiv.org/abs/2608.04496"
-    reads = ("normed_tokens", "normed_prompt")
-    nested = True
+    reads = ("tokens", "normed_tokens", "normed_prompt")
     score_meaning = "gain at the first pick, from its match to the question"
 
     prompt_weight: float = knob(1.5, "How strongly the question steers picks (lambda).", (0, 10))
     update_rate: float = knob(0.8, "How much of a pick is removed from the rest (eta).", (0, 1))
     prompt_matches: int = knob(3, "How many best-matching text tokens count (h).", (1, 16))
     layer: int = layer_knob(2)
+    preset: str = choice_knob(
+        "The released code adds stale weights, halo repair and merging.", "paper", "released"
+    )
+    ablation: str = choice_knob(
+        "no_update ranks once, by the match to the question. static also weighs that by each "
+        "token's length. no_prompt ignores the question.",
+        *("none", "no_update", "static", "no_prompt"),
+    )
 
     @property
-    def cut_layer(self) -> int:
-        return self.layer
+    def nested(self) -> bool:
+        return self.preset == "paper" or self._ranks_once
+
+    @property
+    def _ranks_once(self) -> bool:
+        return self.ablation in ("no_update", "static")
 
     def select(self, signals: Signals, keep: int) -> Selection:
-        steps = self.steps(signals["normed_tokens"], signals["normed_prompt"], keep)
+        visual, prompt = signals["normed_tokens"], signals["normed_prompt"]
+        interval = 1 if self.nested else refresh_interval(len(visual), len(prompt), keep)
+        steps = self.steps(visual, prompt, keep, interval)
         first = next(steps)
+        if self.ablation == "static":
+            return keep_best(first.gain * signals["tokens"].square().sum(dim=1), keep)
+        if self.ablation == "no_update":
+            return keep_best(first.gain, keep)
         order = torch.cat([first.pick, *(step.pick for step in steps)]).tolist()
-        return Selection.keeping(order, len(first.gain), ordered=True, scores=first.gain.tolist())
+        if self.preset == "paper":
+            return Selection.keeping(order, len(visual), ordered=True, scores=first.gain.tolist())
+        order = repair_halo(order, first.match, signals.layout)
+        return replace(merge_dropped(order, visual), order=order, scores=first.gain.tolist())
 
     def ranking(self, signals: Signals) -> Ranking:
+        if self._ranks_once:
+            return super().ranking(signals)
         visual = signals["normed_tokens"]
         stride = math.ceil(len(visual) ** 2 / _MOST_RESIDUALS)
         order, residuals, scores = [], [visual.new_ones(len(visual))], None
@@ -68,8 +95,10 @@ class Dive(Method):
         energies = torch.stack(residuals).cpu().numpy()
         return Ranking(torch.cat(order).tolist(), scores, energies, stride)
 
-    def steps(self, visual: Tensor, prompt: Tensor, keep: int) -> Iterator[Step]:
+    def steps(self, visual: Tensor, prompt: Tensor, keep: int, interval: int = 1) -> Iterator[Step]:
         """Pick ``keep`` of the N x D ``visual`` rows, guided by the M x D ``prompt`` rows.
+
+        The match to the prompt is measured anew every ``interval`` picks.
 
         This is the Gram form. Residual vectors are never built: a step needs only their inner
         products, which follow from the first ones and from what the earlier steps removed.
@@ -84,10 +113,13 @@ class Dive(Method):
         overlaps = rows.new_empty(keep, len(rows))  # every row against each step's direction
         removals = torch.empty_like(overlaps)
         unpicked = torch.ones(total, dtype=torch.bool, device=rows.device)
+        weight = 0 if self.ablation == "no_prompt" else self.prompt_weight
 
         for step in range(keep):
-            relevance = self._relevance(alignment, energy[:total], unpicked)
-            gain = torch.exp(self.prompt_weight * relevance) * energy[:total]
+            if step % interval == 0:
+                match = self._match(alignment, energy[:total])
+                emphasis = torch.exp(weight * _unit_range(match, unpicked))
+            gain = emphasis * energy[:total]
             pick = gain.where(unpicked, -1).argmax(dim=0, keepdim=True)
             unpicked[pick] = False
 
@@ -104,18 +136,21 @@ class Dive(Method):
             alignment.addr_(removal[:total], removal[total:] - overlap[total:])
             alignment.addr_(overlap[:total], removal[total:], alpha=-1)
             overlaps[step], removals[step] = overlap, removal
-            yield Step(pick, gain, energy[:total])
+            yield Step(pick, match, gain, energy[:total])
 
-    def _relevance(self, alignment: Tensor, energy: Tensor, unpicked: Tensor) -> Tensor:
-        """Each residual's match to the prompt, scaled to 0..1 over the unpicked tokens."""
+    def _match(self, alignment: Tensor, energy: Tensor) -> Tensor:
         matches = min(self.prompt_matches, alignment.shape[1])
         if matches == 0:
             return torch.zeros_like(energy)
         best = alignment.topk(matches, dim=1).values.relu().mean(dim=1)
-        match = best / energy.sqrt().clamp_min(_EPSILON)
-        low = match.where(unpicked, torch.inf).min()
-        spread = match.where(unpicked, -torch.inf).max() - low
-        return torch.where(spread < _EPSILON, 1, (match - low) / spread)
+        return best / energy.sqrt().clamp_min(_EPSILON)
+
+
+def _unit_range(values: Tensor, counted: Tensor) -> Tensor:
+    """Scaled so that the ``counted`` values span 0..1; all 1 if those are equal."""
+    low = values.where(counted, torch.inf).min()
+    spread = values.where(counted, -torch.inf).max() - low
+    return torch.where(spread < _EPSILON, 1, (values - low) / spread)
 
 
 def evidence_order(visual: Tensor, prompt: Tensor, k: int) -> Tensor:

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 
 from prunescope.errors import InputError
-from prunescope.methods.base import Method, Signals
+from prunescope.methods.base import Method
 from prunescope.methods.knobs import knob, layer_knob
+from prunescope.methods.signals import Signals
 from prunescope.selection import Selection
 
 
@@ -15,16 +16,13 @@ class Manual(Method):
     title = "Manual"
     summary = "Keeps the tokens that you paint or list, whatever the budget."
     source = "A control. With no tokens listed, it shows what the model says without seeing."
+    reads = ()
 
     tokens: str = knob("", "The ids to keep, such as 0-63,70,81.")
     layer: int = layer_knob(0)
 
     def __post_init__(self) -> None:
         self._spans()
-
-    @property
-    def cut_layer(self) -> int:
-        return self.layer
 
     def fixed_count(self, total: int) -> int:
         return len(self._ids(total))

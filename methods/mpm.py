@@ -1,13 +1,15 @@
 """MPM: merge every pair of tokens that are each other's nearest neighbour."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from prunescope.errors import InputError
-from prunescope.methods.base import EncoderReduction, Method, Signals, working_precision
+from prunescope.methods.base import Method
+from prunescope.methods.encoder import BetweenBlocks, blocks_spec, parse_blocks
+from prunescope.methods.signals import Signals, working_precision
 from prunescope.selection import MergeStages, Selection
 
 
@@ -21,32 +23,25 @@ def merge_pairs(tokens: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @dataclass(frozen=True)
-class EncoderMpm(EncoderReduction):
-    """MPM as published: between the encoder's blocks, with no budget."""
-
+class EncoderMpm(BetweenBlocks):
     name = "mpm"
     title = "MPM"
+    summary = "Merges mutual nearest neighbours between the encoder's blocks, with no budget."
+    source = (
+        "No code was released: this follows a review and a third party's notes. "
+        "Unweighted means of the raw states are our choice."
+    )
+    paper = "https://arxiv.org/abs/2604.05718"
 
     blocks: tuple[int, ...] = (2, 5)
 
     @classmethod
-    def parse(cls, argument: str | None) -> "EncoderMpm":
-        if argument is None:
-            return cls()
-        numbers = [part.strip() for part in argument.split(",")]
-        if not all(number.isdecimal() for number in numbers):
-            raise InputError(
-                f"Bad encoder blocks {argument!r}: list the blocks to merge before, as in mpm:2,5."
-            )
-        return cls(tuple(sorted({int(number) for number in numbers})))
+    def parse(cls, argument: str | None) -> Self:
+        return cls() if argument is None else cls(parse_blocks(argument, "mpm:2,5"))
 
     @property
     def spec(self) -> str:
-        return f"{self.name}:{','.join(map(str, self.blocks))}"
-
-    @property
-    def merge_blocks(self) -> tuple[int, ...]:
-        return self.blocks
+        return blocks_spec(self.name, self.blocks)
 
     def merge(self, patches: Tensor) -> tuple[Tensor, Tensor]:
         return merge_pairs(patches)
@@ -57,8 +52,9 @@ class TokenMpm(Method):
     name = "mpm"
     title = "MPM (our extension)"
     summary = "Merges mutual nearest neighbours, round after round, until the budget is met."
-    source = "Our extension: the paper merges only inside the vision encoder, with no budget."
-    paper = "https://arxiv.org/abs/2604.05718"
+    source = "Our extension of the paper."
+    departures = "The paper merges only inside the vision encoder, with no budget."
+    paper = EncoderMpm.paper
     reads = ("tokens",)
 
     def select(self, signals: Signals, keep: int) -> Selection:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from prunescope.methods.base import Method, Signals
+from prunescope.methods.base import Method
+from prunescope.methods.signals import Signals
 from prunescope.selection import Selection
 
 
@@ -12,6 +13,7 @@ class Unpruned(Method):
     title = "No pruning"
     summary = "Keeps every token, whatever the budget."
     source = "The stock model."
+    reads = ()
 
     def fixed_count(self, total: int) -> int:
         return total

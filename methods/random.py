@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import torch
 
-from prunescope.methods.base import Method, Signals
+from prunescope.methods.base import Method
 from prunescope.methods.knobs import knob, layer_knob
+from prunescope.methods.signals import Signals
 from prunescope.selection import Selection
 
 
@@ -15,14 +16,11 @@ class Random(Method):
     title = "Random"
     summary = "Keeps the first tokens of a seeded shuffle."
     source = "A control."
+    reads = ()
     nested = True
 
     seed: int = knob(0, "The same seed gives the same shuffle.", (0, 2**32 - 1))
     layer: int = layer_knob(0)
-
-    @property
-    def cut_layer(self) -> int:
-        return self.layer
 
     def select(self, signals: Signals, keep: int) -> Selection:
         total = len(signals.layout)

@@ -5,8 +5,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from prunescope.layout import Tile
-from prunescope.methods.base import Method, Signals
+from prunescope.methods.base import Method
 from prunescope.methods.knobs import layer_knob
+from prunescope.methods.sharing import spread
+from prunescope.methods.signals import Signals
 from prunescope.selection import Selection
 
 
@@ -16,16 +18,13 @@ class Uniform(Method):
     title = "Uniform"
     summary = "Shares the budget evenly among tiles, and keeps an even lattice in each."
     source = "A control."
+    reads = ()
 
     layer: int = layer_knob(0)
 
-    @property
-    def cut_layer(self) -> int:
-        return self.layer
-
     def select(self, signals: Signals, keep: int) -> Selection:
         layout = signals.layout
-        shares = Counter(layout.places[token].tile for token in _spread(keep, len(layout)))
+        shares = Counter(layout.places[token].tile for token in spread(keep, len(layout)))
         kept = [
             layout.token_ranges[tile][offset]
             for tile, share in shares.items()
@@ -34,19 +33,14 @@ class Uniform(Method):
         return Selection.keeping(kept, len(layout))
 
 
-def _spread(count: int, length: int) -> list[int]:
-    """The middles of ``count`` equal parts of ``range(length)``."""
-    return [(2 * part + 1) * length // (2 * count) for part in range(count)]
-
-
 def _lattice(tile: Tile, count: int) -> list[int]:
     # A plain stride would alias: every eighth token of an 8 x 8 grid is one column.
     balanced = round(math.sqrt(count * tile.rows / tile.columns))
     row_count = min(max(balanced, math.ceil(count / tile.columns)), tile.rows, count)
-    rows = _spread(row_count, tile.rows)
-    per_row = Counter(rows[row] for row in _spread(count, row_count))
+    rows = spread(row_count, tile.rows)
+    per_row = Counter(rows[row] for row in spread(count, row_count))
     return [
         row * tile.columns + column
         for row, share in per_row.items()
-        for column in _spread(share, tile.columns)
+        for column in spread(share, tile.columns)
     ]

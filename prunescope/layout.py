@@ -12,7 +12,7 @@ Box = tuple[float, float, float, float]
 
 @dataclass(frozen=True)
 class Tile:
-    """A region of one source frame that the encoder turns into a grid of tokens, row by row."""
+    """A region of a frame under a grid of tokens, row by row. Padding overhangs the frame."""
 
     frame: int
     box: Box
@@ -20,6 +20,8 @@ class Tile:
     columns: int
     overview: bool = False
     """A shrunken copy of the whole picture, which overlaps the detail tiles."""
+    later_frames: tuple[int, ...] = ()
+    """Sampled frames that are in these tokens too, for an encoder that takes frames in pairs."""
 
     def __len__(self) -> int:
         return self.rows * self.columns
@@ -65,9 +67,22 @@ class TokenLayout:
         return [range(start, stop) for start, stop in pairwise(edges)]
 
     @cached_property
+    def frame_ranges(self) -> list[range]:
+        """The token ids of each sampled frame. All frames have equally many."""
+        frames = len({tile.frame for tile in self.tiles})
+        size = len(self) // frames
+        return [range(start, start + size) for start in range(0, len(self), size)]
+
+    @cached_property
     def places(self) -> list[TokenPlace]:
         return [
             TokenPlace(tile.frame, index, box)
             for index, tile in enumerate(self.tiles)
             for box in tile.boxes()
         ]
+
+
+def clipped(box: Box, size: tuple[int, int]) -> Box:
+    """The part of ``box`` that lies in a frame of this width and height."""
+    x0, y0, x1, y1 = (min(max(edge, 0.0), size[axis % 2]) for axis, edge in enumerate(box))
+    return float(x0), float(y0), float(x1), float(y1)

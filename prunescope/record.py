@@ -31,7 +31,7 @@ class InputRecord:
     kind: MediaKind
     fingerprint: str
     frames: list[int]
-    tiles: int
+    tiles: int | None
     window: tuple[float, float] | None
     spacing: tuple[float, float, float] | None
     notes: list[str]

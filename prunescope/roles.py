@@ -6,6 +6,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from prunescope.layout import clipped
 from prunescope.selection import DROPPED, Pruning, Roles, Selection
 
 
@@ -33,9 +34,10 @@ def role_maps(pruning: Pruning, size: tuple[int, int]) -> dict[int, NDArray[np.u
 
     Where the overview tile overlaps the others, a pixel takes the higher of its two roles.
     """
-    maps = {tile.frame: np.zeros(size[::-1], np.uint8) for tile in pruning.layout.tiles}
-    for place, role in zip(pruning.layout.places, token_roles(pruning.selection), strict=True):
-        left, top, right, bottom = (math.ceil(edge - 0.5) for edge in place.box)
+    layout = pruning.layout
+    maps = {tile.frame: np.zeros(size[::-1], np.uint8) for tile in layout.tiles}
+    for place, role in zip(layout.places, token_roles(pruning.selection), strict=True):
+        left, top, right, bottom = (math.ceil(edge - 0.5) for edge in clipped(place.box, size))
         pixels = maps[place.frame][top:bottom, left:right]
         np.maximum(pixels, role, out=pixels)
-    return maps
+    return maps | {later: maps[tile.frame] for tile in layout.tiles for later in tile.later_frames}

@@ -1,21 +1,23 @@
 """What a method decided about each token, as plain values that save as JSON."""
 
+import operator
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Annotated, Literal, Self, TypeVar
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from prunescope.layout import TokenLayout
+from prunescope.layout import Tile, TokenLayout
 
 DROPPED = -1
 
 
 @dataclass(frozen=True)
 class DepthWindow:
-    """Consecutive tiles, ``first`` to ``last`` inclusive, that share an anchor budget."""
+    """Consecutive sampled frames, ``first`` to ``last`` inclusive, that share an anchor budget."""
 
     first: int
     last: int
@@ -27,7 +29,7 @@ class DepthWindow:
 class DepthWindows:
     windows: list[DepthWindow]
     change: list[float]
-    """How much each tile differs from the next."""
+    """How much each sampled frame differs from the next."""
     type: Literal["depth_windows"] = "depth_windows"
 
 
@@ -64,8 +66,27 @@ class MergeStages:
     type: Literal["merge_stages"] = "merge_stages"
 
 
-Annotation = Annotated[DepthWindows | Roles | Quadtree | MergeStages, Field(discriminator="type")]
+@dataclass(frozen=True)
+class Cuts:
+    """For a method that cuts more than once: every token's owner from each of ``layers`` on."""
+
+    layers: list[int]
+    owners: list[list[int]]
+    type: Literal["cuts"] = "cuts"
+
+
+Annotation = Annotated[
+    DepthWindows | Roles | Quadtree | MergeStages | Cuts, Field(discriminator="type")
+]
 _A = TypeVar("_A", bound=Annotation)
+
+
+class Term(NamedTuple):
+    """``weight`` times ``token`` is added into the kept token ``into``."""
+
+    into: int
+    token: int
+    weight: float
 
 
 @dataclass(frozen=True)
@@ -85,6 +106,8 @@ class Selection:
     """The kept ids in the order picked, if the method picks one at a time."""
     scores: list[float] | None = None
     annotations: tuple[Annotation, ...] = ()
+    further_terms: tuple[Term, ...] = ()
+    """What tokens add to kept tokens other than their owner."""
 
     @classmethod
     def keeping(
@@ -96,11 +119,38 @@ class Selection:
         scores: list[float] | None = None,
     ) -> Self:
         """Keep ``ids`` as they are and drop the rest."""
-        picks = list(ids)
+        picks = [operator.index(token) for token in ids]
         owner = [DROPPED] * total
         for token in picks:
+            if not 0 <= token < total:
+                raise ValueError(f"there is no token {token} among {total}")
             owner[token] = token
         return cls(sorted(picks), owner, order=picks if ordered else None, scores=scores)
+
+    @classmethod
+    def merging(
+        cls, owner: list[int], weights: list[float], scores: list[float] | None = None
+    ) -> Self:
+        """Keep the tokens that own themselves, each as the weighted sum of all that it owns."""
+        kept = [token for token, into in enumerate(owner) if into == token]
+        return cls(kept, owner, weights, scores=scores)
+
+    @classmethod
+    def averaging(cls, owner: list[int], scores: list[float] | None = None) -> Self:
+        """As `merging`, with each kept token the plain mean of all that it owns."""
+        sizes = Counter(owner)
+        return cls.merging(owner, [(into != DROPPED) / sizes[into] for into in owner], scores)
+
+    @classmethod
+    def blending(cls, terms: list[Term], total: int, scores: list[float] | None = None) -> Self:
+        """A token may feed several kept ones. Its owner is itself, or the one it weighs most in."""
+        owner, weights = [DROPPED] * total, [0.0] * total
+        for term in sorted(terms, key=lambda term: (term.into == term.token, term.weight)):
+            owner[term.token] = term.into
+        for term in terms:
+            weights[term.token] += term.weight * (term.into == owner[term.token])
+        further = tuple(term for term in terms if term.into != owner[term.token])
+        return replace(cls.merging(owner, weights, scores), further_terms=further)
 
     @property
     def merged(self) -> list[int]:
@@ -113,14 +163,14 @@ class Selection:
 
 @dataclass(frozen=True)
 class PatchMerges:
-    """What merging inside the encoder did to the ``rows`` x ``columns`` patches of each tile."""
+    """What merging inside the encoder did to the patches of each crop that it was given."""
 
-    rows: int
-    columns: int
+    grids: list[Tile]
+    """For each crop: where its patches lie."""
     blocks: list[int]
-    """The encoder block before which each stage ran."""
+    """The encoder block before or in which each stage ran."""
     owners: list[list[list[int]]]
-    """By tile, then by stage: the patch that stands for each patch, earlier stages included."""
+    """By crop, then by stage: the patch that stands for each patch, earlier stages included."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import settings
 
 import prunescope as ps
-from scripts.tiny import save_tiny_smolvlm
+from scripts.tiny import FAMILIES, save_tiny
 from tests.samples import EXAMPLE
 
 REAL_MODEL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
@@ -13,7 +13,7 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
-    return str(save_tiny_smolvlm(tmp_path_factory.mktemp("tiny-smolvlm")))
+    return str(save_tiny("smolvlm", tmp_path_factory.mktemp("tiny-smolvlm")))
 
 
 @pytest.fixture(scope="session")
@@ -41,3 +41,18 @@ def either(request):
 @pytest.fixture(scope="session")
 def examples():
     return {kind: ps.load(path) for kind, path in EXAMPLE.items()}
+
+
+@pytest.fixture(scope="session", params=FAMILIES)
+def family(request, tmp_path_factory):
+    """A tiny model of each family, opened from a folder as a user's would be."""
+    folder = save_tiny(request.param, tmp_path_factory.mktemp(request.param))
+    return ps.Inspector(folder, device="cpu")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep the tests that share something slow to start in one worker."""
+    for item in items:
+        shared = [mark for mark in ("browser", "real_weights") if item.get_closest_marker(mark)]
+        item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))

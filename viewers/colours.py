@@ -1,6 +1,6 @@
 """The mean colour under each token or patch, from which merge maps are painted."""
 
-from dataclasses import replace
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,6 @@ from PIL import Image
 
 from prunescope.layout import Tile
 from prunescope.media.base import Media
-from prunescope.selection import PatchMerges
 
 
 def cell_colours(media: Media, tiles: list[Tile]) -> list[NDArray[np.uint8]]:
@@ -21,11 +20,9 @@ def cell_colours(media: Media, tiles: list[Tile]) -> list[NDArray[np.uint8]]:
         x0, y0, x1, y1 = tile.box
         enlarging = x1 - x0 < tile.columns or y1 - y0 < tile.rows
         resample = Image.Resampling.BILINEAR if enlarging else Image.Resampling.BOX
-        box = x0, y0, min(x1, image.width), min(y1, image.height)
-        cells = image.resize((tile.columns, tile.rows), resample, box)
+        left, top = math.floor(x0), math.floor(y0)
+        region = image.crop((left, top, math.ceil(x1), math.ceil(y1)))  # black where it overhangs
+        box = x0 - left, y0 - top, x1 - left, y1 - top
+        cells = region.resize((tile.columns, tile.rows), resample, box)
         colours.append(np.asarray(cells).reshape(-1, 3))
     return colours
-
-
-def as_patches(tile: Tile, merges: PatchMerges) -> Tile:
-    return replace(tile, rows=merges.rows, columns=merges.columns)

@@ -17,7 +17,7 @@ from prunescope.media.base import Media
 from prunescope.media.mask import Mask
 from prunescope.roles import Role, token_roles
 from prunescope.selection import MergeStages, Pruning, Quadtree
-from prunescope.viewers.colours import as_patches, cell_colours
+from prunescope.viewers.colours import cell_colours
 from prunescope.viewers.palette import PALETTE
 from prunescope.viewers.sections import outline
 
@@ -152,10 +152,10 @@ class Painter:
 
     def _draw_patch_groups(self, axes: Axes, panel: Panel) -> None:
         assert self._patches
-        grids = [as_patches(self._pruning.layout.tiles[at], self._patches) for at in panel.tiles]
-        all_colours = cell_colours(self.media, grids)
-        for tile, grid, colours in zip(panel.tiles, grids, all_colours, strict=True):
-            owners = np.array(self._patches.owners[tile][-1])
+        for grid, stages in zip(self._patches.grids, self._patches.owners, strict=True):
+            if (grid.frame, grid.overview) != (panel.frame, panel.overview):
+                continue
+            owners, [colours] = np.array(stages[-1]), cell_colours(self.media, [grid])
             _draw_groups(axes, np.array(grid.boxes()), owners, _group_fills(owners, colours), 0.3)
 
 

@@ -166,5 +166,5 @@ def _heading(run: Run) -> str:
 
 def _caption(media: Media, panel: Panel, neighbours: int) -> str:
     if media.kind != "image":
-        return f"{media.frame_noun} {panel.frame}"
+        return f"{media.frame_noun} {panel.frame}{', overview' if panel.overview else ''}"
     return "overview tile" if panel.overview else "detail tiles" if neighbours > 1 else ""

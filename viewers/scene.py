@@ -13,7 +13,7 @@ from prunescope.media.mask import Mask
 from prunescope.media.sampling import Sample
 from prunescope.media.volume import Volume
 from prunescope.selection import Pruning, Ranking, Selection
-from prunescope.viewers.colours import as_patches, cell_colours
+from prunescope.viewers.colours import cell_colours
 
 
 def describe_input(sample: Sample, mask: Mask | None) -> dict[str, Any]:
@@ -39,8 +39,7 @@ def describe_side(media: Media, pruning: Pruning, ranking: Ranking | None) -> di
     tiles, merges = list(pruning.layout.tiles), pruning.patch_merges
     patches = None
     if merges:
-        grids = [as_patches(tile, merges) for tile in tiles]
-        patches = to_jsonable_python(merges) | {"colours": _packed_colours(media, grids)}
+        patches = to_jsonable_python(merges) | {"colours": _packed_colours(media, merges.grids)}
     return {
         "tiles": to_jsonable_python(tiles),
         "colours": _packed_colours(media, tiles),

@@ -77,7 +77,7 @@ class Layout:
         tiles, frames, first, last, window = (values[control] for control in bar.sampling)
         return Settings(
             model=values[bar.model],
-            sampling=Sampling(frames, (first, last), tiles, bar.window_named(window)),
+            sampling=Sampling(frames, (first, last), tiles or None, bar.window_named(window)),
             percent=values[self.budget],
             match_layer_average=values[bar.match],
             positions=values[bar.positions],

@@ -14,7 +14,7 @@ from prunescope.app.page.tab import Tab
 from prunescope.errors import InputError
 from prunescope.media import Media, load
 from prunescope.media.mask import Mask, load_mask
-from prunescope.media.sampling import DEFAULT_TILES, take_sample
+from prunescope.media.sampling import take_sample
 
 Opening = Callable[[Tab, Updates], Updates]
 _EXAMPLE_QUESTIONS = {example.question for example in assets.EXAMPLES} - {assets.PLAIN_QUESTION}
@@ -42,7 +42,7 @@ class Opener:
     def welcome(self, tab: Tab, values: Updates) -> Updates:
         """Show an example, whose settings the controls start with, but do not run on it."""
         if tab.media is None:
-            tab.open(take_sample(load(assets.EXAMPLES[0].path), 1, tiles=DEFAULT_TILES), None)
+            tab.open(take_sample(load(assets.EXAMPLES[0].path), 1), None)
         return {}
 
     def example(self, example: assets.Example, tab: Tab, values: Updates) -> Updates:

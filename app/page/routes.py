@@ -11,6 +11,7 @@ from fastapi.responses import FileResponse, JSONResponse, Response
 from prunescope.app.page.shown import PUBLISHED, Overlay, Published, Scene
 from prunescope.engine.pipeline import SELECTING
 from prunescope.engine.turns import turn
+from prunescope.engine.vision import PREPARING
 from prunescope.errors import InputError
 from prunescope.media.volume import Volume
 from prunescope.progress import Progress, Watcher
@@ -92,7 +93,7 @@ def _select_now(found: Overlay, percent: float) -> Selection:
     """Ahead of the queue, which is fair only while it needs no model to load and no encoding."""
 
     def only_selecting(progress: Progress) -> None:
-        if progress.task != SELECTING:
+        if progress.task not in (PREPARING, SELECTING):
             raise HTTPException(409)
 
     if (runner := found.host.loaded(found.model)) is None:

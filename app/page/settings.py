@@ -25,7 +25,7 @@ class SideSettings:
 class Sampling:
     frames: int
     frame_range: tuple[int, int]
-    tiles: int
+    tiles: int | None
     window: str | None
 
 
@@ -61,7 +61,7 @@ def share_of(percent: object) -> float:
 
 def at_budget(recipe: Recipe, percent: float, total: int, depth: int | None) -> Recipe:
     """``depth``, the number of layers, makes the budget an average over those layers."""
-    share, cut = share_of(percent), recipe.method.cut_layer
-    if depth is None or cut == 0:
+    share, method = share_of(percent), recipe.method
+    if depth is None or method.cuts(depth) == (0,):
         return replace(recipe, budget=share)
-    return replace(recipe, budget=count_for_layer_average(share, total, cut, depth))
+    return replace(recipe, budget=count_for_layer_average(method, share, total, depth))

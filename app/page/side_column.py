@@ -10,8 +10,11 @@ import gradio as gr
 from prunescope.app.page import widgets
 from prunescope.app.page.settings import SideName
 from prunescope.methods.base import Method
+from prunescope.methods.encoder_spec import MERGINGS
 from prunescope.methods.knobs import Knob, knobs_of
-from prunescope.methods.registry import encoder_reductions, token_methods
+from prunescope.methods.registry import token_methods
+
+_LONGEST_SLIDER = 1000  # a seed has no use for one
 
 # In the browser, so that two knobs changed in quick succession cannot overwrite each other.
 _STORE_KNOB = """(stored, value) => {{
@@ -25,9 +28,7 @@ class SideColumn:
     def __init__(self, name: SideName, method: str) -> None:
         self.name = name
         methods = [(found.title, found.name) for found in token_methods().values()]
-        encoders = [
-            (f"Encoder with {found.title}", key) for key, found in encoder_reductions().items()
-        ]
+        encoders = [(f"Encoder with {found.title}", key) for key, found in MERGINGS.items()]
         plain: dict[str, Any] = {"container": False, "min_width": 0}
         with gr.Row(elem_classes="side-head"):
             widgets.report(f"<b>{name.upper()}</b>", elem_classes=["side-name", f"side-{name}"])
@@ -74,17 +75,21 @@ class SideColumn:
 
 def _control(knob: Knob, value: Any, elem_id: str) -> Any:
     component: Any = gr.Checkbox if isinstance(knob.default, bool) else gr.Textbox
-    if knob.low is not None and knob.high is not None:
-        step = 1 if isinstance(knob.default, int) else 0.05
+    if knob.choices:
+        component = partial(gr.Radio, knob.choices)
+    elif type(knob.default) in (int, float):
+        component = gr.Number
+    if knob.low is not None and knob.high is not None and knob.high <= _LONGEST_SLIDER:
+        step = 1 if isinstance(knob.default, int) else 0.005 if knob.high <= 1 else 0.05
         component = partial(gr.Slider, knob.low, knob.high, step=step)
-        if knob.high > 1000:  # a seed has no use for a slider
-            component = partial(gr.Number, precision=0)
     return component(
         value=value, label=knob.name, info=knob.help, interactive=True, elem_id=elem_id
     )
 
 
 def _about(method: type[Method]) -> str:
-    link = f' <a href="{escape(method.paper or "")}" target="_blank" rel="noreferrer">Paper</a>'
-    source = escape(method.source) + (link if method.paper else "")
+    source = escape(" ".join([method.source, method.departures, method.fallback]).strip())
+    if method.paper:
+        kind = "Authors' code" if "github.com" in method.paper else "Paper"
+        source += f' <a href="{escape(method.paper)}" target="_blank" rel="noreferrer">{kind}</a>'
     return f'<p>{escape(method.summary)}</p><p class="ps-hint">{source}</p>'

@@ -1,5 +1,6 @@
 """The left column: the input, the question, and how the input is sampled."""
 
+from pathlib import PurePath
 from typing import Any
 
 import gradio as gr
@@ -8,7 +9,6 @@ from prunescope import assets
 from prunescope.app.page import widgets
 from prunescope.engine.defaults import MAX_NEW_TOKENS
 from prunescope.media.base import Media
-from prunescope.media.sampling import DEFAULT_TILES
 from prunescope.media.volume import Volume
 from prunescope.media.windows import PRESETS
 
@@ -52,8 +52,11 @@ class Sidebar:
         self.series = gr.Dropdown(
             [], label="Series", filterable=False, visible="hidden", elem_id="series"
         )
-        self.tiles = gr.Slider(
-            1, 4, DEFAULT_TILES, step=1, label="Tiles on the longer side", elem_id="tiles"
+        self.tiles = gr.Dropdown(
+            [("The model's default", 0), *((str(count), count) for count in range(1, 5))],
+            label="Tiles on the longer side",
+            filterable=False,
+            elem_id="tiles",
         )
         # "hidden" keeps a control in the page, where its changes are heard.
         hidden: dict[str, Any] = {"visible": "hidden", "min_width": 0}
@@ -72,7 +75,9 @@ class Sidebar:
         )
 
     def _add_options(self, models: list[str]) -> None:
-        self.model = gr.Dropdown(models, label="Model", visible=len(models) > 1, elem_id="model")
+        self.model = gr.Dropdown(
+            _labelled(models), label="Model", filterable=False, elem_id="model"
+        )
         with gr.Accordion("More options", open=False):
             self.question_b = gr.Textbox(
                 label="Another question for side B", placeholder="The same", elem_id="question-b"
@@ -121,3 +126,9 @@ class Sidebar:
             self.last: shown(stack, value=len(media) - 1, label=f"To {noun}"),
             self.window: shown(isinstance(media, Volume), choices=choices, value=choices[0][1]),
         }
+
+
+def _labelled(models: list[str]) -> list[tuple[str, str]]:
+    """By the last part of each id or path, unless two would then read alike."""
+    short = [PurePath(model).name or model for model in models]
+    return list(zip(short if len(set(short)) == len(models) else models, models, strict=True))

@@ -21,7 +21,7 @@ def answer_of(pipeline: Pipeline) -> Answer:
 
 
 def _write(pipeline: Pipeline, prefilled: Prefilled) -> Answer:
-    adapter, meter, watcher = pipeline.adapter, pipeline.meter, pipeline.watcher
+    adapter, meter, watcher = pipeline.adapter, pipeline.meter, pipeline.meter.watcher
     watcher.report(Progress("Writing the answer"))
     with meter.step("decode"):
         continuation = Continuation(adapter.decoder, prefilled.past)

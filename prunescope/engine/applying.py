@@ -1,18 +1,43 @@
-"""The one function that turns any Selection into tensors."""
+"""The one function that turns any Selection into tensors, and the sum of several cuts."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from prunescope.selection import Selection
+from prunescope.selection import DROPPED, Cuts, Selection
 
 
 def apply_selection(selection: Selection, tokens: Tensor) -> Tensor:
     """N x D tokens -> the K x D that go on, with merged tokens added into their owners."""
     if selection.weights is None:
         return tokens[selection.kept]
-    owner = torch.tensor(selection.owner, device=tokens.device)
-    weights = torch.tensor(selection.weights, device=tokens.device)
+    row = {token: index for index, token in enumerate(selection.kept)}
+    owned = zip(selection.owner, range(len(tokens)), selection.weights, strict=True)
+    terms = [term for term in (*owned, *selection.further_terms) if term[0] != DROPPED]
     # A product, where a scatter would add in a different order on each run on a GPU.
-    kept = torch.tensor(selection.kept, device=tokens.device)
-    merging = (owner == kept[:, None]) * weights
-    return (merging @ tokens.float()).to(tokens.dtype)
+    merging = torch.zeros(len(row), len(tokens))
+    rows, columns = [row[into] for into, _, _ in terms], [token for _, token, _ in terms]
+    merging[rows, columns] = torch.tensor([float(weight) for _, _, weight in terms])
+    return (merging.to(tokens.device) @ tokens.float()).to(tokens.dtype)
+
+
+def compose_cuts(selections: Sequence[Selection], layers: Sequence[int]) -> Selection:
+    """The fate of the first tokens, where each selection is among those that the last one kept."""
+    first, *later = selections
+    if not later:
+        return first
+    total = len(first.owner)
+    present, owners, weights = list(range(total)), [list(range(total))], [1.0] * total
+    for selection in selections:
+        place = {token: index for index, token in enumerate(present)}
+        shares = selection.weights or [1.0] * len(present)
+        owner = [DROPPED] * total
+        for token, held_by in enumerate(owners[-1]):
+            if held_by != DROPPED and (into := selection.owner[place[held_by]]) != DROPPED:
+                owner[token] = present[into]
+            weights[token] *= shares[place[held_by]] if owner[token] != DROPPED else 0
+        owners.append(owner)
+        present = [present[index] for index in selection.kept]
+    history = Cuts(list(layers), owners[1:])
+    return Selection(present, owners[-1], weights, scores=first.scores, annotations=(history,))

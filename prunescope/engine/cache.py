@@ -54,15 +54,21 @@ class StageCache:
             self._others.clear()
 
 
-def _bytes_in(value: object) -> int:
+def _bytes_in(value: object, seen: set[int] | None = None) -> int:
+    seen = set() if seen is None else seen
     if isinstance(value, Tensor):
-        return value.untyped_storage().nbytes()  # a view keeps all of its storage alive
+        storage = value.untyped_storage()  # a view keeps all of it alive, but only once
+        new = storage.data_ptr() not in seen
+        seen.add(storage.data_ptr())
+        return storage.nbytes() * new
     if isinstance(value, np.ndarray):
         return value.nbytes
     if dataclasses.is_dataclass(value):
-        return sum(_bytes_in(getattr(value, field.name)) for field in dataclasses.fields(value))
+        return sum(
+            _bytes_in(getattr(value, field.name), seen) for field in dataclasses.fields(value)
+        )
     if isinstance(value, list | tuple) and value:
-        plain = isinstance(value[0], int | float)
-        items = len(value) * sys.getsizeof(value[0]) if plain else sum(map(_bytes_in, value))
-        return sys.getsizeof(value) + items
+        if isinstance(value[0], int | float):
+            return sys.getsizeof(value) + len(value) * sys.getsizeof(value[0])
+        return sys.getsizeof(value) + sum(_bytes_in(item, seen) for item in value)
     return sys.getsizeof(value)

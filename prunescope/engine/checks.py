@@ -4,7 +4,10 @@ from prunescope.engine.recipe import Recipe
 from prunescope.errors import InputError
 from prunescope.layout import TokenLayout
 from prunescope.media.sampling import Sample
+from prunescope.methods.encoder import EncoderPlan
+from prunescope.methods.signals import FROM_THE_LAYER_BEFORE
 from prunescope.models.adapter import Adapter
+from prunescope.models.towers import Tower
 
 _KIND_NOUNS = {"image": "pictures", "video": "clips", "volume": "scans"}
 
@@ -14,24 +17,35 @@ def check_recipe(adapter: Adapter, recipe: Recipe, sample: Sample) -> None:
     if sample.media.kind not in method.suits:
         suited = " and ".join(_KIND_NOUNS[kind] for kind in method.suits)
         raise InputError(f"{method.name} is for {suited}, not {_KIND_NOUNS[sample.media.kind]}.")
-    if method.cut_layer >= adapter.decoder.depth:
+    cuts = method.cuts(adapter.decoder.depth)
+    if outside := [layer for layer in cuts if not 0 <= layer < adapter.decoder.depth]:
         raise InputError(
-            f"Cannot cut at layer {method.cut_layer}: "
+            f"Cannot cut at layer {outside[0]}: "
             f"this language model has layers 0 to {adapter.decoder.depth - 1}."
         )
-    if recipe.encoder and max(recipe.encoder.merge_blocks) >= adapter.encoder_depth:
-        raise InputError(
-            f"Cannot apply {recipe.encoder.spec}: "
-            f"this encoder has blocks 0 to {adapter.encoder_depth - 1}."
-        )
+    if cuts[0] == 0 and FROM_THE_LAYER_BEFORE.intersection(method.reads):
+        raise InputError(f"{method.name} reads a layer's attention, so it cannot cut at layer 0.")
+    check_encoder(adapter.tower, recipe.encoder)
+
+
+def check_encoder(tower: Tower, plan: EncoderPlan) -> None:
+    depth, obstacle = len(tower.blocks), None
+    if max((*plan.merges_before, *plan.skipped), default=0) >= depth:
+        obstacle = f"this encoder has blocks 0 to {depth - 1}"
+    elif len(plan.skipped) == depth:
+        obstacle = "at least one block must run"
+    elif plan.merging and tower.merge_obstacle:
+        obstacle = f"this encoder cannot merge patches, as {tower.merge_obstacle}"
+    if obstacle:
+        raise InputError(f"Cannot apply {plan.spec}: {obstacle}.")
 
 
 def check_sample(adapter: Adapter, sample: Sample) -> None:
     """Refuse what cannot fit, before hundreds of frames are decoded and resized to find out."""
-    if (visual := len(sample.frames) * adapter.tokens_per_tile) > adapter.context_length:
+    if (visual := len(sample.frames) * adapter.least_frame_tokens) > adapter.context_length:
         raise InputError(
             f"The prompt is too long: {len(sample.frames)} {sample.media.frame_noun}s make "
-            f"{visual:,} tokens, and this model takes {adapter.context_length:,}. "
+            f"at least {visual:,} tokens, and this model takes {adapter.context_length:,}. "
             f"Use fewer {sample.media.frame_noun}s."
         )
 

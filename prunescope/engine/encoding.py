@@ -1,54 +1,86 @@
-"""One tile through the vision encoder, with any merging between its blocks."""
+"""One crop through the vision encoder, with any merging or skipping of its blocks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from prunescope.engine.meter import Meter
-from prunescope.methods.base import EncoderReduction
-from prunescope.models.adapter import Adapter
+from prunescope.methods.encoder import BetweenBlocks, EncoderPlan, InsideBlocks
+from prunescope.models.adapter import Adapter, Projected
+from prunescope.models.inputs import Crop
+from prunescope.models.towers import Patches, Tower
 
 
 @dataclass(frozen=True)
-class EncodedTile:
-    tokens: Tensor
-    features: Tensor
-    last_block_input: Tensor
-    """Kept so that attention can be worked out later, without running any block again."""
-    group: Tensor
-    """For each patch of the full grid, the row of ``last_block_input`` that stands for it."""
-    merge_stages: list[list[int]]
-    patches_per_block: list[int]
+class EncodedCrop:
+    projected: Projected
+    last_input: Patches
+    """That of the last block run, so that its attention can be worked out with no block run."""
+    merge_stages: list[Tensor]
+    rows_per_block: list[int]
 
 
-def encode_tile(
-    adapter: Adapter, pixels: Tensor, reduction: EncoderReduction | None, meter: Meter
-) -> EncodedTile:
+def running_blocks(tower: Tower, plan: EncoderPlan) -> list[int]:
+    return [block for block in range(len(tower.blocks)) if block not in plan.skipped]
+
+
+def merging_blocks(tower: Tower, plan: EncoderPlan) -> list[int]:
+    inside = isinstance(plan.merging, InsideBlocks)
+    return running_blocks(tower, plan) if inside else list(plan.merges_before)
+
+
+def encode_crop(adapter: Adapter, crop: Crop, plan: EncoderPlan, meter: Meter) -> EncodedCrop:
+    tower, merging = adapter.tower, plan.merging
     with meter.step("encode"):
-        patches = adapter.embed_patches(pixels)
-        group = torch.arange(len(patches), device=patches.device)
-    stages, lengths = [], []
-    for block in range(adapter.encoder_depth):
+        patches = last_input = tower.embed(crop)
+    taps, stages, lengths = {}, [], []
+    for block in range(len(tower.blocks)):
         with meter.step("encode"):
-            if reduction and block in reduction.merge_blocks:
-                patches, index = reduction.merge(patches)
-                group = index[group]
-                stages.append(_first_of_group(group).tolist())
-            lengths.append(len(patches))
-            block_input, patches = patches, adapter.encoder_block(block, patches)
+            if isinstance(merging, BetweenBlocks) and block in merging.blocks:
+                patches = _merged(tower, patches, *merging.merge(patches.values[tower.has_cls :]))
+            if block not in plan.skipped:
+                last_input = patches
+                lengths.append(len(patches.values))
+                patches = _run_block(tower, block, patches, plan)
+            if block in merging_blocks(tower, plan):
+                stages.append(patches.owners)
+            if block in tower.taps:  # the projector needs the whole grid back
+                taps[block] = patches.grid
     with meter.step("encode"):
-        # The projector needs the whole grid back, so each patch takes its group's value.
-        features = adapter.token_features(patches[group] if stages else patches)
-        return EncodedTile(adapter.project(features), features, block_input, group, stages, lengths)
+        projected = adapter.project([taps[block] for block in tower.taps], crop)
+    return EncodedCrop(projected, last_input, stages, lengths)
 
 
-def token_attention(adapter: Adapter, tile: EncodedTile) -> Tensor:
-    """Attention received in the last block, by token. Merged patches share theirs equally."""
-    received = adapter.received_attention(tile.last_block_input)
-    return adapter.pool_to_tokens((received / tile.group.bincount())[tile.group])
+def patch_attention(
+    tower: Tower, crop: EncodedCrop, plan: EncoderPlan, *, from_cls: bool
+) -> Tensor:
+    """P x 1: what each patch gets in the last block run. Merged patches share theirs equally."""
+    patches, block = crop.last_input, running_blocks(tower, plan)[-1]
+    measure = tower.cls_attention if from_cls else tower.received_attention
+    bias = patches.sizes.log() * isinstance(plan.merging, InsideBlocks)
+    return (measure(block, patches, bias) / patches.sizes)[patches.row_of, None]
 
 
-def _first_of_group(group: Tensor) -> Tensor:
-    ids = torch.arange(len(group), device=group.device)
-    return ids.scatter_reduce(0, group, ids, "amin", include_self=False)[group]
+def patch_keys(tower: Tower, crop: EncodedCrop, plan: EncoderPlan) -> Tensor:
+    """P x d: the keys of the last block run, as a mean over heads."""
+    keys = tower.keys(running_blocks(tower, plan)[-1], crop.last_input)
+    return keys.float().mean(dim=1)[crop.last_input.row_of]
+
+
+def _run_block(tower: Tower, block: int, patches: Patches, plan: EncoderPlan) -> Patches:
+    if not isinstance(plan.merging, InsideBlocks):
+        return replace(patches, values=tower.run_block(block, patches))
+    keys, sizes = tower.keys(block, patches).mean(dim=1), patches.sizes
+    patches = replace(patches, values=tower.attend(block, patches, sizes.log()))
+    given = (rows[tower.has_cls :] for rows in (patches.values, keys, sizes))
+    patches = _merged(tower, patches, *plan.merging.merge(*given, after_cls=tower.has_cls))
+    return replace(patches, values=tower.feed_forward(block, patches.values))
+
+
+def _merged(tower: Tower, patches: Patches, values: Tensor, index: Tensor) -> Patches:
+    """``values`` and ``index`` leave any CLS token out."""
+    if tower.has_cls:
+        values = torch.cat([patches.values[:1], values])
+        index = torch.cat([index.new_zeros(1), index + 1])
+    return patches.merged(values, index)

@@ -12,7 +12,7 @@ from prunescope.engine.runner import Runner
 from prunescope.media.base import Media
 from prunescope.media.loading import Source, load
 from prunescope.media.mask import load_mask
-from prunescope.media.sampling import DEFAULT_TILES, FrameRange, take_sample
+from prunescope.media.sampling import FrameRange, take_sample
 from prunescope.media.windows import Window
 from prunescope.models.hardware import default_frames
 from prunescope.progress import Progress, Watcher, ignore
@@ -46,7 +46,7 @@ class Inspector:
         series: int | None = None,
         frames: int | None = None,
         frame_range: FrameRange | str | None = None,
-        tiles: int = DEFAULT_TILES,
+        tiles: int | None = None,
         window: Window | str | None = None,
         mask: Source | None = None,
         max_new_tokens: int = MAX_NEW_TOKENS,

@@ -20,7 +20,7 @@ class Meter:
     def __init__(self, cache: StageCache, device: torch.device, watcher: Watcher) -> None:
         self._cache = cache
         self._device = device
-        self._watcher = watcher
+        self.watcher = watcher
         self._spent = dict.fromkeys(STAGES, 0.0)
         self._reused: set[Stage] = set()
         self._paid_for: dict[Hashable, Any] = {}
@@ -33,10 +33,14 @@ class Meter:
     def reused(self) -> list[Stage]:
         return [stage for stage in STAGES if stage in self._reused]
 
+    def aside(self) -> "Meter":
+        """For work that shares the cache, but is no part of this run's time."""
+        return Meter(self._cache, self._device, self.watcher)
+
     @contextmanager
     def step(self, stage: Stage) -> Iterator[None]:
         """Time a short piece of work. A run can be stopped, or made to wait, between steps."""
-        self._watcher.check()
+        self.watcher.check()
         with turn(), torch.inference_mode():
             synchronise(self._device)
             start = time.perf_counter()

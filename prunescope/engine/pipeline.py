@@ -3,23 +3,23 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-import torch
 from torch import Tensor
 
-from prunescope.engine.applying import apply_selection
-from prunescope.engine.checks import check_length, check_recipe, check_sample
-from prunescope.engine.encoding import EncodedTile, encode_tile, token_attention
+from prunescope.engine.applying import apply_selection, compose_cuts
+from prunescope.engine.checks import check_length, check_recipe
 from prunescope.engine.meter import Meter
 from prunescope.engine.query import Query
 from prunescope.engine.recipe import Recipe
-from prunescope.errors import InputError
-from prunescope.media.clip import Clip
-from prunescope.methods.base import Signal, Signals
-from prunescope.models.adapter import Adapter, Prepared, Visuals
-from prunescope.models.decoder import LayerPast, PromptState
-from prunescope.progress import Progress, Watcher
+from prunescope.engine.resampling import smaller_sample
+from prunescope.engine.signals import SignalSource
+from prunescope.engine.vision import Vision
+from prunescope.methods.contract import checked_selection
+from prunescope.methods.signals import Signals
+from prunescope.models.adapter import Adapter
+from prunescope.models.prompt import LayerPast, PromptState
+from prunescope.progress import Progress
 from prunescope.record import Positions
-from prunescope.selection import PatchMerges, Pruning, Selection
+from prunescope.selection import Pruning, Selection
 
 SELECTING = "Selecting"
 
@@ -31,131 +31,114 @@ class Prefilled:
 
 
 class Pipeline:
-    def __init__(
-        self, adapter: Adapter, query: Query, recipe: Recipe, meter: Meter, watcher: Watcher
-    ) -> None:
-        self.adapter, self.query, self.recipe = adapter, query, recipe
-        self.meter, self.watcher = meter, watcher
+    def __init__(self, adapter: Adapter, query: Query, recipe: Recipe, meter: Meter) -> None:
+        self.adapter, self.query, self.recipe, self.meter = adapter, query, recipe, meter
         self.positions: Positions = recipe.positions or adapter.default_positions
-        check_recipe(adapter, recipe, query.sample)
-        check_sample(adapter, query.sample)
-        self.prepared = meter.cached(("prepare", query.sample.key), self._prepare)
-        self.layout = self.prepared.layout
-        with meter.step("prepare"):
-            self.prompt_ids = adapter.prompt_ids(self.prepared, query.question)
-        check_length(adapter, query.sample, self.layout, len(self.prompt_ids), query.max_new_tokens)
-
+        method, sample = recipe.method, query.sample
+        check_recipe(adapter, recipe, sample)
+        # A method that shrinks the input needs the full one only to draw on, so that is not timed.
+        self._shrinks = "smaller_input" in method.reads
+        full = Vision(adapter, sample, recipe.encoder, meter.aside() if self._shrinks else meter)
+        self.layout = full.layout
         self.keep = min(recipe.asked(len(self.layout)), len(self.layout))
         self.prunes = self.keep < len(self.layout)
-        self._encoding_key = query.sample.key, recipe.encoder
-        self.prompt_key = self._encoding_key, query.question
+        if self._shrinks and self.prunes:
+            sample = smaller_sample(full, self.keep)
+        self.vision = Vision(adapter, sample, recipe.encoder, meter)
+
+        with meter.step("prepare"):
+            self.prompt_ids = adapter.prompt_ids(self.vision.prepared, query.question)
+        check_length(
+            adapter, sample, self.vision.layout, len(self.prompt_ids), query.max_new_tokens
+        )
+        self.prompt_key = self.vision.key, query.question
         # With every token kept the method is bypassed, and all such runs are the same run.
-        self._selection_key = self.prompt_key, (recipe.method, self.keep) if self.prunes else None
-        self.key = self._selection_key, self.positions if self.prunes else None
+        self.cuts = method.cuts(adapter.decoder.depth) if self.prunes and not self._shrinks else ()
+        self.key = self.prompt_key, (method, self.keep, self.positions) if self.cuts else None
 
     def with_recipe(self, recipe: Recipe) -> "Pipeline":
         """The same run so far, going on with another recipe."""
-        return Pipeline(self.adapter, self.query, recipe, self.meter, self.watcher)
-
-    def _prepare(self) -> Prepared:
-        sample, media = self.query.sample, self.query.sample.media
-        self.watcher.report(Progress("Preparing the input"))
-        with self.meter.step("prepare"):
-            frames = [media.frame(index) for index in sample.frames]
-            visuals = Visuals(media.kind, frames, sample.frames, sample.tiles, sample.spacing)
-            if isinstance(media, Clip):
-                seconds = [media.timestamps[index] for index in sample.frames]
-                visuals = replace(visuals, seconds=seconds, duration=media.duration)
-            return self.adapter.prepare(visuals)
-
-    def tiles(self) -> list[EncodedTile]:
-        return [
-            self.meter.cached(("tile", self._encoding_key, index), partial(self._encode, index))
-            for index in range(len(self.layout.tiles))
-        ]
-
-    def _encode(self, index: int) -> EncodedTile:
-        media = self.query.sample.media
-        unit = "tiles" if media.kind == "image" else f"{media.frame_noun}s"
-        self.watcher.report(Progress("Encoding", index + 1, len(self.layout.tiles), unit))
-        pixels = self.prepared.pixels[index]
-        return encode_tile(self.adapter, pixels, self.recipe.encoder, self.meter)
+        return Pipeline(self.adapter, self.query, recipe, self.meter)
 
     def state_at(self, layer: int) -> PromptState:
         """The unpruned prompt, as the input of ``layer``."""
-        tiles = self.tiles()
+        vision = self.vision
+        vision.crops()
 
-        def run_first_layers() -> PromptState:
+        def embed() -> PromptState:
             with self.meter.step("prefill"):
-                tokens = torch.cat([tile.tokens for tile in tiles])
-                state = self.adapter.start(self.prompt_ids, tokens)
-            return self._advance(state, layer)
+                state = self.adapter.start(vision.prepared, self.prompt_ids, vision.tokens())
+                return replace(state, injections=vision.injections())
 
-        # Layer 0 is not shared: it is no work, yet would mark every prefill as reused.
-        return self.meter.cached(("layers", self.prompt_key, layer), run_first_layers, layer > 0)
+        # Not shared: it is no work, yet would mark every prefill as reused.
+        embedded = self.meter.cached(("embedded", self.prompt_key), embed, shared=False)
+        if layer == 0:
+            return embedded
+        key = "layers", self.prompt_key, layer
+        return self.meter.cached(key, partial(self._advance, embedded, layer))
 
     def pruning(self) -> Pruning:
-        stages = [tile.merge_stages for tile in self.tiles()]
-        merges = None
-        if encoder := self.recipe.encoder:
-            merges = PatchMerges(*self.adapter.patch_grid, list(encoder.merge_blocks), stages)
         if not self.prunes:
-            return Pruning(self.layout, Selection.keeping(range(self.keep), self.keep), merges)
-        self.state_at(self.recipe.method.cut_layer)
-        selection = self.meter.cached(("select", self._selection_key), self._select)
-        return Pruning(self.layout, selection, merges)
+            self.vision.crops()
+            selection = Selection.keeping(range(self.keep), self.keep)
+        elif self._shrinks:
+            selection = self._selection(0)
+        else:
+            selection = compose_cuts(
+                [self._selection(at) for at in range(len(self.cuts))], self.cuts
+            )
+        return Pruning(self.layout, selection, self.vision.patch_merges())
 
-    def _select(self) -> Selection:
-        self.watcher.report(Progress(SELECTING))
-        signals = self.signals()
-        with self.meter.step("select"):
-            return self.recipe.method.select(signals, self.keep)
+    def signals(self, cut: int = 0) -> Signals:
+        embedded, at_cut = partial(self.state_at, 0), partial(self._state_before, cut)
+        source = SignalSource(self.vision, self.query.question, embedded, at_cut)
+        tensors = {name: source.make(name) for name in self.recipe.method.reads}
+        return Signals(self.layout, tensors, cut)
 
-    def signals(self) -> Signals:
-        """What the method reads. Making these is part of its cost."""
-        return Signals(self.layout, {name: self._signal(name) for name in self.recipe.method.reads})
+    def _selection(self, cut: int) -> Selection:
+        method = self.recipe.method
+        total = len(self.layout) if self._shrinks else len(self._state_before(cut).visual)
 
-    def _signal(self, name: Signal) -> Tensor:
-        if name == "encoder_attention":
-            return self.meter.cached((name, self._encoding_key), self._encoder_attention)
-        state, norm = self.state_at(self.recipe.method.cut_layer), self.adapter.decoder.final_norm
-        tiles = self.tiles()
-        with self.meter.step("select"):
-            match name:
-                case "tokens":
-                    values = state.tokens
-                case "normed_tokens":
-                    values = norm(state.tokens)
-                case "normed_prompt":
-                    values = norm(state.prompt)
-                case "features":
-                    values = torch.cat([tile.features for tile in tiles])
-            if not values.sum(dtype=torch.float32).isfinite():
-                raise InputError("The model's values overflowed. Try the number type float32.")
-            return values.float()
-
-    def _encoder_attention(self) -> Tensor:
-        by_tile = []
-        for tile in self.tiles():
+        def select() -> Selection:
+            self.meter.watcher.report(Progress(SELECTING))
+            signals = self.signals(cut)
             with self.meter.step("select"):
-                by_tile.append(token_attention(self.adapter, tile))
-        return torch.cat(by_tile)
+                return checked_selection(method, signals, total, self.keep)
+
+        # Only a later cut can depend on how an earlier one numbered the positions.
+        asked = self.query.sample.key, self.prompt_key, method, self.keep
+        return self.meter.cached(("select", asked, cut, cut and self.positions), select)
+
+    def _state_before(self, cut: int) -> PromptState:
+        layers = self.recipe.method.cuts(self.adapter.decoder.depth)
+        if cut == 0:
+            return self.state_at(layers[0])
+        state, selection = self._state_before(cut - 1), self._selection(cut - 1)
+        return self.meter.cached(
+            ("between cuts", self.key, cut),
+            lambda: self._advance(self._reduced(state, selection), layers[cut]),
+        )
 
     def prefilled(self) -> Prefilled:
         """The prompt after the last layer, with the tokens that were not kept really removed."""
-        selection = self.pruning().selection
-        state = self.state_at(self.recipe.method.cut_layer if self.prunes else 0)
+        last = len(self.cuts) - 1
+        selection = self._selection(last) if self.cuts else None
+        state = self._state_before(last) if self.cuts else self.state_at(0)
         return self.meter.cached(("prefill", self.key), partial(self._prefill, state, selection))
 
-    def _prefill(self, state: PromptState, selection: Selection) -> Prefilled:
-        self.watcher.report(Progress("Reading the prompt"))
-        if self.prunes:
-            with self.meter.step("select"):
-                tokens = apply_selection(selection, state.tokens)
-                state = state.reduced(selection.kept, tokens, self.positions)
+    def _prefill(self, state: PromptState, selection: Selection | None) -> Prefilled:
+        self.meter.watcher.report(Progress("Reading the prompt"))
+        if selection:
+            state = self._reduced(state, selection)
         state = self._advance(state, self.adapter.decoder.depth)
         with self.meter.step("prefill"):
             return Prefilled(state.past, self.adapter.decoder.logits(state.hidden[-1]))
+
+    def _reduced(self, state: PromptState, selection: Selection) -> PromptState:
+        with self.meter.step("select"):
+            return state.reduced(
+                selection.kept, partial(apply_selection, selection), self.positions
+            )
 
     def _advance(self, state: PromptState, layer: int) -> PromptState:
         while len(state.past) < layer:

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from prunescope.engine.pipeline import Pipeline
+from prunescope.methods.contract import checked_ranking
 from prunescope.selection import Ranking
 
 _ROWS_AT_ONCE = 512
@@ -15,12 +16,13 @@ _ROWS_AT_ONCE = 512
 def ranking_of(pipeline: Pipeline) -> Ranking:
     """Give this a pipeline of its own: ranking all N tokens is no part of any run's time."""
     method = pipeline.recipe.method
-    tiles, signals = pipeline.tiles(), pipeline.signals()
+    pipeline.vision.crops()
+    signals = pipeline.signals()
 
     def rank() -> Ranking:
         with pipeline.meter.step("select"):
-            ranking = method.ranking(signals)
-            tokens = torch.cat([tile.tokens for tile in tiles])
+            ranking = checked_ranking(method, signals)
+            tokens = pipeline.vision.tokens()
             return replace(ranking, redundancy=redundancy_curve(tokens[ranking.order]))
 
     return pipeline.meter.cached(("ranking", pipeline.prompt_key, method), rank)

@@ -1,14 +1,17 @@
 """A recipe: an optional encoder reduction, then a token method at a budget."""
 
 import dataclasses
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import cast, get_args
 
 from prunescope.budget import DEFAULT_BUDGET, Budget, parse_budget, tokens_asked
 from prunescope.errors import unknown
-from prunescope.methods.base import EncoderReduction, Method
-from prunescope.methods.registry import make_encoder, make_method
+from prunescope.methods.base import Method
+from prunescope.methods.encoder import EncoderPlan
+from prunescope.methods.encoder_spec import make_encoder
+from prunescope.methods.registry import make_method
 from prunescope.record import Positions, RecipeRecord
 
 
@@ -16,7 +19,7 @@ from prunescope.record import Positions, RecipeRecord
 class Recipe:
     method: Method
     budget: Budget
-    encoder: EncoderReduction | None = None
+    encoder: EncoderPlan = dataclasses.field(default_factory=EncoderPlan)
     positions: Positions | None = None
     """None leaves the choice to the model's adapter."""
 
@@ -26,15 +29,21 @@ class Recipe:
 
     def record(self, positions: Positions) -> RecipeRecord:
         knobs = dataclasses.asdict(self.method)
-        encoder = self.encoder.spec if self.encoder else None
         return RecipeRecord(
-            self.method.name, self.method.title, knobs, self.budget, encoder, positions
+            self.method.name, self.method.title, knobs, self.budget, self.encoder.spec, positions
         )
 
 
-def count_for_layer_average(share: float, total: int, cut: int, depth: int) -> int:
-    """The count to keep from layer ``cut`` on, so that the mean over all layers is ``share``."""
-    return max(1, round(total * (share * depth - cut) / (depth - cut)))
+def count_for_layer_average(method: Method, share: float, total: int, depth: int) -> int:
+    """The count to ask for, so that the mean over all layers comes nearest to ``share``."""
+
+    def excess(keep: int) -> float:
+        average = total if keep == total else method.layer_average(keep, total, depth)
+        return average - share * total
+
+    counts = range(1, total + 1)
+    above = bisect_left(counts, 0.0, key=excess)
+    return min(counts[max(0, above - 1) : above + 1], key=lambda keep: abs(excess(keep)))
 
 
 def make_recipe(

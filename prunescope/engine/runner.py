@@ -3,6 +3,7 @@
 import copy
 import platform
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import metadata
 from statistics import fmean
 
@@ -14,6 +15,7 @@ from prunescope.engine.meter import Meter
 from prunescope.engine.pipeline import Pipeline
 from prunescope.engine.query import Query
 from prunescope.engine.recipe import Recipe, make_recipe
+from prunescope.layout import clipped
 from prunescope.media.picture import Picture
 from prunescope.media.sampling import take_sample
 from prunescope.models import hardware
@@ -42,7 +44,7 @@ class Runner:
 
     def _warm_up(self) -> None:
         """First calls page the weights in and pick kernels. No method should pay for that."""
-        blank = Picture(np.zeros((8, 8, 3), np.uint8), "blank")
+        blank = Picture(np.zeros((64, 64, 3), np.uint8), "blank")
         self.run(
             Query(take_sample(blank, 1, tiles=1), "?", 2),
             make_recipe("dive", 8, knobs={"layer": 0}),
@@ -50,9 +52,8 @@ class Runner:
         self.cache.clear()
 
     def pipeline(self, query: Query, recipe: Recipe, watcher: Watcher | None = None) -> Pipeline:
-        watcher = watcher or Watcher()
-        meter = Meter(self.cache, self.device, watcher)
-        return Pipeline(self.adapter, query, recipe, meter, watcher)
+        meter = Meter(self.cache, self.device, watcher or Watcher())
+        return Pipeline(self.adapter, query, recipe, meter)
 
     def run(self, query: Query, recipe: Recipe, watcher: Watcher | None = None) -> Run:
         return self.finish(self.pipeline(query, recipe, watcher))
@@ -60,7 +61,7 @@ class Runner:
     def finish(self, pipeline: Pipeline) -> Run:
         """Take a pipeline from wherever it has got to, through to its answer."""
         answer = answer_of(pipeline)
-        pipeline.watcher.on_text(answer.text)
+        pipeline.meter.watcher.on_text(answer.text)
         # A copy, so that a caller who edits the record cannot reach into the cache.
         return copy.deepcopy(self._record(pipeline, answer))
 
@@ -94,7 +95,7 @@ class Runner:
                 kept=per_layer[-1],
                 layer_average=fmean(per_layer),
                 per_layer=per_layer,
-                text=len(pipeline.prompt_ids) - len(layout),
+                text=len(pipeline.prompt_ids) - len(pipeline.vision.layout),
                 generated=len(answer.ids),
             ),
             timings_ms=pipeline.meter.timings,
@@ -106,16 +107,16 @@ class Runner:
             selection=pruning.selection,
             patch_merges=pruning.patch_merges,
             tiles=list(layout.tiles),
-            layout=layout.places,
+            layout=[replace(place, box=clipped(place.box, media.size)) for place in layout.places],
         )
 
 
 def _cost(pipeline: Pipeline) -> Cost:
     adapter, past = pipeline.adapter, pipeline.prefilled().past
-    patches = [count for tile in pipeline.tiles() for count in tile.patches_per_block]
+    patches = [count for crop in pipeline.vision.crops() for count in crop.rows_per_block]
     return Cost(
         kv_cache_bytes=sum(layer.keys.nbytes + layer.values.nbytes for layer in past),
-        estimated_encoder_flops=adapter.block_shape.flops(patches),
+        estimated_encoder_flops=adapter.tower.block_shape.flops(patches),
         estimated_prefill_flops=adapter.decoder.layer_shape.flops(
             layer.keys.shape[-2] for layer in past
         ),

@@ -10,7 +10,6 @@ from prunescope.media.base import Media
 from prunescope.media.volume import Volume
 from prunescope.media.windows import Window, parse_window
 
-DEFAULT_TILES = 2
 FrameRange = tuple[int, int]
 
 
@@ -20,8 +19,8 @@ class Sample:
 
     media: Media
     frames: tuple[int, ...]
-    tiles: int
-    """Tiles along a picture's longer side. A frame or slice is always one tile."""
+    tiles: int | None
+    """Tiles along a picture's longer side. None leaves that to the model."""
 
     @property
     def window(self) -> Window | None:
@@ -41,7 +40,7 @@ def take_sample(
     media: Media,
     frames: int,
     frame_range: FrameRange | str | None = None,
-    tiles: int = DEFAULT_TILES,
+    tiles: int | None = None,
     window: Window | str | None = None,
 ) -> Sample:
     """Spread up to ``frames`` evenly over ``frame_range``, both ends included.
@@ -49,7 +48,8 @@ def take_sample(
     A setting that does not apply to this kind of input is checked and then ignored, so that one
     set of settings serves mixed inputs.
     """
-    frames, tiles = require_count("frames", frames), require_count("tiles", tiles)
+    frames = require_count("frames", frames)
+    tiles = None if tiles is None else require_count("tiles", tiles)
     chosen_window = None if window is None else parse_window(window)
     if chosen_window and isinstance(media, Volume):
         media = media.windowed(chosen_window)
@@ -59,7 +59,7 @@ def take_sample(
     first, last = (0, len(media) - 1) if frame_range is None else _parse_range(frame_range, media)
     count = min(frames, last - first + 1)
     indices = np.linspace(first, last, count) if count > 1 else np.array([(first + last) / 2])
-    return Sample(media, tuple(np.floor(indices + 0.5).astype(int).tolist()), 1)
+    return Sample(media, tuple(np.floor(indices + 0.5).astype(int).tolist()), None)
 
 
 def _parse_range(given: FrameRange | str, media: Media) -> FrameRange:

@@ -1,4 +1,4 @@
-"""What the engine needs from a model family: its prompt, and its vision encoder in stages."""
+"""What the engine needs from a model family: its prompt, its token layout and its projector."""
 
 import re
 from abc import ABC, abstractmethod
@@ -6,102 +6,154 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from prunescope.layout import MediaKind, TokenLayout
-from prunescope.models.decoder import Decoder, PromptState
-from prunescope.models.flops import BlockShape
+from prunescope.errors import InputError, one_line
+from prunescope.layout import Tile, TokenLayout
+from prunescope.models.decoder import Decoder
+from prunescope.models.inputs import Crop, Prepared, Visuals
+from prunescope.models.prompt import PromptState
+from prunescope.models.towers import Tower
 from prunescope.record import Positions
 
-
-@dataclass(frozen=True)
-class Visuals:
-    """The sampled frames of an input, as an adapter is given them."""
-
-    kind: MediaKind
-    frames: Sequence[NDArray[np.uint8]]
-    indices: Sequence[int]
-    """Where each frame lies in its source."""
-    tiles: int
-    spacing: tuple[float, float, float] | None = None
-    seconds: Sequence[float] = ()
-    duration: float = 0
+_STAND_IN = "QUESTION"
+_PLAIN_LANGUAGE_MODELS = ("llama", "mistral", "qwen2", "qwen3")
 
 
 @dataclass(frozen=True)
-class Prepared:
-    """The processor's work on an input. It serves every question."""
+class Projected:
+    """One crop's n tokens, row by row."""
 
-    layout: TokenLayout
-    pixels: Tensor
-    """One entry for each tile."""
-    text_around_question: tuple[str, str]
+    tokens: Tensor
+    features: Tensor
+    """n x F: what the projector made them from, a patch after another."""
+    injections: tuple[Tensor, ...] = ()
+    """Each n x D, to be added to the tokens after the language model's first layers."""
 
 
 class Adapter(ABC):
     """Calls the stock modules of one model family. Tensors have no batch axis."""
 
     default_positions: ClassVar[Positions] = "keep"
+    takes_video: ClassVar[bool] = True
 
-    decoder: Decoder
-    encoder_depth: int
-    block_shape: BlockShape
-    patch_grid: tuple[int, int]
-    tokens_per_tile: int
-    context_length: int
-    image_token: int
+    tower: Tower
+    token_side: int = 1
+    """Patches along the side of a token, as the projector makes it."""
+    least_frame_tokens: int = 1
 
     def __init__(self, model: Any, processor: Any) -> None:
-        self.model = model
-        self.processor = processor
+        self.model, self.processor = model, processor
+        self.decoder = Decoder(model.get_decoder(), model.lm_head)
+        self.context_length: int = model.config.get_text_config().max_position_embeddings
         end = model.generation_config.eos_token_id
         self.stop_tokens = set(end if isinstance(end, list) else [end])
+        found = (getattr(model.config, f"{part}_token_id", None) for part in ("image", "video"))
+        self._placeholders = torch.tensor([token for token in found if token is not None])
+
+    @classmethod
+    def obstacle(cls, config: Any) -> str | None:
+        """Why a checkpoint of this family cannot be used, told from its config alone."""
+        return None
 
     @abstractmethod
-    def prepare(self, visuals: Visuals) -> Prepared: ...
+    def arrange(self, visuals: Visuals, inputs: Any) -> tuple[list[Tile], list[Crop]]:
+        """From the processor's output: the tiles of the tokens, and the encoder's crops."""
 
     @abstractmethod
-    def embed_patches(self, pixels: Tensor) -> Tensor:
-        """One tile's pixels -> P x E patches."""
+    def project(self, taps: list[Tensor], crop: Crop) -> Projected:
+        """From the tower's tapped outputs, each P x E and row by row."""
 
-    @abstractmethod
-    def encoder_block(self, index: int, patches: Tensor) -> Tensor: ...
+    def assemble(self, prepared: Prepared, by_crop: list[Tensor]) -> Tensor:
+        """Any values for each crop's tokens, n x C -> N x C in the order of the layout."""
+        return torch.cat(by_crop)
 
-    @abstractmethod
-    def received_attention(self, patches: Tensor) -> Tensor:
-        """From the last block's input: the mean attention that each patch gets in that block."""
+    def arguments(self, visuals: Visuals) -> dict[str, Any]:
+        """What the processor is given beside the text."""
+        as_video = visuals.kind == "video" and self.takes_video
+        return visuals.as_video() if as_video else visuals.as_pictures()
 
-    @abstractmethod
-    def token_features(self, patches: Tensor) -> Tensor:
-        """The last block's output on the full grid -> n x F, one row for each token."""
+    def start(self, prepared: Prepared, ids: Tensor, tokens: Tensor) -> PromptState:
+        """The input of the first layer: the embedded prompt, with ``tokens`` in their places."""
+        placeholder = torch.isin(ids, self._placeholders.to(ids.device))
+        visual = placeholder.nonzero()[:, 0]
+        # A placeholder's id can lie outside the embedding table.
+        hidden = self.decoder.embed(ids.masked_fill(placeholder, 0)).index_copy(0, visual, tokens)
+        return PromptState(hidden, torch.arange(len(ids), device=ids.device)[None], visual)
 
-    @abstractmethod
-    def pool_to_tokens(self, values: Tensor) -> Tensor:
-        """One value for each patch -> the mean of those behind each token."""
+    def by_token(self, values: Tensor, crop: Crop) -> Tensor:
+        """P x C, row by row -> n x k x C: the k patches behind each of the crop's tokens."""
+        side = self.token_side
+        blocks = values.view(
+            crop.patches.rows // side, side, crop.patches.columns // side, side, -1
+        )
+        return blocks.transpose(1, 2).flatten(2, 3).flatten(0, 1)
 
-    @abstractmethod
-    def project(self, features: Tensor) -> Tensor:
-        """n x F -> n x D, the width of the language model."""
+    def prepare(self, visuals: Visuals) -> Prepared:
+        parts, inputs = self.process(visuals, _STAND_IN)
+        tiles, crops = self.arrange(visuals, inputs)
+        layout = TokenLayout(visuals.kind, tuple(tiles), visuals.spacing)
+        grids = {name: value for name, value in inputs.items() if re.search("size|grid|num", name)}
+        return Prepared(layout, crops, parts, inputs["input_ids"][0].tolist(), grids)
+
+    def process(self, visuals: Visuals, question: str) -> tuple[list[str], Any]:
+        """The message's visual parts, and the processor's output as the stock model takes it."""
+        arguments = self.arguments(visuals)
+        parts = ["video"] if "videos" in arguments else ["image"] * len(visuals.frames)
+        text = self._chat(parts, question)
+        try:
+            return parts, self.processor(
+                text=[text],
+                add_special_tokens=self._lacks_opening(text),
+                # Left to guess, it takes a frame that is 1 or 3 pixels high for channels-first.
+                input_data_format="channels_last",
+                return_tensors="pt",
+                **arguments,
+            )
+        except ValueError as error:
+            raise InputError(f"This model cannot take the input: {one_line(error)}.") from error
 
     def prompt_ids(self, prepared: Prepared, question: str) -> Tensor:
-        before, after = prepared.text_around_question
-        text = before + self._as_plain_text(question) + after
-        ids = self.processor.tokenizer(text, add_special_tokens=False, verbose=False).input_ids
+        """``prepared.ids`` with the question in place, found without processing pixels again."""
+        old, new = (self._ids(self._chat(prepared.parts, text)) for text in (_STAND_IN, question))
+        shared = next((at for at, token in enumerate(old) if new[at : at + 1] != [token]), len(old))
+        ids = prepared.ids[: len(prepared.ids) - len(old) + shared] + new[shared:]
         return torch.tensor(ids, device=self.model.device)
 
-    def start(self, ids: Tensor, tokens: Tensor) -> PromptState:
-        """The input of the first layer: the embedded prompt, with ``tokens`` in their places."""
-        visual = (ids == self.image_token).nonzero()[:, 0]
-        hidden = self.decoder.embed(ids).index_copy(0, visual, tokens)
-        return PromptState(hidden, torch.arange(len(ids), device=ids.device), visual)
+    def embed_text(self, text: str) -> Tensor:
+        ids = self._ids(self._as_plain_text(text))
+        return self.decoder.embed(torch.tensor(ids, dtype=torch.long, device=self.model.device))
 
     def text_of(self, ids: Sequence[int]) -> str:
         return str(self.processor.tokenizer.decode(ids, skip_special_tokens=True)).strip()
 
+    def _chat(self, parts: Sequence[str], question: str) -> str:
+        text = {"type": "text", "text": self._as_plain_text(question)}
+        chat = [{"role": "user", "content": [*({"type": part} for part in parts), text]}]
+        return str(self.processor.apply_chat_template(chat, add_generation_prompt=True))
+
+    def _ids(self, text: str) -> list[int]:
+        return list(
+            self.processor.tokenizer(text, add_special_tokens=False, verbose=False).input_ids
+        )
+
+    def _lacks_opening(self, text: str) -> bool:
+        opening = self.processor.tokenizer.bos_token
+        return not (opening and text.startswith(opening))
+
     def _as_plain_text(self, question: str) -> str:
         """Break up the likes of ``<image>`` with a zero-width space, so that they stay text."""
-        markers = "|".join(map(re.escape, self.processor.tokenizer.get_added_vocab()))
-        return re.sub(markers, lambda found: f"{found[0][0]}\u200b{found[0][1:]}", question)
+        markers = [
+            m for m in self.processor.tokenizer.get_added_vocab() if m.strip() and m in question
+        ]
+        for marker in markers:
+            question = question.replace(marker, f"{marker[0]}\u200b{marker[1:]}")
+        return question.strip()
+
+
+def unless_plain_language_model(config: Any) -> str | None:
+    """The obstacle for a family that can be built on any language model."""
+    if (kind := config.text_config.model_type) in _PLAIN_LANGUAGE_MODELS:
+        return None
+    return f"its language model is {kind!r}, and not one of {', '.join(_PLAIN_LANGUAGE_MODELS)}"

@@ -2,7 +2,8 @@
 
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,28 @@ from tqdm import tqdm
 
 from prunescope.errors import InputError, one_line
 from prunescope.models.adapter import Adapter
+from prunescope.models.gemma import Gemma3
+from prunescope.models.hardware import free_memory
+from prunescope.models.llava import Llava
+from prunescope.models.llava_next import LlavaNext
+from prunescope.models.llava_onevision import LlavaOnevision
+from prunescope.models.qwen import Qwen2Vl, Qwen3Vl, Qwen25Vl
 from prunescope.models.smolvlm import SmolVlm
 from prunescope.progress import Progress
 
-_ADAPTERS: dict[str, type[Adapter]] = {"smolvlm": SmolVlm}
+ADAPTERS: dict[str, type[Adapter]] = {
+    "smolvlm": SmolVlm,
+    "llava": Llava,
+    "llava_next": LlavaNext,
+    "llava_onevision": LlavaOnevision,
+    "qwen2_vl": Qwen2Vl,
+    "qwen2_5_vl": Qwen25Vl,
+    "qwen3_vl": Qwen3Vl,
+    "gemma3": Gemma3,
+}
+"""By the ``model_type`` in a checkpoint's config."""
+
+_LOADER: Any = transformers.AutoModelForImageTextToText
 _NEEDED_FILES = ["*.json", "*.jinja", "*.model", "*.safetensors", "*.txt"]
 
 
@@ -25,17 +44,20 @@ def open_adapter(
     model: str, device: torch.device, dtype: torch.dtype, report: Callable[[Progress], None]
 ) -> Adapter:
     """``model`` is a folder or a hub id. No code that comes with a checkpoint is ever run."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     try:
         folder = Path(model).expanduser()
+        # The config is checked first, so that nobody waits for gigabytes that cannot be used.
+        config = folder / "config.json" if folder.is_dir() else _download_config(model)
+        adapter = _adapter_for(config, model, device, dtype)
         if not folder.is_dir():
             folder = _download(model, report)
-        adapter = _adapter_for(folder / "config.json", model)
         report(Progress("Loading the model"))
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
         processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=False)
-        loader: Any = transformers.AutoModelForImageTextToText
-        weights, loading = loader.from_pretrained(
+        if not processor.chat_template:
+            raise _refusal(model, "it has no chat template; use its instruction-tuned version")
+        weights, loading = _LOADER.from_pretrained(
             folder,
             dtype=dtype,
             device_map=device,
@@ -52,14 +74,32 @@ def open_adapter(
         raise _refusal(model, one_line(error)) from error
 
 
-def _adapter_for(config: Path, model: str) -> type[Adapter]:
-    if not config.is_file():
+def _adapter_for(file: Path, model: str, device: torch.device, dtype: torch.dtype) -> type[Adapter]:
+    if not file.is_file():
         raise _refusal(model, "the folder has no config.json")
-    family = json.loads(config.read_bytes()).get("model_type")
-    if family not in _ADAPTERS:
-        supported = ", ".join(_ADAPTERS)
+    settings = json.loads(file.read_bytes())
+    if (family := settings.get("model_type")) not in ADAPTERS:
+        supported = ", ".join(ADAPTERS)
         raise _refusal(model, f"its family {family!r} is not supported (supported: {supported})")
-    return _ADAPTERS[family]
+    if "mm_vision_tower" in settings:
+        raise _refusal(model, "it is in LLaVA's own format; use its conversion under llava-hf/")
+    config = transformers.AutoConfig.from_pretrained(file.parent, trust_remote_code=False)
+    if obstacle := ADAPTERS[family].obstacle(config):
+        raise _refusal(model, obstacle)
+    # How small a quantised model will be is for its quantiser to know.
+    if "quantization_config" not in settings:
+        with torch.device("meta"):
+            needed = _LOADER.from_config(config).num_parameters() * dtype.itemsize
+        if needed > (free := free_memory(device)):
+            hint = "; bfloat16 would halve that" if dtype == torch.float32 else ""
+            sizes = f"{needed / 1e9:.1f} GB, and {device} has {free / 1e9:.1f} GB free"
+            raise _refusal(model, f"its weights need {sizes}{hint}")
+    return ADAPTERS[family]
+
+
+def _download_config(model: str) -> Path:
+    with _hub_errors_explained(model):
+        return Path(hf_hub_download(model, "config.json"))
 
 
 def _download(model: str, report: Callable[[Progress], None]) -> Path:
@@ -73,10 +113,14 @@ def _download(model: str, report: Callable[[Progress], None]) -> Path:
                 done, total = round(self.n / 1e6), round(self.total / 1e6)
                 report(Progress("Downloading the model", done, total, "MB"))
 
-    try:
-        # The family is checked first, so that nobody waits for gigabytes that cannot be used.
-        _adapter_for(Path(hf_hub_download(model, "config.json")), model)
+    with _hub_errors_explained(model):
         return Path(snapshot_download(model, allow_patterns=_NEEDED_FILES, tqdm_class=Reporter))
+
+
+@contextmanager
+def _hub_errors_explained(model: str) -> Iterator[None]:
+    try:
+        yield
     except hub_errors.HFValidationError as error:
         raise _refusal(model, "there is no such folder, and it is not a hub id") from error
     except hub_errors.GatedRepoError as error:

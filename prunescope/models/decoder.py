@@ -1,69 +1,31 @@
 """The language model, run one stock layer at a time so that tokens can leave between layers."""
 
+import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers.cache_utils import DynamicCache
+from transformers.models.llama.modeling_llama import apply_rotary_pos_emb
 
 from prunescope.models.flops import BlockShape
-from prunescope.record import Positions
+from prunescope.models.prompt import LayerPast, PromptState
 
-
-@dataclass(frozen=True)
-class LayerPast:
-    """What one layer remembers of the prompt. After a cut, layers differ in all of this."""
-
-    keys: Tensor
-    values: Tensor
-    visual_tokens: int
-    next_position: int
-
-
-@dataclass(frozen=True)
-class PromptState:
-    """A prompt on its way through the layers. Never changed in place, so it can be shared."""
-
-    hidden: Tensor
-    """L x D: the input of layer ``len(past)``."""
-    positions: Tensor
-    visual: Tensor
-    """The rows of ``hidden`` that are visual tokens. Markers lie between them."""
-    past: tuple[LayerPast, ...] = ()
-
-    @property
-    def tokens(self) -> Tensor:
-        return self.hidden[self.visual]
-
-    @property
-    def prompt(self) -> Tensor:
-        """The text after the last visual token."""
-        return self.hidden[int(self.visual[-1]) + 1 :]
-
-    def reduced(self, kept: list[int], tokens: Tensor, positions: Positions) -> "PromptState":
-        """With only the ``kept`` visual tokens left, and ``tokens`` as their values."""
-        stays = torch.ones_like(self.positions, dtype=torch.bool).index_fill(0, self.visual, 0)
-        stays[self.visual[kept]] = True
-        visual = (stays.cumsum(dim=0) - 1)[self.visual[kept]]
-        hidden = self.hidden[stays].index_copy(0, visual, tokens.to(self.hidden))
-        numbering = self.positions[stays] if positions == "keep" else self.positions[: len(hidden)]
-        return PromptState(hidden, numbering, visual, self.past)
+_SLIDING = "sliding_attention"
 
 
 class Decoder:
     def __init__(self, text_model: Any, head: torch.nn.Module) -> None:
-        self._model = text_model
-        self._head = head
-
-    @property
-    def depth(self) -> int:
-        return len(self._model.layers)
-
-    @property
-    def layer_shape(self) -> BlockShape:
-        return BlockShape.of(self._model.layers[0], self._model.config.hidden_size)
+        self._model, self._head = text_model, head
+        self.depth = len(text_model.layers)
+        self.layer_shape = BlockShape.of(text_model.layers[0], text_model.config.hidden_size)
+        window = getattr(text_model.config, "sliding_window", None)
+        kinds = getattr(text_model.config, "layer_types", None) or [_SLIDING] * self.depth
+        self.windows: list[int | None] = [window if kind == _SLIDING else None for kind in kinds]
+        typed = "layer_type" in inspect.signature(text_model.rotary_emb.forward).parameters
+        self.rotary_kinds: list[str | None] = kinds if typed else [None] * self.depth
 
     def embed(self, ids: Tensor) -> Tensor:
         embedded: Tensor = self._model.get_input_embeddings()(ids)
@@ -80,27 +42,70 @@ class Decoder:
     def advance(self, state: PromptState) -> PromptState:
         """Run the prompt through its next layer."""
         index, cache = len(state.past), DynamicCache()
-        rotary = self.rotary(state.hidden, state.positions)
-        hidden = self.run_layer(index, state.hidden, rotary, cache)
+        rotary = self.rotary(self.rotary_kinds[index], state.hidden, state.positions)
+        hidden = self.run_layer(index, state.hidden, rotary, cache, state.sees)
+        if state.injections:
+            hidden = hidden.index_add(0, state.visual, state.injections[0])
         stored: Any = cache.layers[index]
-        past = LayerPast(
-            stored.keys, stored.values, len(state.visual), int(state.positions[-1]) + 1
+        following = int(state.positions.flatten()[-1]) + 1
+        return replace(
+            state,
+            hidden=hidden,
+            past=(*state.past, LayerPast(stored.keys, stored.values, len(state.visual), following)),
+            injections=state.injections[1:],
+            previous_input=state.hidden,
         )
-        return replace(state, hidden=hidden, past=(*state.past, past))
 
-    def rotary(self, hidden: Tensor, positions: Tensor) -> Any:
-        return self._model.rotary_emb(hidden[None], position_ids=positions[None])
+    def attention_rows(self, state: PromptState, count: int) -> Tensor:
+        """count x N: from the last rows to the visual tokens in the last layer run, over heads."""
+        assert state.previous_input is not None
+        index, keys = len(state.past) - 1, state.past[-1].keys[0].float()
+        layer, rows = self._model.layers[index], state.previous_input[-count:]
+        attention = layer.self_attn
+        queries = attention.q_proj(layer.input_layernorm(rows)).view(count, -1, attention.head_dim)
+        if hasattr(attention, "q_norm"):
+            queries = attention.q_norm(queries)
+        queries = queries.transpose(0, 1)[None]
+        rotary = self.rotary(self.rotary_kinds[index], rows, state.positions[..., -count:])
+        turned = apply_rotary_pos_emb(queries, queries, *rotary)[0].float()
+        # Each key head serves a run of query heads.
+        logits = turned.reshape(len(keys), -1, count, attention.head_dim) @ keys[:, None].mT
+        sees = None if state.sees is None else state.sees[-count:]
+        mask = self._mask(index, count, keys.shape[1], sees, keys.device)
+        weights = (logits * attention.scaling).where(mask, -torch.inf).softmax(dim=-1)
+        mean: Tensor = weights.mean(dim=(0, 1))[:, state.visual]
+        return mean
 
-    def run_layer(self, index: int, hidden: Tensor, rotary: Any, cache: DynamicCache) -> Tensor:
+    def rotary(self, kind: str | None, hidden: Tensor, positions: Tensor) -> Any:
+        return self._model.rotary_emb(hidden[None], positions, *([kind] if kind else []))
+
+    def run_layer(
+        self,
+        index: int,
+        hidden: Tensor,
+        rotary: Any,
+        cache: DynamicCache,
+        sees: Tensor | None = None,
+    ) -> Tensor:
         # The mask is ours to make: transformers would take gaps in the positions for the borders
         # of packed sequences. With none, attention is causal only if nothing is cached yet.
-        new, cached, mask = len(hidden), cache.get_seq_length(index), None
-        if new > 1 and cached:
-            mask = hidden.new_ones(1, 1, new, cached + new, dtype=torch.bool).tril(cached)
+        new, mask = len(hidden), None
+        total = new + cache.get_seq_length(index)
+        if 1 < new < total or sees is not None or total > (self.windows[index] or total):
+            mask = self._mask(index, new, total, sees, hidden.device)[None, None]
         output: Tensor = self._model.layers[index](
             hidden[None], attention_mask=mask, position_embeddings=rotary, cache=cache
         )
         return output[0]
+
+    def _mask(
+        self, index: int, new: int, total: int, sees: Tensor | None, device: torch.device
+    ) -> Tensor:
+        """new x total: what the last ``new`` rows may attend to in layer ``index``."""
+        if sees is None:
+            sees = torch.ones(new, total, dtype=torch.bool, device=device).tril(total - new)
+        window = self.windows[index]
+        return sees.triu(total - new - window + 1) if window else sees
 
 
 class Continuation:
@@ -117,9 +122,12 @@ class Continuation:
         """Append ``ids``, and return the logits that follow each of them."""
         decoder = self._decoder
         hidden = decoder.embed(torch.tensor(ids, device=self._device))
-        offsets = torch.arange(len(ids), device=self._device) + self._written
-        rotary = {start: decoder.rotary(hidden, start + offsets) for start in set(self._starts)}
-        for index, start in enumerate(self._starts):
-            hidden = decoder.run_layer(index, hidden, rotary[start], self._cache)
+        offsets = torch.arange(len(ids), device=self._device)[None] + self._written
+        layers = list(zip(decoder.rotary_kinds, self._starts, strict=True))
+        rotary = {
+            (k, start): decoder.rotary(k, hidden, start + offsets) for k, start in set(layers)
+        }
+        for index, layer in enumerate(layers):
+            hidden = decoder.run_layer(index, hidden, rotary[layer], self._cache)
         self._written += len(ids)
         return decoder.logits(hidden)

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import platform
 
+import psutil
 import torch
 
 from prunescope.errors import InputError, one_line, unknown
@@ -38,6 +39,12 @@ def choose_dtype(device: torch.device, name: str | None = None) -> torch.dtype:
 
 def default_frames(device: torch.device) -> int:
     return 12 if device.type == "cpu" else 32
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    return int(psutil.virtual_memory().available)
 
 
 def synchronise(device: torch.device) -> None:

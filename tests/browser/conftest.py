@@ -1,10 +1,12 @@
 import os
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from scripts import chromium
 from scripts.driving import Driver, serve
+
+expect.set_options(timeout=30_000)  # other tests run alongside, on few cores
 
 
 @pytest.fixture(scope="package")

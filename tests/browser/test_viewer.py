@@ -37,7 +37,8 @@ DRAG = """async (percents) => {
 def one_tile(ui, tiny, tmp_path):
     """Opens a red picture as a single tile, and returns a way to run the API on the same."""
     path = red_picture(tmp_path)
-    ui.page.fill("#tiles input[type=number]", "1")
+    ui.page.click("#tiles input")
+    ui.page.get_by_role("option", name="1").click()
     ui.upload(path)
     return lambda method, budget, **more: tiny.run(
         path, QUESTION, method=method, budget=budget, tiles=1, **more

@@ -6,7 +6,9 @@ from transformers.video_utils import VideoMetadata
 
 from prunescope.engine.query import make_query
 from prunescope.engine.recipe import make_recipe
+from prunescope.engine.signals import SignalSource
 from prunescope.media.sampling import take_sample
+from prunescope.models.decoder import Continuation
 
 QUESTION = "What is shown?"
 FRAMES, NEW_TOKENS = 3, 6
@@ -17,23 +19,40 @@ def pipeline_of(inspector, media, method="none", budget=None, **recipe):
     return inspector._runner.pipeline(query, make_recipe(method, budget, **recipe))
 
 
-def stock_inputs(inspector, media):
-    processor = inspector._runner.adapter.processor
+def source(pipeline):
+    return SignalSource(pipeline.vision, QUESTION, None, None)
+
+
+def stock_inputs(inspector, media, question=QUESTION):
+    adapter = inspector._runner.adapter
+    processor, family = adapter.processor, adapter.model.config.model_type
     indices = list(take_sample(media, FRAMES).frames)
     frames = [media.frame(index) for index in indices]
-    parts = [{"type": "image"}] * len(frames)
-    if media.kind == "image":
-        edge = 2 * processor.image_processor.max_image_size["longest_edge"]
-        visuals = {"images": [frames], "size": {"longest_edge": edge}}
-    elif media.kind == "volume":
-        visuals = {"images": [frames], "do_image_splitting": False}
-    else:
+    parts, visuals = [{"type": "image"}] * len(frames), {"images": [frames]}
+    if media.kind == "video" and hasattr(processor, "video_processor"):
         parts = [{"type": "video"}]
         metadata = VideoMetadata(120, fps=20, duration=6, frames_indices=indices)
-        visuals = {"videos": [np.stack(frames)], "video_metadata": [metadata]}
-    chat = [{"role": "user", "content": [*parts, {"type": "text", "text": QUESTION}]}]
+        visuals = {
+            "videos": [np.stack(frames)],
+            "video_metadata": [metadata],
+            "do_sample_frames": False,
+        }
+    elif family == "smolvlm" and media.kind == "image":
+        edge = 2 * processor.image_processor.max_image_size["longest_edge"]
+        visuals["size"] = {"longest_edge": edge}
+    elif family == "smolvlm":
+        visuals["do_image_splitting"] = False
+    chat = [{"role": "user", "content": [*parts, {"type": "text", "text": question}]}]
     text = processor.apply_chat_template(chat, add_generation_prompt=True)
-    return processor(text=[text], return_tensors="pt", **visuals)
+    opening = family != "gemma3"  # whose template has its own
+    return processor(text=[text], return_tensors="pt", add_special_tokens=opening, **visuals)
+
+
+@torch.inference_mode()
+def decoded_logits(pipeline, ids):
+    prefilled = pipeline.prefilled()
+    continuation = Continuation(pipeline.adapter.decoder, prefilled.past)
+    return torch.cat([prefilled.first_logits[None], *(continuation.feed([t]) for t in ids[:-1])])
 
 
 def stock_generate(inspector, inputs):

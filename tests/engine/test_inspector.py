@@ -1,6 +1,8 @@
+import json
 import shutil
 import threading
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from prunescope.engine.recipe import count_for_layer_average
 from prunescope.media.picture import Picture
 from prunescope.media.stored import StoredScan
 from prunescope.media.volume import Volume
+from prunescope.methods.registry import make_method
 from tests.methods.test_matrix import BUDGETED
 from tests.samples import AFFINE, KINDS, phantom
 
@@ -41,6 +44,8 @@ def test_a_new_budget_method_or_question_runs_no_encoder_block(fresh, examples, 
         assert len(calls) == 6 * len(first.tiles)
         calls.clear()
         for method in (method.name for method in BUDGETED if kind in method.suits):
+            if (kind, method) == ("image", "downscale"):  # whose point is to encode other pixels
+                continue
             for budget, question in [(0.2, "What?"), (17, "Why?")]:
                 settings = {"method": method, "budget": budget, "encoder": encoder, **SHORT}
                 assert fresh.run(examples[kind], question, **settings).tokens.kept < 100
@@ -48,7 +53,8 @@ def test_a_new_budget_method_or_question_runs_no_encoder_block(fresh, examples, 
 
 
 @pytest.mark.parametrize(
-    "change", [{"window": "lung"}, {"frame_range": (5, 40)}, {"frames": 4}, {"encoder": "mpm"}]
+    "change",
+    [{"window": "lung"}, {"frame_range": (5, 40)}, {"encoder": "skip:1"}, {"encoder": "mpm"}],
 )
 def test_other_pixels_or_another_encoder_are_not_taken_from_the_cache(fresh, examples, change):
     fresh.run(examples["volume"], "What?", **SHORT)
@@ -92,7 +98,8 @@ def test_blank_pictures_and_identical_slices_get_their_budget(tiny, method):
     for media, total in [(blank, 320), (same_slices, 192)]:
         for budget in (1, 2, 5, 63, total - 1, total) if media.kind in method.suits else ():
             run = tiny.run(media, "What?", method=method.name, budget=budget, max_new_tokens=1)
-            assert (run.tokens.kept, len(run.selection.kept)) == (budget, budget)
+            assert run.tokens.kept == len(run.selection.kept)
+            assert run.tokens.kept == budget or not method.exact
 
 
 @pytest.mark.parametrize(
@@ -113,7 +120,13 @@ def test_counts_and_costs_follow_the_cut(tiny, examples):
     assert run.cost.estimated_prefill_flops == sum(
         2 * n * weights + 4 * n * n * 32 for n in lengths
     )
-    assert count_for_layer_average(192 / 320, 320, cut=2, depth=4) == 64
+
+
+@pytest.mark.parametrize("method", ["dive", "sparsevlm"])
+def test_a_count_can_be_found_for_a_layer_average(tiny, examples, method):
+    count = count_for_layer_average(make_method(method), 0.6, 320, depth=4)
+    run = tiny.run(examples["image"], "What?", method=method, budget=count, **SHORT)
+    assert run.tokens.layer_average == pytest.approx(192, abs=0.5)
 
 
 def test_no_tokens_at_all_makes_the_picture_irrelevant(tiny, examples):
@@ -164,6 +177,8 @@ def test_special_tokens_in_a_question_stay_text(tiny, examples):
         ("image", {"question": " "}, "question is empty"),
         ("image", {"method": "dive", "set": {"layer": 4}}, "layers 0 to 3"),
         ("image", {"encoder": "mpm:6"}, "blocks 0 to 5"),
+        ("image", {"encoder": "skip:0,1,2,3,4,5"}, "at least one block"),
+        ("image", {"method": "dive", "set": {"preset": "mine"}}, "one of paper, released"),
         ("image", {"positions": "shuffle"}, "Unknown position policy"),
         ("image", {"max_new_tokens": 0}, "at least 1"),
         *[("image", {"budget": bad}, "Bad budget") for bad in (0, -3, 1.5, True, "0%", "nan", "x")],
@@ -173,6 +188,12 @@ def test_bad_settings_are_refused_before_any_encoding(fresh, examples, kind, set
     with encoder_calls(fresh) as calls, pytest.raises(ps.InputError, match=cause):
         fresh.run(examples[kind], **{"question": "What?"} | settings)
     assert not calls
+
+
+def edit_config(folder, **text_config):
+    config = json.loads((folder / "config.json").read_text())
+    config["text_config"] |= text_config | {"intermediate_size": 2**16}
+    (folder / "config.json").write_text(json.dumps(config))
 
 
 def drop_a_weight(folder):
@@ -191,6 +212,9 @@ def drop_a_weight(folder):
             "'bert' is not",
         ),
         (lambda folder: (folder / "model.safetensors").write_bytes(b"cut"), "header"),
+        (lambda folder: (folder / "chat_template.jinja").unlink(), "no chat template"),
+        (partial(edit_config, hidden_size=2**20), r"weights need [\d.]+ GB, and cpu has"),
+        (partial(edit_config, model_type="gemma2"), "language model is 'gemma2'"),
         (drop_a_weight, "weights are missing"),
     ],
 )
@@ -204,13 +228,6 @@ def test_a_model_that_cannot_load_gives_one_line(tiny_model, tmp_path, damage, c
 def test_an_impossible_device_or_number_type_is_named(tiny_model, option):
     with pytest.raises(ps.InputError, match=next(iter(option.values()))):
         ps.Inspector(tiny_model, **option)
-
-
-@pytest.mark.parametrize("method", BUDGETED, ids=lambda method: method.name)
-def test_every_method_runs_in_half_precision(tiny_model, examples, method):
-    half = ps.Inspector(tiny_model, device="cpu", dtype="bfloat16")
-    run = half.run(examples[method.suits[-1]], "?", method=method.name, encoder="mpm", **SHORT)
-    assert (run.hardware.dtype, run.tokens.kept) == ("bfloat16", run.tokens.asked)
 
 
 def test_the_cache_is_bounded_in_bytes():

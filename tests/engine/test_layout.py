@@ -8,7 +8,7 @@ import prunescope as ps
 from prunescope.media.picture import Picture
 from prunescope.media.stored import StoredScan
 from prunescope.media.volume import Volume
-from tests.engine.stock import pipeline_of
+from tests.engine.stock import pipeline_of, source
 from tests.samples import write_clip
 
 PAINT = (255, 0, 255)
@@ -23,8 +23,13 @@ def painted_picture(picture, _):
 def painted_clip(clip, folder):
     frames = np.stack([clip.frame(index) for index in range(0, 100, 20)])
     before = ps.load(write_clip(folder / "before.mkv", frames, "ffv1"))
-    frames[2, 225:315, 80:320] = PAINT
-    return before, ps.load(write_clip(folder / "after.mkv", frames, "ffv1")), 2, (80, 225, 320, 315)
+    frames[2, 135:315, 80:320] = PAINT
+    return (
+        before,
+        ps.load(write_clip(folder / "after.mkv", frames, "ffv1")),
+        2,
+        (80, 135, 320, 315),
+    )
 
 
 def painted_scan(scan, _):
@@ -33,26 +38,35 @@ def painted_scan(scan, _):
     return scan, Volume(StoredScan("painted", voxels, scan.affine)), 33, (32, 128, 128, 192)
 
 
-@pytest.mark.parametrize(
-    ("kind", "paint", "tiles_showing"),
-    [("image", painted_picture, 3), ("video", painted_clip, 1), ("volume", painted_scan, 1)],
-)
-def test_painted_tokens_change_most(either, examples, tmp_path, kind, paint, tiles_showing):
-    plain, painted, frame, (x0, y0, x1, y1) = paint(examples[kind], tmp_path)
-    before, after = pipeline_of(either, plain), pipeline_of(either, painted)
-    checked = 0
-    for tile, old, new in zip(after.layout.tiles, before.tiles(), after.tiles(), strict=True):
-        covered = {
-            token
-            for token, (left, top, right, bottom) in enumerate(tile.boxes())
-            if tile.frame == frame and x0 <= left < right <= x1 and y0 <= top < bottom <= y1
-        }
+PAINTERS = {"image": painted_picture, "video": painted_clip, "volume": painted_scan}
+
+
+def tiles_that_find_the_paint(inspector, media, folder):
+    plain, painted, frame, (x0, y0, x1, y1) = PAINTERS[media.kind](media, folder)
+    before, after = pipeline_of(inspector, plain), pipeline_of(inspector, painted)
+    old, new = (source(pipeline).make("features") for pipeline in (before, after))
+    # By angle: a few tokens are so long that they would lead any list by distance.
+    change, checked = 1 - torch.cosine_similarity(new, old), 0
+    for tile, tokens in zip(after.layout.tiles, after.layout.token_ranges, strict=True):
+        boxes = list(enumerate(tile.boxes())) if frame in (tile.frame, *tile.later_frames) else []
+        covered = {at for at, (a, b, c, d) in boxes if x0 <= a < c <= x1 and y0 <= b < d <= y1}
+        touched = {at for at, (a, b, c, d) in boxes if a < x1 and x0 < c and b < y1 and y0 < d}
         if covered:
-            # By angle: a few tokens are so long that they would lead any list by distance.
-            change = 1 - torch.cosine_similarity(new.features, old.features)
-            assert covered <= set(torch.topk(change, 2 * len(covered)).indices.tolist())
+            # Where the paint is aligned to the grid, as on SmolVLM, the two sets are one.
+            most = change[tokens].topk(len(covered) + len(touched)).indices.tolist()
+            assert covered <= set(most)
             checked += 1
-    assert checked == tiles_showing
+    return checked
+
+
+@pytest.mark.parametrize(("kind", "showing"), [("image", 3), ("video", 1), ("volume", 1)])
+def test_painted_tokens_change_most(either, examples, tmp_path, kind, showing):
+    assert tiles_that_find_the_paint(either, examples[kind], tmp_path) == showing
+
+
+@pytest.mark.parametrize("kind", PAINTERS)
+def test_painted_tokens_change_most_in_every_family(family, examples, tmp_path, kind):
+    assert tiles_that_find_the_paint(family, examples[kind], tmp_path) >= 1
 
 
 @pytest.mark.parametrize(

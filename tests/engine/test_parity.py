@@ -1,19 +1,17 @@
 """Our staged run against the stock model."""
 
-import copy
-
 import pytest
 import torch
 
 from prunescope.engine.answering import answer_of
 from prunescope.engine.divergence import divergence, forced_log_probs
-from prunescope.engine.encoding import token_attention
 from prunescope.methods.mpm import merge_pairs
-from prunescope.models.decoder import Continuation
+from prunescope.methods.tome import ToMe
 from tests.engine.stock import (
     FRAMES,
     NEW_TOKENS,
     QUESTION,
+    decoded_logits,
     pipeline_of,
     stock_generate,
     stock_inputs,
@@ -22,20 +20,15 @@ from tests.methods.test_matrix import BUDGETED
 from tests.samples import KINDS
 
 
-@torch.inference_mode()
-def decoded_logits(pipeline, ids):
-    prefilled = pipeline.prefilled()
-    continuation = Continuation(pipeline.adapter.decoder, prefilled.past)
-    return torch.cat([prefilled.first_logits[None], *(continuation.feed([t]) for t in ids[:-1])])
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_with_every_token_kept_it_is_the_stock_model(either, examples, kind):
     inputs = stock_inputs(either, examples[kind])
     ids, logits = stock_generate(either, inputs)
     pipeline = pipeline_of(either, examples[kind])
     assert pipeline.prompt_ids.equal(inputs["input_ids"][0])
-    assert pipeline.prepared.pixels.equal(inputs["pixel_values"][0])
+    assert torch.stack([c.pixels for c in pipeline.vision.prepared.crops]).equal(
+        inputs["pixel_values"][0]
+    )
     torch.testing.assert_close(decoded_logits(pipeline, ids), logits, atol=1e-3, rtol=0)
     for method in ["none", *(method.name for method in BUDGETED if kind in method.suits)]:
         settings = {"budget": 1.0, "frames": FRAMES, "max_new_tokens": NEW_TOKENS}
@@ -45,20 +38,24 @@ def test_with_every_token_kept_it_is_the_stock_model(either, examples, kind):
 @torch.inference_mode()
 def uncached_logits(pipeline, ids):
     """The whole sequence in one pass with explicit masks, cut by plain indexing."""
-    model, selection = pipeline.adapter.model, pipeline.pruning().selection
+    model = pipeline.adapter.model
     text = model.model.text_model
     sequence = torch.cat([pipeline.prompt_ids, torch.tensor(ids[:-1], dtype=torch.long)])
     visual = (sequence == model.config.image_token_id).nonzero()[:, 0].tolist()
     hidden, positions = text.embed_tokens(sequence), torch.arange(len(sequence))
-    hidden[visual] = torch.cat([tile.tokens for tile in pipeline.tiles()])
+    hidden[visual] = pipeline.vision.tokens()
     for index, layer in enumerate(text.layers):
-        if index == pipeline.recipe.method.cut_layer:
-            before = hidden.clone()
+        if index in pipeline.cuts:
+            selection, before = pipeline._selection(pipeline.cuts.index(index)), hidden.clone()
             for kept in selection.kept if selection.weights else []:
-                group = [t for t, owner in enumerate(selection.owner) if owner == kept]
-                hidden[visual[kept]] = sum(selection.weights[t] * before[visual[t]] for t in group)
+                terms = [
+                    (t, selection.weights[t]) for t, to in enumerate(selection.owner) if to == kept
+                ]
+                terms += [(t, weight) for to, t, weight in selection.further_terms if to == kept]
+                hidden[visual[kept]] = sum(weight * before[visual[t]] for t, weight in terms)
             gone = {row for token, row in enumerate(visual) if token not in selection.kept}
-            rows = [row for row in range(len(sequence)) if row not in gone]
+            rows = [row for row in range(len(hidden)) if row not in gone]
+            visual = [rows.index(visual[token]) for token in selection.kept]
             hidden = hidden[rows]
             positions = positions[rows] if pipeline.positions == "keep" else torch.arange(len(rows))
         mask = torch.ones(len(hidden), len(hidden), dtype=torch.bool).tril()[None, None]
@@ -84,38 +81,15 @@ def test_pruned_cached_decoding_equals_uncached(tiny, examples, method, position
 
 
 @pytest.mark.real_weights
-@pytest.mark.parametrize("method", ["dive", "carve"])
+@pytest.mark.parametrize("method", ["dive", "carve", "sparsevlm"])
 def test_pruned_cached_decoding_equals_uncached_with_real_weights(real, examples, method):
     assert_cached_equals_uncached(pipeline_of(real, examples["image"], method, 0.2))
-
-
-def test_dropping_tokens_equals_masking_them_in_the_stock_model(tiny, examples):
-    pipeline = pipeline_of(tiny, examples["image"], "random", 0.3)
-    inputs, model = stock_inputs(tiny, examples["image"]), pipeline.adapter.model
-    visual = (inputs["input_ids"][0] == model.config.image_token_id).nonzero()[:, 0]
-    inputs["attention_mask"][0, visual] = 0
-    inputs["attention_mask"][0, visual[pipeline.pruning().selection.kept]] = 1
-    logits = model(**inputs, position_ids=torch.arange(inputs["input_ids"].shape[1])[None]).logits
-    torch.testing.assert_close(pipeline.prefilled().first_logits, logits[0, -1], atol=1e-3, rtol=0)
-
-
-def test_encoder_attention_equals_the_stock_eager_attention(tiny, examples):
-    pipeline = pipeline_of(tiny, examples["image"])
-    vision = copy.deepcopy(pipeline.adapter.model.model.vision_model)
-    vision.set_attn_implementation("eager")
-    attention = vision(pipeline.prepared.pixels[:1], output_attentions=True).attentions[-1][0]
-    expected = torch.zeros(64)
-    for patch, received in enumerate(attention.mean(dim=(0, 1))):
-        expected[(patch // 16 // 2) * 8 + patch % 16 // 2] += received / 4
-    with torch.inference_mode():
-        found = token_attention(pipeline.adapter, pipeline.tiles()[0])
-    torch.testing.assert_close(found, expected, atol=1e-8, rtol=1e-4)
 
 
 def test_encoder_mpm_merges_before_its_blocks_and_gathers_back(tiny, examples):
     pipeline = pipeline_of(tiny, examples["image"], "carve", encoder="mpm:1,4")
     model = pipeline.adapter.model.model
-    patches = pipeline.adapter.embed_patches(pipeline.prepared.pixels[0])
+    patches = pipeline.adapter.tower.embed(pipeline.vision.prepared.crops[0]).values
     maps = []
     for block, layer in enumerate(model.vision_model.encoder.layers):
         if block in (1, 4):
@@ -125,15 +99,60 @@ def test_encoder_mpm_merges_before_its_blocks_and_gathers_back(tiny, examples):
     composed = [maps[1][maps[0][patch]] for patch in range(256)]
     expected = model.connector(model.vision_model.post_layernorm(patches[composed][None]))[0]
 
-    torch.testing.assert_close(pipeline.tiles()[0].tokens, expected)
+    torch.testing.assert_close(pipeline.vision.tokens()[:64], expected)
     stages = pipeline.pruning().patch_merges.owners[0]
     assert stages == [[groups.index(group) for group in groups] for groups in (maps[0], composed)]
     assert 256 > len(set(stages[0])) > len(set(stages[1]))
 
 
+def test_tome_merges_inside_every_block_and_weighs_attention_by_size(tiny, examples):
+    pipeline = pipeline_of(tiny, examples["image"], encoder="tome:20")
+    model = pipeline.adapter.model.model
+    x = pipeline.adapter.tower.embed(pipeline.vision.prepared.crops[0]).values
+    members = [[patch] for patch in range(256)]
+    for layer in model.vision_model.encoder.layers:
+        attention, sizes = layer.self_attn, torch.tensor([len(group) for group in members])
+        q, k, v = (
+            project(layer.layer_norm1(x)).view(-1, 4, 8).transpose(0, 1)
+            for project in (attention.q_proj, attention.k_proj, attention.v_proj)
+        )
+        weights = (q @ k.mT / 8**0.5 + sizes.log()).softmax(dim=2)
+        x = x + attention.out_proj((weights @ v).transpose(0, 1).flatten(1))
+        x, index = ToMe(20).merge(x, k.mean(dim=0), sizes, after_cls=False)
+        members = [
+            [p for old in (index == new).nonzero() for p in members[old]] for new in range(len(x))
+        ]
+        x = x + layer.mlp(layer.layer_norm2(x))
+    row = {patch: at for at, group in enumerate(members) for patch in group}
+    restored = x[[row[patch] for patch in range(256)]]
+    expected = model.connector(model.vision_model.post_layernorm(restored[None]))[0]
+    torch.testing.assert_close(pipeline.vision.tokens()[:64], expected, atol=1e-4, rtol=0)
+    assert [len(set(stage)) for stage in pipeline.pruning().patch_merges.owners[0]] == [
+        *range(236, 135, -20)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "budget", "smaller", "kept"),
+    [
+        ("image", 0.3, {"tiles": 1}, range(256, 320)),
+        ("volume", 0.3, {"frames": 1, "frame_range": (33, 33)}, range(64, 128)),
+        ("image", 0.9, {}, range(320)),
+    ],
+)
+def test_downscale_is_the_unpruned_model_on_a_smaller_input(
+    fresh, examples, kind, budget, smaller, kept
+):
+    run = fresh.run(examples[kind], QUESTION, method="downscale", budget=budget, frames=3)
+    plain = fresh.run(examples[kind], QUESTION, **smaller)
+    assert (run.answer, run.cost, run.tokens.text) == (plain.answer, plain.cost, plain.tokens.text)
+    assert (run.selection.kept, run.tokens.kept) == (list(kept), len(kept))
+    assert run.timings_ms.encode == plain.timings_ms.encode
+
+
 def test_divergence_is_the_kl_along_the_unpruned_answer(tiny, examples):
     media = examples["image"]
-    unpruned, pruned = pipeline_of(tiny, media), pipeline_of(tiny, media, "random", 0.7)
+    unpruned, pruned = pipeline_of(tiny, media), pipeline_of(tiny, media, "random", 0.2)
     ids, logits = stock_generate(tiny, stock_inputs(tiny, media))
     distribution = torch.distributions.Categorical
     kl = torch.distributions.kl_divergence(

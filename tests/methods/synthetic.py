@@ -3,7 +3,7 @@
 import torch
 
 from prunescope.layout import Tile, TokenLayout
-from prunescope.methods.base import Signals
+from prunescope.methods.signals import Signals
 
 
 def layout_of(kind, tiles=3, rows=4, columns=4, gap=1):
@@ -28,7 +28,29 @@ def signals_of(layout, content="random", seed=0, width=12):
         "blank": lambda: noise(1, width).repeat(total, 1).float(),
         "zero": lambda: torch.zeros(total, width),
     }[content]()
-    attention = noise(total).exp() if content == "random" else torch.ones(total)
-    tensors = dict.fromkeys(("tokens", "normed_tokens", "features"), tokens)
-    prompt = noise(5, width).to(tokens)
-    return Signals(layout, tensors | {"normed_prompt": prompt, "encoder_attention": attention})
+    varied = content == "random"
+
+    def rows(size):
+        return noise(total, size) + noise(1, size) if varied else tokens[:, :size]
+
+    def attention(*shape):
+        return noise(*shape, total).exp() if varied else torch.ones(*shape, total)
+
+    frames = len(layout.frame_ranges)
+    small = [(place.frame, *place.box) for place in layout.places[: len(layout.tiles[0])]]
+    tensors = dict.fromkeys(("tokens", "normed_tokens", "features"), tokens) | {
+        "encoder_attention": attention(),
+        **{
+            name: noise(5, width).to(tokens)
+            for name in ("normed_prompt", "input_prompt", "question")
+        },
+        "input_tokens": rows(width),
+        "pooled_features": rows(7),
+        "encoder_keys": rows(5),
+        "saliency": attention(),
+        "last_attention": attention(),
+        "prompt_attention": attention(5),
+        "pixels": (0.045 * noise(frames, 20) * varied).cumsum(dim=0),
+        "smaller_input": torch.tensor(small),
+    }
+    return Signals(layout, tensors)

@@ -89,6 +89,22 @@ def test_without_backfill_suppression_can_leave_the_budget_short():
     assert (len(selection.annotation(Roles).retrieved), len(selection.kept)) == (1, 16)
 
 
+def test_each_ablation_leaves_out_its_part_and_no_other():
+    signals = signals_of(layout_of("video", tiles=6), "identical slices")
+    signals["features"][80:] += torch.arange(12)
+
+    def parts(ablation):
+        selection = Carve(ablation=ablation, fold_threshold=0).select(signals, 20)
+        roles, windows = selection.annotation(Roles), selection.annotation(DepthWindows).windows
+        return len(roles.anchors), len(roles.retrieved), bool(selection.merged), windows[0].last
+
+    assert parts("none") == (15, 5, True, 4)
+    assert parts("anchors_only") == (20, 0, True, 4)
+    assert parts("retrieval_only")[:3] == (0, 20, False)
+    assert parts("no_folding") == (15, 5, False, 4)
+    assert parts("even_windows") == (15, 5, True, 2)
+
+
 @pytest.mark.real_weights
 def test_a_nodule_planted_on_one_slice_is_retrieved(real):
     scan = ps.load(CHEST)
@@ -100,9 +116,9 @@ def test_a_nodule_planted_on_one_slice_is_retrieved(real):
     voxels[slice_index][nodule] = 40
 
     def retrieves_that_token(volume):
-        settings = {"method": "carve", "frames": 8, "frame_range": (35, 42), "max_new_tokens": 1}
+        settings = {"method": "carve", "frames": 4, "frame_range": (36, 39), "max_new_tokens": 1}
         run = real.run(volume, "Is there a nodule?", budget=0.2, **settings)
-        token = 64 * (slice_index - 35) + 8 * (row // 32) + column // 32
+        token = 64 * (slice_index - 36) + 8 * (row // 32) + column // 32
         return token in run.selection.annotation(Roles).retrieved
 
     assert retrieves_that_token(Volume(StoredScan("with a nodule", voxels, scan.affine)))

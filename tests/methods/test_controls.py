@@ -1,9 +1,10 @@
 import pytest
 
 from prunescope import InputError
+from prunescope.methods.encoder_spec import make_encoder
 from prunescope.methods.manual import Manual
 from prunescope.methods.random import Random
-from prunescope.methods.registry import make_encoder, make_method
+from prunescope.methods.registry import make_method
 from prunescope.methods.uniform import Uniform
 from tests.methods.synthetic import layout_of, signals_of
 
@@ -61,7 +62,8 @@ def test_a_bad_method_or_knob_is_named(method, knobs, cause):
 
 def test_encoder_specs():
     assert make_encoder("mpm").spec == make_encoder(" MPM:5, 2").spec == "mpm:2,5"
-    assert make_encoder("none") is None
-    for bad in ("mpm:", "mpm:-1", "mpm:two", "other"):
+    assert not make_encoder("none")
+    assert make_encoder("skip:9,4 + tome").spec == "tome:40+skip:4,9"
+    for bad in ("skip", "tome:0", "mpm+tome", "mpm:", "mpm:-1", "mpm:two", "other"):
         with pytest.raises(InputError, match="encoder"):
             make_encoder(bad)

@@ -6,22 +6,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prunescope import InputError
+from prunescope.engine.applying import apply_selection
 from prunescope.methods.dive import Dive, evidence_order
 from tests.methods.synthetic import layout_of, signals_of
 
 
-def plain_dive(visual, prompt, keep, weight=1.5, rate=0.8, matches=3):
+def plain_dive(visual, prompt, keep, weight=1.5, rate=0.8, matches=3, stale=1):
     """The definition, on explicit residual vectors. Returns the picks and the last energies."""
     xs, qs = [x / x.norm() for x in visual], [q / q.norm() for q in prompt]
     picks = []
-    for _ in range(keep):
+    for step in range(keep):
         free = [i for i in range(len(xs)) if i not in picks]
         match = {}
         for i in free:
             best = sorted(max(float(q @ xs[i]), 0) for q in qs)[::-1][:matches]
             match[i] = sum(best) / max(1, len(best)) / max(float(xs[i].norm()), 1e-8)
         low, high = min(match.values()), max(match.values())
-        phi = {i: 1 if high - low < 1e-8 else (match[i] - low) / (high - low) for i in free}
+        if step % stale == 0:
+            phi = {i: 1 if high - low < 1e-8 else (match[i] - low) / (high - low) for i in free}
         gain = {i: math.exp(weight * phi[i]) * float(xs[i] @ xs[i]) for i in free}
         # All residuals start at length 1, so an exact tie is left to the lowest index.
         picks.append(next(i for i in free if gain[i] >= max(gain.values()) * (1 - 1e-12)))
@@ -77,3 +79,50 @@ def test_the_ranking_holds_the_evidence_left_after_each_pick():
 def test_an_impossible_count_is_refused(k):
     with pytest.raises(InputError, match="k must be from 1"):
         evidence_order(rows(0, 5), rows(1, 2), k)
+
+
+def first_match(signals):
+    cosine = torch.cosine_similarity(
+        signals["normed_tokens"][:, None], signals["normed_prompt"], dim=2
+    )
+    return cosine.relu().sort(dim=1).values[:, -3:].mean(dim=1)
+
+
+@given(st.integers(0, 999), st.integers(1, 47))
+def test_the_ablations_follow_their_definitions(seed, keep):
+    signals = signals_of(layout_of("image"), seed=seed)
+    signals.tensors["tokens"] = signals["tokens"] * torch.linspace(1, 3, 48)[:, None]
+    match = first_match(signals)
+    weight = (1.5 * (match - match.min()) / (match.max() - match.min())).exp()
+    static = weight * signals["tokens"].norm(dim=1) ** 2
+    expected = {
+        "no_update": sorted(range(48), key=lambda i: -match[i])[:keep],
+        "static": sorted(range(48), key=lambda i: -static[i])[:keep],
+        "no_prompt": plain_dive(signals["normed_tokens"], [], keep)[0],
+    }
+    assert {name: Dive(ablation=name).select(signals, keep).order for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("tiles", "keep", "repaired"), [(1, 24, True), (1, 8, False), (4, 24, False)]
+)
+def test_the_released_preset_has_stale_weights_a_halo_and_merging(tiles, keep, repaired):
+    side = 6 if tiles == 1 else 3
+    signals = signals_of(layout_of("image", tiles, side, side), seed=3)
+    visual, match = signals["normed_tokens"], first_match(signals)
+    picks, _ = plain_dive(visual, signals["normed_prompt"], keep, stale=math.ceil(keep**0.5 / 2))
+    support, centre, halo = float(match.sum() ** 2 / (match @ match)), int(match.argmax()), []
+    if tiles == 1 and side < support < keep:
+        beside = [i for i in range(36) if abs(i // 6 - centre // 6) + abs(i % 6 - centre % 6) == 1]
+        halo = sorted(set(beside) - set(picks), key=lambda i: -match[i])
+        halo = halo[: min(int(support / side), keep // 4)]
+    assert bool(halo) == repaired
+    kept = sorted(picks[: keep - len(halo)] + halo)
+
+    selection = Dive(preset="released").select(signals, keep)
+    assert selection.kept == kept
+    cosine = torch.cosine_similarity(visual[:, None], visual[kept], dim=2)
+    for row, token in enumerate(apply_selection(selection, visual)):
+        given = [i for i in range(36) if i not in kept and cosine[i].argmax() == row]
+        expected = visual[kept[row]] + 0.2 * visual[given].sum(dim=0) / (len(given) + 1e-6)
+        torch.testing.assert_close(token, expected, atol=1e-5, rtol=0)

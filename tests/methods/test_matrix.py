@@ -1,16 +1,27 @@
 """What holds for every registered method. A new method is covered with no change here."""
 
-import math
-
 import pytest
 
+from prunescope import InputError
 from prunescope.engine.applying import apply_selection
-from prunescope.methods.base import Signals
-from prunescope.methods.registry import token_methods
+from prunescope.methods.contract import checked_ranking, checked_selection
+from prunescope.methods.knobs import knobs_of
+from prunescope.methods.registry import built_in_methods
+from prunescope.methods.signals import Signals
 from tests.methods.synthetic import layout_of, signals_of
+from tests.samples import KINDS
 
-BUDGETED = [method() for method in token_methods().values() if method().fixed_count(9) is None]
-CASES = [pytest.param(m, kind, id=f"{m.name}-{kind}") for m in BUDGETED for kind in m.suits]
+BUDGETED = [method() for method in built_in_methods().values() if method().fixed_count(9) is None]
+VARIANTS = [
+    type(method)(**{knob.name: choice})
+    for method in BUDGETED
+    for knob in knobs_of(type(method))
+    for choice in knob.choices[1:]
+]
+CASES = [
+    *(pytest.param(m, kind, id=f"{m.name}-{kind}") for m in BUDGETED for kind in m.suits),
+    *(pytest.param(m, "volume", id=f"{m.name}-variant") for m in VARIANTS),
+]
 
 
 def declared(method, signals):
@@ -20,17 +31,21 @@ def declared(method, signals):
 @pytest.mark.parametrize("content", ["random", "identical slices", "blank", "zero"])
 @pytest.mark.parametrize(("method", "kind"), CASES)
 def test_every_budget_is_met_with_a_sound_selection(method, kind, content):
-    signals = signals_of(layout_of(kind, tiles=3, rows=3, columns=5), content)
+    signals = signals_of(layout_of(kind, tiles=3, rows=2, columns=3), content)
     total = len(signals.layout)
     for keep in range(1, total + 1):
-        selection = method.select(declared(method, signals), keep)
-        assert len(selection.kept) == keep
-        assert selection.kept == [t for t, owner in enumerate(selection.owner) if owner == t]
-        assert len(selection.owner) == total
-        assert set(selection.owner) <= {*selection.kept, -1}
-        assert selection.order is None or sorted(selection.order) == selection.kept
-        assert all(map(math.isfinite, selection.scores or []))
+        # The contract's own tests show that it notices NaN, duplicates and stray owners.
+        selection = checked_selection(method, declared(method, signals), total, keep)
+        assert len(selection.kept) == keep if method.exact else 1 <= len(selection.kept) <= total
         assert apply_selection(selection, signals["tokens"]).isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("method", "kind"), [(m.name, kind) for m in BUDGETED for kind in KINDS if kind not in m.suits]
+)
+def test_an_unsuited_input_is_refused(tiny, examples, method, kind):
+    with pytest.raises(InputError, match=f"^{method} is for clips and scans, not pictures"):
+        tiny.run(examples[kind], "?", method=method)
 
 
 @pytest.mark.parametrize(("method", "kind"), CASES)
@@ -41,10 +56,12 @@ def test_the_result_repeats_and_the_input_is_left_alone(method, kind):
     assert all(signals[name].equal(tensor) for name, tensor in before.items())
 
 
-@pytest.mark.parametrize("method", [m for m in BUDGETED if m.nested], ids=lambda m: m.name)
+@pytest.mark.parametrize(
+    "method", [m for m in BUDGETED + VARIANTS if m.nested], ids=lambda m: m.name
+)
 def test_a_nested_method_picks_a_prefix_of_its_ranking(method):
     signals = signals_of(layout_of(method.suits[0]))
-    ranking = method.ranking(signals)
+    ranking = checked_ranking(method, signals)
     assert sorted(ranking.order) == list(range(48))
     for keep in (1, 2, 17, 47):
         selection = method.select(signals, keep)

@@ -53,7 +53,7 @@ export function mount(element) {
 function budgetText() {
   const [a, b] = SIDES.map((name) => state.sides[name]);
   const total = (a ?? b)?.tokens.length;
-  const [keptA, keptB] = [a ?? b, b ?? a].map((side) => side?.keepAt[state.percent - 1] ?? side?.selection?.kept.length);
+  const [keptA, keptB] = [a ?? b, b ?? a].map((side) => (side?.percent === state.percent ? side.selection.kept.length : side?.keepAt[state.percent - 1]));
   if (!total) return `${state.percent}% of the visual tokens`;
   if (keptA === keptB) return `${state.percent}% = ${keptA} of ${total} tokens`;
   return `${state.percent}%: A keeps ${keptA} and B ${keptB} of ${total}`;

@@ -106,6 +106,7 @@ class Pane {
 
   drawOverlay(viewport) {
     if (!this.shown) return;
+    viewport.hatchAround(this.shown.side.tiles);
     this.shown.view.draw(viewport, this.shown);
     const chosen = this.shown.side.tokensIn(viewport).find(({ id }) => id === this.chosen);
     if (!chosen) return;
@@ -175,11 +176,13 @@ class Pane {
     const { side } = this.shown;
     const token = side.tokensIn(found.viewport).find(({ box }) => contains(box, found.point));
     if (!token || !side.patches) return token ? { token: token.id } : null;
-    const [x0, y0, x1, y1] = side.tiles[token.tile].box;
+    const { grids } = side.patches;
+    const crop = grids.findIndex((grid) => found.viewport.shows(grid) && contains(grid.box, found.point));
+    if (crop < 0) return { token: token.id };
+    const { rows, columns, box: [x0, y0, x1, y1] } = grids[crop];
     const cell = (share, count) => clamp(Math.floor(share * count), 0, count - 1);
-    const row = cell((found.point[1] - y0) / (y1 - y0), side.patches.rows);
-    const column = cell((found.point[0] - x0) / (x1 - x0), side.patches.columns);
-    return { token: token.id, patch: row * side.patches.columns + column };
+    const row = cell((found.point[1] - y0) / (y1 - y0), rows);
+    return { token: token.id, crop, patch: row * columns + cell((found.point[0] - x0) / (x1 - x0), columns) };
   }
 
   startStroke(token) {

@@ -95,7 +95,7 @@ function planeView(name, plane) {
 
 function coverSlice(viewport, side) {
   if (!state.scene.sampled.includes(viewport.frame)) viewport.hatch([0, 0, ...viewport.size]);
-  else if (side?.selection) VIEWS.tokens.draw(viewport, { side, selection: side.selection });
+  else if (side?.selection) viewport.clipped(() => VIEWS.tokens.draw(viewport, { side, selection: side.selection }));
 }
 
 // Each sampled slice is a band as thick as the slice. Between the bands, the model saw nothing.
@@ -105,9 +105,9 @@ function coverSection(viewport, side) {
     viewport.hatch([0, count - (sampled[index] ?? count), viewport.size[0], count - below - 1], 0.4);
   });
   const [along, through] = viewport.plane === "coronal" ? [0, 1] : [1, 0];
-  for (const { id, frame, box } of side?.selection ? side.tokens : []) {
+  for (const { id, frame, box, overview } of side?.selection ? side.tokens : []) {
     const at = viewport.frame + 0.5;
-    if (at < box[through] || at >= box[through + 2]) continue;
+    if (overview || at < box[through] || at >= box[through + 2]) continue;
     const band = [box[along], count - frame - 1, box[along + 2], count - frame];
     const role = side.selection.roles[id];
     const [glyph, colour] = KEPT_MARKS[role] ?? [];

@@ -26,14 +26,14 @@ export class Selection {
     return owner < 0 ? [token] : [...this.owner.keys()].filter((t) => this.owner[t] === owner);
   }
 
-  // As it stood after `count` picks, or after `count` rounds of merging.
+  // As it stood after `count` picks, cuts or rounds of merging.
   rewound(count) {
     const total = this.owner.length;
     if (this.order) {
       const order = this.order.slice(0, count);
       return Selection.keeping(order, total, { order, scores: this.scores });
     }
-    const owner = this.annotations.merge_stages.owners[count - 1] ?? [...Array(total).keys()];
-    return new Selection({ kept: [...new Set(owner)], owner });
+    const owner = (this.annotations.cuts ?? this.annotations.merge_stages).owners[count - 1] ?? [...Array(total).keys()];
+    return new Selection({ kept: owner.filter((to, token) => to === token), owner });
   }
 }

@@ -36,6 +36,7 @@ export class Side {
         box,
         tile: index,
         frame: tile.frame,
+        later_frames: tile.later_frames,
         overview: tile.overview,
         row: Math.floor(cell / tile.columns),
         column: cell % tile.columns,
@@ -44,8 +45,8 @@ export class Side {
     this.tokens.forEach((token, id) => (token.id = id));
   }
 
-  tokensIn({ frame, overview }) {
-    return this.tokens.filter((token) => token.frame === frame && token.overview === overview);
+  tokensIn(viewport) {
+    return this.tokens.filter((token) => viewport.shows(token));
   }
 
   // Catch up with the slider. Only one request is ever out, and the loop ends only once the

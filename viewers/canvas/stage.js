@@ -67,7 +67,7 @@ export class Stage {
     const seen = scene.sampled.includes(frame);
     if (seen || scene.kind === "video") {
       viewport.frame = nearestSampled(frame);
-      overlay(viewport);
+      viewport.clipped(() => overlay(viewport));
       this.viewports.push(viewport);
     } else {
       viewport.hatch([0, 0, ...viewport.size]);

@@ -11,22 +11,22 @@ const FOOTER = 14;
 const BAR_COLOURS = { anchor: palette.anchor, retrieved: palette.retrieved, kept: "#8a93a3" };
 
 export class Strip {
+  #frames = []; // one for each bar; where tokens hold a pair of frames, the first
   #caption = h("div", { className: "ps-legend" });
   #canvas = h("canvas", {
     role: "img",
     title: "Tokens kept on each sampled slice or frame. Click to go there.",
     onclick: (event) => {
-      const { sampled } = state.scene;
-      const slot = Math.floor((event.offsetX / this.#canvas.clientWidth) * sampled.length);
-      showFrame(sampled[clamp(slot, 0, sampled.length - 1)]);
+      const slot = Math.floor((event.offsetX / this.#canvas.clientWidth) * this.#frames.length);
+      showFrame(this.#frames[clamp(slot, 0, this.#frames.length - 1)]);
     },
   });
   element = h("div", { className: "ps-strip" }, this.#canvas, this.#caption);
 
   draw(side, selection) {
-    const { sampled } = state.scene;
+    this.#frames = side ? [...new Set(side.tiles.map(({ frame }) => frame))] : state.scene.sampled;
     const { ctx, width, height, ink } = context(this.#canvas);
-    const chart = { ctx, ink, slot: width / sampled.length, floor: height - FOOTER };
+    const chart = { ctx, ink, frames: this.#frames, slot: width / this.#frames.length, floor: height - FOOTER };
     Object.assign(ctx, { font: font(10, 400), textAlign: "center", textBaseline: "middle" });
     const depth = selection?.annotations.depth_windows;
     if (depth) drawWindows(chart, depth.windows);
@@ -54,12 +54,13 @@ function drawWindows({ ctx, ink, slot, floor }, windows) {
   }
 }
 
-function drawBars({ ctx, ink, slot, floor }, side, selection, depth) {
+function drawBars({ ctx, ink, frames, slot, floor }, side, selection, depth) {
   const count = (chosen) => {
-    const counts = side.tiles.map(() => ({ anchor: 0, retrieved: 0, kept: 0, all: 0 }));
+    const counts = frames.map(() => ({ anchor: 0, retrieved: 0, kept: 0, all: 0 }));
     for (const token of chosen.kept) {
-      counts[side.tokens[token].tile][chosen.roles[token]] += 1;
-      counts[side.tokens[token].tile].all += 1;
+      const bar = counts[frames.indexOf(side.tokens[token].frame)];
+      bar[chosen.roles[token]] += 1;
+      bar.all += 1;
     }
     return counts;
   };
@@ -89,11 +90,11 @@ function drawChange({ ctx, slot, floor }, change) {
   for (const [x, y] of points) ctx.fillRect(x - 2, y - 2, 4, 4);
 }
 
-function drawAxis({ ctx, ink, slot, floor }, height) {
-  const { sampled } = state.scene;
+function drawAxis({ ctx, ink, frames, slot, floor }, height) {
   const every = Math.ceil(26 / slot);
-  sampled.forEach((frame, index) => {
-    const current = frame === state.frame;
+  const seen = state.scene.sampled.includes(state.frame);
+  frames.forEach((frame, index) => {
+    const current = seen && frame === frames.findLast((first) => first <= state.frame);
     ctx.fillStyle = current ? ink : "#8a93a355";
     ctx.fillRect(index * slot + 1, floor, slot - 2, current ? 2.5 : 1);
     Object.assign(ctx, { fillStyle: ink, font: font(10, current ? 700 : 400) });

@@ -22,6 +22,31 @@ export class Viewport {
     this.size = size ?? [state.scene.width, state.scene.height];
   }
 
+  // Whether a tile, or a token, belongs here. One token can hold two frames.
+  shows({ frame, later_frames, overview }) {
+    return overview === this.overview && (frame === this.frame || later_frames.includes(this.frame));
+  }
+
+  // Padding makes tokens overhang the frame. Nothing that `draw` paints leaves it.
+  clipped(draw) {
+    this.ctx.save();
+    this.ctx.beginPath();
+    this.ctx.rect(...this.rect);
+    this.ctx.clip();
+    draw();
+    this.ctx.restore();
+  }
+
+  // What a centre crop cut off is hatched, like a slice that was never sampled.
+  hatchAround(tiles) {
+    const boxes = tiles.filter((tile) => this.shows(tile)).map(({ box }) => box);
+    const [x0, y0, x1, y1] = [Math.min, Math.min, Math.max, Math.max].map((end, i) => end(...boxes.map((box) => box[i])));
+    const [w, h] = this.size;
+    for (const margin of [[0, 0, x0, h], [x1, 0, w, h], [0, 0, w, y0], [0, y1, w, h]]) {
+      if (boxes.length && Math.min(...this.place(margin).slice(2)) > 0) this.hatch(margin, 0.8);
+    }
+  }
+
   // A source box as x, y, width and height, on whole pixels so that neighbours leave no seam.
   place([x0, y0, x1, y1]) {
     const [left, top, width, height] = this.rect;

@@ -1,7 +1,7 @@
 // The ways to show one side. Each applies by what the selection holds, never by the method's name.
 //
 // `draw` and `legend` take {side, selection, step, hover}. The selection is already rewound to
-// `step` if the view has steps; `hover` is {token, patch}, or null.
+// `step` if the view has steps; `hover` is {token, crop, patch}, or null.
 
 import { drawGroups, groupColours, lightUp } from "./groups.js";
 import { box, key, scale, shape } from "./legend.js";
@@ -19,6 +19,7 @@ const NUMBERED_FROM = 15; // pixels a side
 
 function selectionSteps({ order, annotations }) {
   if (order) return { first: 0, last: order.length, noun: "Pick", pace: 110 };
+  if (annotations.cuts) return { first: 0, last: annotations.cuts.owners.length, noun: "Cut", pace: 900 };
   const rounds = annotations.merge_stages?.owners.length;
   return rounds ? { first: 0, last: rounds, noun: "Round", pace: 700 } : null;
 }
@@ -76,25 +77,24 @@ export const VIEWS = {
     steps: (side) => ({ first: 0, last: side.patches.blocks.length, noun: "Stage", pace: 900 }),
     ownSteps: true,
     draw(viewport, { side, selection, step, hover }) {
-      const { rows, columns, colours } = side.patches;
-      side.tiles.forEach((tile, index) => {
-        if (tile.frame !== viewport.frame || tile.overview !== viewport.overview) return;
-        const owners = patchOwners(side, index, step);
-        const cells = gridBoxes(tile.box, rows, columns).map((box, cell) => ({ box, owner: owners[cell] }));
-        const lit = hover && side.tokens[hover.token].tile === index ? owners[hover.patch] : undefined;
-        drawGroups(viewport, cells, groupColours(owners, colours.subarray(3 * rows * columns * index)), lit);
+      side.patches.grids.forEach((grid, crop) => {
+        if (!viewport.shows(grid)) return;
+        const owners = patchOwners(side, crop, step);
+        const cells = gridBoxes(grid.box, grid.rows, grid.columns).map((box, cell) => ({ box, owner: owners[cell] }));
+        const colours = groupColours(owners, side.patches.colours.subarray(3 * owners.length * crop));
+        drawGroups(viewport, cells, colours, hover?.crop === crop ? owners[hover.patch] : undefined);
       });
       for (const { id, box } of side.tokensIn(viewport)) {
         if (selection.roles[id] === "dropped") viewport.fill(box, VEILS.merged);
       }
     },
     legend({ side, selection, step }) {
-      const { rows, columns, blocks } = side.patches;
-      const left = side.tiles.reduce((sum, _, index) => sum + new Set(patchOwners(side, index, step)).size, 0);
+      const { grids, blocks } = side.patches;
+      const left = grids.reduce((sum, _, index) => sum + new Set(patchOwners(side, index, step)).size, 0);
       const block = blocks[(step ?? blocks.length) - 1];
       const when = block === undefined ? "at the start" : `from block ${block} on`;
       return [
-        key(`${left} of ${rows * columns * side.tiles.length} patches ${when}`, box(palette.border)),
+        key(`${left} of ${grids[0].rows * grids[0].columns * grids.length} patches ${when}`, box(palette.border)),
         selection.roles.includes("dropped") && key("token dropped later"),
       ];
     },
@@ -150,9 +150,9 @@ export function defaultView(side) {
   return side.patches && side.selection.kept.length === side.tokens.length ? "encoder" : "tokens";
 }
 
-function patchOwners({ patches }, tile, step) {
+function patchOwners({ patches }, crop, step) {
   const stage = (step ?? patches.blocks.length) - 1;
-  return patches.owners[tile][stage] ?? [...Array(patches.rows * patches.columns).keys()];
+  return patches.owners[crop][stage] ?? [...patches.owners[crop][0].keys()];
 }
 
 function extent(values) {
@@ -168,8 +168,8 @@ function drawHeat(viewport, { side, selection }, shares) {
 
 function drawQuadtree(viewport, { side, selection }) {
   for (const cell of selection.annotations.quadtree?.cells ?? []) {
-    const { frame, overview, rows, columns, box: [x0, y0, x1, y1] } = side.tiles[cell.tile];
-    if (frame !== viewport.frame || overview !== viewport.overview) continue;
+    if (!viewport.shows(side.tiles[cell.tile])) continue;
+    const { rows, columns, box: [x0, y0, x1, y1] } = side.tiles[cell.tile];
     const [w, h] = [(x1 - x0) / columns, (y1 - y0) / rows];
     const box = [x0 + cell.left * w, y0 + cell.top * h, x0 + cell.right * w, y0 + cell.bottom * h];
     viewport.stroke(box, rgba(palette.border, 0.5), 0.75);

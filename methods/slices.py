@@ -1,0 +1,25 @@
+"""The control that keeps whole frames or slices."""
+
+from dataclasses import dataclass
+
+from prunescope.methods.base import Method
+from prunescope.methods.sharing import spread
+from prunescope.methods.signals import Signals
+from prunescope.selection import Selection
+
+
+@dataclass(frozen=True)
+class Slices(Method):
+    name = "slices"
+    title = "Whole slices"
+    summary = "Keeps whole frames or slices, evenly spaced, as many as come nearest to the budget."
+    source = "A control. All frames are still encoded."
+    reads = ()
+    suits = ("video", "volume")
+    exact = False
+
+    def select(self, signals: Signals, keep: int) -> Selection:
+        layout = signals.layout
+        frames = layout.frame_ranges
+        chosen = spread(max(1, round(keep / len(frames[0]))), len(frames))
+        return Selection.keeping((token for at in chosen for token in frames[at]), len(layout))

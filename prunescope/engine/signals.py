@@ -1,0 +1,94 @@
+"""Makes the signals that a method reads. That work is part of the method's time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from prunescope.engine.encoding import EncodedCrop, patch_attention, patch_keys
+from prunescope.engine.vision import Vision
+from prunescope.errors import InputError
+from prunescope.methods.signals import Signal
+from prunescope.models.prompt import PromptState
+
+
+@dataclass(frozen=True)
+class SignalSource:
+    vision: Vision
+    question: str
+    embedded: Callable[[], PromptState]
+    """The input of the first layer."""
+    at_cut: Callable[[], PromptState]
+
+    def make(self, name: Signal) -> Tensor:
+        """A tensor of the caller's own, which shares no memory with the cache."""
+        # Whatever a signal needs is fetched first, so that its time goes to its own stage.
+        recipe = self._recipe(name)
+        with self.vision.meter.step("select"):
+            values = recipe()
+            if not values.sum(dtype=torch.float32).isfinite():
+                raise InputError("The model's values overflowed. Try the number type float32.")
+            return values.float()
+
+    def _recipe(self, name: Signal) -> Callable[[], Tensor]:
+        vision, adapter = self.vision, self.vision.adapter
+        tower, decoder = adapter.tower, adapter.decoder
+        match name:
+            case "smaller_input":
+                places = vision.layout.places
+                return lambda: torch.tensor([(place.frame, *place.box) for place in places])
+            case "pixels":
+                crops, frames = vision.prepared.crops, len(vision.layout.frame_ranges)
+                return lambda: torch.stack([crop.pixels for crop in crops]).view(frames, -1)
+            case "question":
+                return lambda: adapter.embed_text(self.question)
+            case "encoder_attention" | "saliency":
+                from_cls = name == "saliency" and tower.has_cls
+                attention = partial(patch_attention, tower, plan=vision.plan, from_cls=from_cls)
+                return self._pooled(("attention", from_cls), attention)[:, 0].clone
+            case "encoder_keys":
+                return self._pooled("keys", partial(patch_keys, tower, plan=vision.plan)).clone
+
+        vision.crops()
+        match name:
+            case "features":
+                return lambda: vision.assembled(lambda crop: crop.projected.features)
+            case "pooled_features":
+                return lambda: vision.assembled(
+                    lambda crop: crop.projected.features.unflatten(1, (-1, tower.width)).mean(dim=1)
+                )
+            case "input_tokens":
+                return vision.tokens
+
+        embedded, state = self.embedded(), self.at_cut()
+        text = len(embedded.hidden) - 1 - int(embedded.visual[-1])
+        match name:
+            case "input_prompt":
+                return embedded.hidden[-text:].clone
+            case "tokens":
+                return lambda: state.tokens
+            case "normed_tokens":
+                return lambda: decoder.final_norm(state.tokens)
+            case "normed_prompt":
+                return lambda: decoder.final_norm(state.hidden[-text:])
+            case "last_attention":
+                return lambda: decoder.attention_rows(state, 1)[0]
+            case "prompt_attention":
+                return lambda: decoder.attention_rows(state, text)
+
+    def _pooled(self, key: object, by_patch: Callable[[EncodedCrop], Tensor]) -> Tensor:
+        """A value of each patch, as its mean behind each token. Every question shares it."""
+        vision, adapter = self.vision, self.vision.adapter
+        encoded = vision.crops()
+
+        def pool() -> Tensor:
+            by_crop = []
+            for crop, found in zip(vision.prepared.crops, encoded, strict=True):
+                with vision.meter.step("select"):
+                    by_crop.append(adapter.by_token(by_patch(found), crop).mean(dim=1))
+            with vision.meter.step("select"):
+                return adapter.assemble(vision.prepared, by_crop)
+
+        return vision.meter.cached((key, vision.key), pool)

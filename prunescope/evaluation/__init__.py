@@ -1,0 +1,1 @@
+"""From one example to evidence: checks of a checkpoint, sweeps, and route search."""

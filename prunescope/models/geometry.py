@@ -1,0 +1,39 @@
+"""Which part of a frame ends up under a processor's square crop."""
+
+from typing import Any
+
+from prunescope.layout import Box
+
+
+def fitted(box: Box, aspect: float, *, padding: bool) -> Box:
+    """The box of this width over height, about the same centre, just around or just inside."""
+    x0, y0, x1, y1 = box
+    width = (max if padding else min)(x1 - x0, (y1 - y0) * aspect)
+    return _centred(box, width, width / aspect)
+
+
+def squared(box: Box, processor: Any, *, padded: bool = False) -> Box:
+    """What is left after a processor's padding, resizing and centre crop, in that order."""
+    if padded:
+        box = fitted(box, 1, padding=True)
+    if not processor.do_center_crop:
+        return box
+    x0, y0, x1, y1 = box
+    size, crop = processor.size, processor.crop_size
+    if shortest := size.get("shortest_edge"):
+        scale = min(x1 - x0, y1 - y0) / shortest
+        return _centred(box, crop["width"] * scale, crop["height"] * scale)
+    width, height = crop["width"] / size["width"], crop["height"] / size["height"]
+    return _centred(box, (x1 - x0) * width, (y1 - y0) * height)
+
+
+def trimmed(box: Box, share: float) -> Box:
+    """The top left ``share`` of each side."""
+    x0, y0, x1, y1 = box
+    return box if share == 1 else (x0, y0, x0 + (x1 - x0) * share, y0 + (y1 - y0) * share)
+
+
+def _centred(box: Box, width: float, height: float) -> Box:
+    x0, y0, x1, y1 = box
+    left, top = (x0 + x1 - width) / 2, (y0 + y1 - height) / 2
+    return left, top, left + width, top + height

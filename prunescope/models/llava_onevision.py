@@ -1,0 +1,50 @@
+"""LLaVA-OneVision: one picture as in LLaVA-NeXT, several padded to squares, and a clip pooled."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from prunescope.layout import Tile
+from prunescope.models.geometry import squared
+from prunescope.models.inputs import Crop, Prepared, Visuals
+from prunescope.models.llava_next import LlavaNext
+
+
+class LlavaOnevision(LlavaNext):
+    takes_video = True
+
+    def __init__(self, model: Any, processor: Any) -> None:
+        super().__init__(model, processor)
+        self._pooled_side = math.ceil(self.tower.side / 2)
+        self.least_frame_tokens = self._pooled_side**2
+
+    def arrange(self, visuals: Visuals, inputs: Any) -> tuple[list[Tile], list[Crop]]:
+        if visuals.kind == "video":
+            box, side = squared(visuals.box, self.processor.video_processor), self._pooled_side
+            grids = [self._patches(frame, box) for frame in visuals.indices]
+            tiles = [replace(grid, rows=side, columns=side) for grid in grids]
+            return tiles, list(map(Crop, inputs["pixel_values_videos"][0], grids))
+        if len(visuals.frames) == 1:
+            return super().arrange(visuals, inputs)
+        box = squared(visuals.box, self.processor.image_processor, padded=True)
+        tiles = [self._patches(frame, box) for frame in visuals.indices]
+        return tiles, list(map(Crop, inputs["pixel_values"][:, 0], tiles))
+
+    def assemble(self, prepared: Prepared, by_crop: list[Tensor]) -> Tensor:
+        if prepared.layout.kind != "video":
+            return super().assemble(prepared, by_crop)
+        pooled: Tensor = self.model.model.apply_pooling(torch.stack(by_crop))
+        return pooled.flatten(0, 1)
+
+    def _newlines(self, prepared: Prepared) -> Tensor:
+        if prepared.layout.kind != "video":
+            return super()._newlines(prepared)
+        return torch.arange(len(prepared.layout) + 1) == len(prepared.layout)  # one, at the end
+
+    def _pack(self, by_picture: Sequence[Tensor], sizes: Any, newline: Tensor | None) -> Tensor:
+        limit = self.model.config.vision_aspect_ratio
+        return torch.cat(self.model.model.pack_image_features(by_picture, sizes, newline, limit)[0])

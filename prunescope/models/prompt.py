@@ -1,0 +1,57 @@
+"""A prompt on its way through the language model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from prunescope.record import Positions
+
+
+@dataclass(frozen=True)
+class LayerPast:
+    """What one layer remembers of the prompt. After a cut, layers differ in all of this."""
+
+    keys: Tensor
+    values: Tensor
+    visual_tokens: int
+    next_position: int
+
+
+@dataclass(frozen=True)
+class PromptState:
+    """Never changed in place, so it can be shared."""
+
+    hidden: Tensor
+    """L x D: the input of layer ``len(past)``."""
+    positions: Tensor
+    """As the model's rotary module takes them: 1 x L, or 3 x 1 x L for time, row and column."""
+    visual: Tensor
+    """The rows of ``hidden`` that are visual tokens. Markers lie between them."""
+    past: tuple[LayerPast, ...] = ()
+    sees: Tensor | None = None
+    """L x L: which rows each row may attend to, if that is not simply causal."""
+    injections: tuple[Tensor, ...] = ()
+    """To be added to the visual tokens, one after each of the next layers."""
+    previous_input: Tensor | None = None
+    """That of the last layer run, from which rows of its attention can be worked out."""
+
+    @property
+    def tokens(self) -> Tensor:
+        return self.hidden[self.visual]
+
+    def reduced(
+        self, kept: list[int], reduce: Callable[[Tensor], Tensor], positions: Positions
+    ) -> "PromptState":
+        """With only the ``kept`` visual tokens left. ``reduce`` turns N x D into their K x D."""
+        stays = torch.ones_like(self.hidden[:, 0], dtype=torch.bool).index_fill(0, self.visual, 0)
+        stays[self.visual[kept]] = True
+        visual = (stays.cumsum(dim=0) - 1)[self.visual[kept]]
+        hidden = self.hidden[stays].index_copy(0, visual, reduce(self.tokens))
+        numbering = self.positions[..., stays]
+        if positions == "compact":
+            numbering = torch.arange(len(hidden), device=hidden.device).expand_as(numbering)
+        sees = None if self.sees is None else self.sees[stays][:, stays]
+        injections = tuple(map(reduce, self.injections))
+        return PromptState(hidden, numbering, visual, self.past, sees, injections)

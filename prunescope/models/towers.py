@@ -1,0 +1,159 @@
+"""Vision encoders, run one stock block at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from prunescope.models.flops import BlockShape
+from prunescope.models.inputs import Crop
+
+
+@dataclass(frozen=True)
+class Patches:
+    """One crop on its way through the encoder."""
+
+    values: Tensor
+    """R x E, with any CLS token first."""
+    row_of: Tensor
+    """For each patch of the grid, row by row: the row of ``values`` that stands for it."""
+    rotary: tuple[Tensor, ...] = ()
+    """For an encoder with rotary positions: the cosines and sines of each row."""
+    window_edges: Tensor | None = None
+    """For an encoder that attends within windows: the rows at which they start and end."""
+
+    @property
+    def grid(self) -> Tensor:
+        """P x E: every patch, row by row. A merged one takes its group's value."""
+        return self.values[self.row_of]
+
+    @property
+    def sizes(self) -> Tensor:
+        """How many patches each row stands for. A CLS token counts as one."""
+        counts = torch.zeros_like(self.values[:, 0], dtype=torch.long)
+        return counts.index_add(0, self.row_of, torch.ones_like(self.row_of)).clamp_min(1)
+
+    @property
+    def owners(self) -> Tensor:
+        """For each patch, the first patch of its group."""
+        return _first_of_each(self.row_of, len(self.values))[self.row_of]
+
+    def merged(self, values: Tensor, index: Tensor) -> Self:
+        """Row ``r`` has gone into ``values[index[r]]``, which takes its first row's position."""
+        rotary = tuple(part[_first_of_each(index, len(values))] for part in self.rotary)
+        return replace(self, values=values, row_of=index[self.row_of], rotary=rotary)
+
+
+class Tower(ABC):
+    has_cls = False
+    merge_obstacle: str | None = None
+    """Why patches cannot be merged in this encoder, if they cannot."""
+
+    def __init__(self, blocks: Sequence[Any], width: int, taps: Sequence[int]) -> None:
+        """``taps`` are the blocks whose output the projector reads. No later block is run."""
+        self.blocks, self.width, self.taps = list(blocks)[: max(taps) + 1], width, list(taps)
+        self.block_shape = BlockShape.of(blocks[0], width)
+
+    @abstractmethod
+    def embed(self, crop: Crop) -> Patches: ...
+
+    @abstractmethod
+    def run_block(self, index: int, patches: Patches) -> Tensor: ...
+
+    @abstractmethod
+    def attend(self, index: int, patches: Patches, key_bias: Tensor) -> Tensor:
+        """The first half of a block, with ``key_bias`` added to the logits of each row's key."""
+
+    @abstractmethod
+    def feed_forward(self, index: int, values: Tensor) -> Tensor:
+        """The second half of a block."""
+
+    @abstractmethod
+    def queries(self, index: int, patches: Patches) -> Tensor:
+        """R x heads x d, already scaled."""
+
+    @abstractmethod
+    def keys(self, index: int, patches: Patches) -> Tensor:
+        """R x heads x d."""
+
+    def spans(self, index: int, patches: Patches) -> list[int]:
+        """The lengths of the runs of rows within which a block attends."""
+        return [len(patches.values)]
+
+    def received_attention(self, index: int, patches: Patches, key_bias: Tensor) -> Tensor:
+        """R: the attention that each row gets in a block, as a mean over heads and queries."""
+        queries, keys = self.queries(index, patches).float(), self.keys(index, patches).float()
+        spans, received = self.spans(index, patches), []
+        for query, key, bias in zip(
+            *(x.split(spans) for x in (queries, keys, key_bias)), strict=True
+        ):
+            # A head and some queries at a time: a large picture's whole map would not fit.
+            received.append(
+                sum(
+                    torch.addmm(bias, some, key[:, head].T).softmax(dim=1).sum(dim=0)
+                    for head in range(key.shape[1])
+                    for some in query[:, head].split(512)
+                )
+            )
+        return torch.cat(received) / (queries.shape[0] * queries.shape[1])  # type: ignore[arg-type]
+
+    def cls_attention(self, index: int, patches: Patches, key_bias: Tensor) -> Tensor:
+        """R: the attention from the CLS token to each row, as a mean over heads."""
+        query, keys = self.queries(index, patches)[0].float(), self.keys(index, patches).float()
+        return (torch.einsum("hd,rhd->hr", query, keys) + key_bias).softmax(dim=1).mean(dim=0)
+
+
+class PlainTower(Tower):
+    """CLIP or SigLIP: a square crop, with learned positions that are added at the start."""
+
+    def __init__(self, model: Any, taps: Sequence[int] = (-1,)) -> None:
+        blocks = model.encoder.layers
+        super().__init__(blocks, model.config.hidden_size, [tap % len(blocks) for tap in taps])
+        self.model = model
+        self.has_cls = hasattr(model.embeddings, "class_embedding")
+        self.side = model.config.image_size // model.config.patch_size
+        self.used_share = self.side * model.config.patch_size / model.config.image_size
+        """Of a crop's side. Pixels past the last whole patch are never seen."""
+
+    def embed(self, crop: Crop) -> Patches:
+        values = self._embed(crop.pixels.to(self.model.device, self.model.dtype)[None])[0]
+        return Patches(values, torch.arange(self.has_cls, len(values), device=values.device))
+
+    def _embed(self, pixels: Tensor) -> Tensor:
+        embedded: Tensor = self.model.embeddings(pixels)
+        return self.model.pre_layrnorm(embedded) if self.has_cls else embedded
+
+    def run_block(self, index: int, patches: Patches) -> Tensor:
+        output: Tensor = self.blocks[index](patches.values[None], None)
+        return output[0]
+
+    def attend(self, index: int, patches: Patches, key_bias: Tensor) -> Tensor:
+        block, values = self.blocks[index], patches.values
+        mask = key_bias.to(values).expand(1, 1, len(values), -1)
+        attended: Tensor = block.self_attn(block.layer_norm1(values)[None], mask)[0]
+        return values + attended[0]
+
+    def feed_forward(self, index: int, values: Tensor) -> Tensor:
+        block = self.blocks[index]
+        output: Tensor = values + block.mlp(block.layer_norm2(values))
+        return output
+
+    def queries(self, index: int, patches: Patches) -> Tensor:
+        attention = self.blocks[index].self_attn
+        return self._by_head(index, attention.q_proj, patches) * float(attention.scale)
+
+    def keys(self, index: int, patches: Patches) -> Tensor:
+        return self._by_head(index, self.blocks[index].self_attn.k_proj, patches)
+
+    def _by_head(self, index: int, projection: Any, patches: Patches) -> Tensor:
+        block = self.blocks[index]
+        projected: Tensor = projection(block.layer_norm1(patches.values))
+        return projected.view(len(projected), block.self_attn.num_heads, -1)
+
+
+def _first_of_each(group: Tensor, count: int) -> Tensor:
+    ids = torch.arange(len(group), device=group.device)
+    return ids.new_zeros(count).scatter_reduce(0, group, ids, "amin", include_self=False)

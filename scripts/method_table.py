@@ -1,0 +1,48 @@
+"""Rewrites the table in docs/methods.md from the registry: ``python -m scripts.method_table``."""
+
+import re
+from pathlib import Path
+
+from prunescope.methods.base import Method
+from prunescope.methods.encoder_spec import MERGINGS
+from prunescope.methods.registry import built_in_methods
+
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "methods.md"
+_BETWEEN_MARKS = r"(?<=<!-- generated -->\n).*?(?=<!-- end -->)"
+
+
+def updated() -> str:
+    rows = [
+        [
+            "Method",
+            "What it does",
+            "Source, and departures from it",
+            "With no CLS token or text tower",
+        ],
+        ["---"] * 4,
+        *(_row(method()) for method in built_in_methods().values()),
+        *(
+            [f"[`--encoder {name}`]({merging.paper})", merging.summary, merging.source, ""]
+            for name, merging in MERGINGS.items()
+        ),
+    ]
+    table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return re.sub(
+        _BETWEEN_MARKS, lambda _: table, PAGE.read_text(encoding="utf-8"), flags=re.DOTALL
+    )
+
+
+def _row(method: Method) -> list[str]:
+    traits = {
+        "nested": method.nested,
+        "inexact": not method.exact,
+        "not for pictures": "image" not in method.suits,
+    }
+    name = f"[`{method.name}`]({method.paper})" if method.paper else f"`{method.name}`"
+    if listed := ", ".join(trait for trait, holds in traits.items() if holds):
+        name += f" ({listed})"
+    return [name, method.summary, f"{method.source} {method.departures}".strip(), method.fallback]
+
+
+if __name__ == "__main__":
+    PAGE.write_text(updated(), encoding="utf-8")
