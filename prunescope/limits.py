@@ -41,10 +41,9 @@ UNPACKED_BYTES = Limit("PRUNESCOPE_MAX_UNPACKED_BYTES", 8 * 10**9, "bytes")
 UPLOAD_BYTES = Limit("PRUNESCOPE_MAX_UPLOAD_BYTES", 20 * 10**9, "bytes")
 QUESTION_LENGTH = Limit("PRUNESCOPE_MAX_QUESTION_LENGTH", 20_000, "characters")
 CACHE_BYTES = Limit("PRUNESCOPE_CACHE_BYTES", 1_750_000_000, "bytes")
+DISK_CACHE_BYTES = Limit("PRUNESCOPE_DISK_CACHE_BYTES", 10**10, "bytes")
 QUEUE_LENGTH = Limit("PRUNESCOPE_MAX_QUEUE", 16, "runs")
-ALL = (
-    PIXELS, VOXELS, FILES, UNPACKED_BYTES, UPLOAD_BYTES, QUESTION_LENGTH, CACHE_BYTES, QUEUE_LENGTH
-)  # fmt: skip
+ALL = tuple(found for found in list(globals().values()) if isinstance(found, Limit))
 
 
 def require_memory(needed: int, name: str) -> None:

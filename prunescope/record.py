@@ -6,10 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from prunescope.budget import Budget
-from prunescope.errors import InputError, one_line
+from prunescope.formats import read_versioned
 from prunescope.layout import MediaKind, Tile, TokenLayout, TokenPlace
 from prunescope.selection import PatchMerges, Pruning, Selection
 
@@ -170,25 +170,7 @@ class Run:
     @staticmethod
     def load(path: str | PathLike[str]) -> "Run":
         """Read a record written by `save`."""
-        name = Path(path).name
-        try:
-            fields = json.loads(Path(path).read_bytes())
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot read the run record {name!r}: {one_line(error)}.") from error
-        version = fields.get("format_version") if isinstance(fields, dict) else None
-        if version is None:
-            raise InputError(f"{name!r} is not a run record: it has no format_version.")
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{name!r} has format version {version!r}, and this prunescope reads version "
-                f"{FORMAT_VERSION}. Upgrade prunescope to open it."
-            )
-        try:
-            return _RUN.validate_python(fields)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            where = ".".join(map(str, fault["loc"]))
-            raise InputError(f"{name!r} is damaged at {where}: {fault['msg']}.") from error
+        return read_versioned(path, Run, "run record", FORMAT_VERSION)
 
 
 _RUN = TypeAdapter(Run)

@@ -76,7 +76,7 @@ def cost_table(runs: Mapping[str, Run], divergences: Mapping[str, Divergence]) -
 
     columns = [figures(name, run) for name, run in runs.items()]
     rows = [[measure, *(column[measure] for column in columns)] for measure in columns[0]]
-    return _table(["", *runs], rows)
+    return html_table(["", *runs], rows)
 
 
 def coverage_table(sides: Mapping[str, list[Coverage]]) -> str:
@@ -90,10 +90,10 @@ def coverage_table(sides: Mapping[str, list[Coverage]]) -> str:
         size = sum(getattr(first, fate) for fate in _FATES)
         counts = [getattr(found, fate) for found in same_label for fate in _FATES[:-1]]
         rows.append([first.name, *(f"{n / size:.1%}" for n in [*counts, first.never_sampled])])
-    return _table([*header, "Never sampled"], rows)
+    return html_table([*header, "Never sampled"], rows)
 
 
-def _table(header: Iterable[str], rows: Iterable[list[str]]) -> str:
+def html_table(header: Iterable[str], rows: Iterable[list[str]]) -> str:
     def cells(tag: str, texts: Iterable[str]) -> str:
         return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
 

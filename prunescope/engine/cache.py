@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from cachetools import LRUCache
@@ -23,12 +23,23 @@ class Timed(Generic[_T]):
     milliseconds: dict[Stage, float]
 
 
+class Shelf(Protocol):
+    def get(self, key: Hashable) -> Timed[Any] | None: ...
+
+    def put(self, key: Hashable, result: Timed[Any]) -> None: ...
+
+
 class StageCache:
     """Drops the least recently used results first. Results are shared, so never change one.
 
     Encodings have a shelf of their own. They cost far more to redo than the language model's
     results, which pile up as the budget moves and would otherwise push them out.
     """
+
+    disk: Shelf | None = None
+    """Where whole encodings are kept as well."""
+    keeps_blocks = False
+    """Whether the state after each encoder block is kept, for routes that begin alike."""
 
     def __init__(self, size: int | None = None) -> None:
         size = limits.CACHE_BYTES.value if size is None else size

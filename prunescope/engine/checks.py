@@ -2,8 +2,9 @@
 
 from prunescope.engine.recipe import Recipe
 from prunescope.errors import InputError
-from prunescope.layout import TokenLayout
+from prunescope.layout import MediaKind, TokenLayout
 from prunescope.media.sampling import Sample
+from prunescope.methods.base import Method
 from prunescope.methods.encoder import EncoderPlan
 from prunescope.methods.signals import FROM_THE_LAYER_BEFORE
 from prunescope.models.adapter import Adapter
@@ -12,11 +13,15 @@ from prunescope.models.towers import Tower
 _KIND_NOUNS = {"image": "pictures", "video": "clips", "volume": "scans"}
 
 
+def check_kind(method: Method, kind: MediaKind) -> None:
+    if kind not in method.suits:
+        suited = " and ".join(_KIND_NOUNS[suited] for suited in method.suits)
+        raise InputError(f"{method.name} is for {suited}, not {_KIND_NOUNS[kind]}.")
+
+
 def check_recipe(adapter: Adapter, recipe: Recipe, sample: Sample) -> None:
     method = recipe.method
-    if sample.media.kind not in method.suits:
-        suited = " and ".join(_KIND_NOUNS[kind] for kind in method.suits)
-        raise InputError(f"{method.name} is for {suited}, not {_KIND_NOUNS[sample.media.kind]}.")
+    check_kind(method, sample.media.kind)
     cuts = method.cuts(adapter.decoder.depth)
     if outside := [layer for layer in cuts if not 0 <= layer < adapter.decoder.depth]:
         raise InputError(

@@ -17,8 +17,17 @@ class EncodedCrop:
     projected: Projected
     last_input: Patches
     """That of the last block run, so that its attention can be worked out with no block run."""
-    merge_stages: list[Tensor]
-    rows_per_block: list[int]
+    merge_stages: tuple[Tensor, ...]
+    rows_per_block: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class _Underway:
+    patches: Patches
+    last_input: Patches
+    taps: tuple[tuple[int, Tensor], ...] = ()
+    merge_stages: tuple[Tensor, ...] = ()
+    rows_per_block: tuple[int, ...] = ()
 
 
 def running_blocks(tower: Tower, plan: EncoderPlan) -> list[int]:
@@ -31,25 +40,42 @@ def merging_blocks(tower: Tower, plan: EncoderPlan) -> list[int]:
 
 
 def encode_crop(adapter: Adapter, crop: Crop, plan: EncoderPlan, meter: Meter) -> EncodedCrop:
-    tower, merging = adapter.tower, plan.merging
+    tower = adapter.tower
+
+    def after(count: int) -> _Underway:
+        """The first ``count`` blocks. Plans that agree on those can share the work."""
+
+        def compute() -> _Underway:
+            before = after(count - 1) if count else None
+            with meter.step("encode"):
+                if before:
+                    return _advance(tower, count - 1, before, plan)
+                return _Underway(patches := tower.embed(crop), patches)
+
+        skipped = tuple(block for block in plan.skipped if block < count)
+        key = "blocks", crop.key, plan.merging, skipped, count
+        return meter.cached(key, compute) if meter.cache.keeps_blocks else compute()
+
+    done = after(len(tower.blocks))
     with meter.step("encode"):
-        patches = last_input = tower.embed(crop)
-    taps, stages, lengths = {}, [], []
-    for block in range(len(tower.blocks)):
-        with meter.step("encode"):
-            if isinstance(merging, BetweenBlocks) and block in merging.blocks:
-                patches = _merged(tower, patches, *merging.merge(patches.values[tower.has_cls :]))
-            if block not in plan.skipped:
-                last_input = patches
-                lengths.append(len(patches.values))
-                patches = _run_block(tower, block, patches, plan)
-            if block in merging_blocks(tower, plan):
-                stages.append(patches.owners)
-            if block in tower.taps:  # the projector needs the whole grid back
-                taps[block] = patches.grid
-    with meter.step("encode"):
+        taps = dict(done.taps)
         projected = adapter.project([taps[block] for block in tower.taps], crop)
-    return EncodedCrop(projected, last_input, stages, lengths)
+    return EncodedCrop(projected, done.last_input, done.merge_stages, done.rows_per_block)
+
+
+def _advance(tower: Tower, block: int, done: _Underway, plan: EncoderPlan) -> _Underway:
+    patches, merging = done.patches, plan.merging
+    if isinstance(merging, BetweenBlocks) and block in merging.blocks:
+        patches = _merged(tower, patches, *merging.merge(patches.values[tower.has_cls :]))
+    if block not in plan.skipped:
+        lengths = (*done.rows_per_block, len(patches.values))
+        done = replace(done, last_input=patches, rows_per_block=lengths)
+        patches = _run_block(tower, block, patches, plan)
+    if block in merging_blocks(tower, plan):
+        done = replace(done, merge_stages=(*done.merge_stages, patches.owners))
+    if block in tower.taps:  # the projector needs the whole grid back
+        done = replace(done, taps=(*done.taps, (block, patches.grid)))
+    return replace(done, patches=patches)
 
 
 def patch_attention(

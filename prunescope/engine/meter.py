@@ -18,7 +18,7 @@ _T = TypeVar("_T")
 
 class Meter:
     def __init__(self, cache: StageCache, device: torch.device, watcher: Watcher) -> None:
-        self._cache = cache
+        self.cache = cache
         self._device = device
         self.watcher = watcher
         self._spent = dict.fromkeys(STAGES, 0.0)
@@ -35,7 +35,7 @@ class Meter:
 
     def aside(self) -> "Meter":
         """For work that shares the cache, but is no part of this run's time."""
-        return Meter(self._cache, self._device, self.watcher)
+        return Meter(self.cache, self._device, self.watcher)
 
     @contextmanager
     def step(self, stage: Stage) -> Iterator[None]:
@@ -48,24 +48,36 @@ class Meter:
             synchronise(self._device)
             self._spent[stage] += 1000 * (time.perf_counter() - start)
 
-    def cached(self, key: Hashable, compute: Callable[[], _T], shared: bool = True) -> _T:
+    def cached(
+        self,
+        key: Hashable,
+        compute: Callable[[], _T],
+        *,
+        shared: bool = True,
+        lasting: bool = False,
+    ) -> _T:
         """The result of ``compute``, which times its own steps. A hit costs what those did.
 
         A run pays for a result once, however often it asks. Fetch a stage's inputs before calling
-        this, so that their cost is not stored as part of the stage's own.
+        this, so that their cost is not stored as part of the stage's own. A ``lasting`` result goes
+        to the disk cache too, if there is one.
         """
         if key not in self._paid_for:
-            self._paid_for[key] = self._fetch(key, compute) if shared else compute()
+            self._paid_for[key] = self._fetch(key, compute, lasting) if shared else compute()
         value: _T = self._paid_for[key]
         return value
 
-    def _fetch(self, key: Hashable, compute: Callable[[], _T]) -> _T:
-        result: Timed[_T] | None = self._cache.get(key)
+    def _fetch(self, key: Hashable, compute: Callable[[], _T], lasting: bool) -> _T:
+        result: Timed[_T] | None = self.cache.get(key)
+        disk = self.cache.disk if lasting else None
+        if result is None and disk and (result := disk.get(key)):
+            self.cache.put(key, result)
         if result is None:
             before = dict(self._spent)
             value = compute()
             cost = {stage: self._spent[stage] - before[stage] for stage in STAGES}
-            self._cache.put(key, Timed(value, cost))
+            for shelf in filter(None, (self.cache, disk)):
+                shelf.put(key, Timed(value, cost))
             return value
         for stage, milliseconds in result.milliseconds.items():
             if milliseconds:

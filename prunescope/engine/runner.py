@@ -51,6 +51,17 @@ class Runner:
         )
         self.cache.clear()
 
+    @property
+    def identity(self) -> str:
+        """All that decides what this runner computes, and how fast."""
+        return f"{self.adapter.fingerprint} {self.model} {self.hardware} {self._versions}"
+
+    def uncached(self) -> "Runner":
+        """The same model, with an empty cache of its own."""
+        twin = copy.copy(self)
+        twin.cache = StageCache()
+        return twin
+
     def pipeline(self, query: Query, recipe: Recipe, watcher: Watcher | None = None) -> Pipeline:
         meter = Meter(self.cache, self.device, watcher or Watcher())
         return Pipeline(self.adapter, query, recipe, meter)
@@ -100,7 +111,7 @@ class Runner:
             ),
             timings_ms=pipeline.meter.timings,
             reused=pipeline.meter.reused,
-            cost=_cost(pipeline),
+            cost=cost_of(pipeline),
             mask=query.mask.record(pruning) if query.mask else None,
             hardware=self.hardware,
             versions=self._versions,
@@ -111,7 +122,7 @@ class Runner:
         )
 
 
-def _cost(pipeline: Pipeline) -> Cost:
+def cost_of(pipeline: Pipeline) -> Cost:
     adapter, past = pipeline.adapter, pipeline.prefilled().past
     patches = [count for crop in pipeline.vision.crops() for count in crop.rows_per_block]
     return Cost(

@@ -11,6 +11,7 @@ from prunescope.engine.encoding import EncodedCrop, patch_attention, patch_keys
 from prunescope.engine.vision import Vision
 from prunescope.errors import InputError
 from prunescope.methods.signals import Signal
+from prunescope.models.inputs import Crop
 from prunescope.models.prompt import PromptState
 
 
@@ -47,9 +48,9 @@ class SignalSource:
             case "encoder_attention" | "saliency":
                 from_cls = name == "saliency" and tower.has_cls
                 attention = partial(patch_attention, tower, plan=vision.plan, from_cls=from_cls)
-                return self._pooled(("attention", from_cls), attention)[:, 0].clone
+                return self._pooled(("attention", from_cls), attention)
             case "encoder_keys":
-                return self._pooled("keys", partial(patch_keys, tower, plan=vision.plan)).clone
+                return self._pooled("keys", partial(patch_keys, tower, plan=vision.plan))
 
         vision.crops()
         match name:
@@ -78,17 +79,18 @@ class SignalSource:
             case "prompt_attention":
                 return lambda: decoder.attention_rows(state, text)
 
-    def _pooled(self, key: object, by_patch: Callable[[EncodedCrop], Tensor]) -> Tensor:
+    def _pooled(
+        self, key: object, by_patch: Callable[[EncodedCrop], Tensor]
+    ) -> Callable[[], Tensor]:
         """A value of each patch, as its mean behind each token. Every question shares it."""
         vision, adapter = self.vision, self.vision.adapter
-        encoded = vision.crops()
 
-        def pool() -> Tensor:
-            by_crop = []
-            for crop, found in zip(vision.prepared.crops, encoded, strict=True):
-                with vision.meter.step("select"):
-                    by_crop.append(adapter.by_token(by_patch(found), crop).mean(dim=1))
+        def pool(crop: Crop, encoded: EncodedCrop) -> Tensor:
             with vision.meter.step("select"):
-                return adapter.assemble(vision.prepared, by_crop)
+                return adapter.by_token(by_patch(encoded), crop).mean(dim=1)
 
-        return vision.meter.cached((key, vision.key), pool)
+        by_crop = [
+            vision.meter.cached((key, crop.key, vision.plan), partial(pool, crop, encoded))
+            for crop, encoded in zip(vision.prepared.crops, vision.crops(), strict=True)
+        ]
+        return lambda: adapter.assemble(vision.prepared, by_crop).squeeze(1)

@@ -34,10 +34,10 @@ class Vision:
             return self.adapter.prepare(visuals_of(self.sample))
 
     def crops(self) -> list[EncodedCrop]:
-        # By place and not by sample, so that a frame is encoded once whatever is sampled with it.
-        source = self.sample.media.fingerprint, self.sample.window, self.sample.tiles, self.plan
         return [
-            self.meter.cached(("crop", source, crop.patches), partial(self._encode, index))
+            self.meter.cached(
+                ("crop", crop.key, self.plan), partial(self._encode, index), lasting=True
+            )
             for index, crop in enumerate(self.prepared.crops)
         ]
 

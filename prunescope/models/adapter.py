@@ -38,6 +38,8 @@ class Adapter(ABC):
     default_positions: ClassVar[Positions] = "keep"
     takes_video: ClassVar[bool] = True
 
+    fingerprint: str
+    """Tells these weights from any others."""
     tower: Tower
     token_side: int = 1
     """Patches along the side of a token, as the projector makes it."""

@@ -1,5 +1,6 @@
 """Finds or downloads a checkpoint, and opens it with the adapter for its family."""
 
+import hashlib
 import io
 import json
 from collections.abc import Callable, Iterator
@@ -67,7 +68,9 @@ def open_adapter(
         )
         if missing := sorted(loading["missing_keys"]):  # these would be left at random values
             raise _refusal(model, f"{len(missing)} weights are missing, such as {missing[0]}")
-        return adapter(weights.eval().requires_grad_(False), processor)
+        opened = adapter(weights.eval().requires_grad_(False), processor)
+        opened.fingerprint = _fingerprint(folder)
+        return opened
     except InputError:
         raise
     except Exception as error:  # a broken checkpoint can fail anywhere in the loaders
@@ -95,6 +98,24 @@ def _adapter_for(file: Path, model: str, device: torch.device, dtype: torch.dtyp
             sizes = f"{needed / 1e9:.1f} GB, and {device} has {free / 1e9:.1f} GB free"
             raise _refusal(model, f"its weights need {sizes}{hint}")
     return ADAPTERS[family]
+
+
+def _fingerprint(folder: Path) -> str:
+    """From a few values of every weight, as stored: quick, and the same for a copy elsewhere."""
+    samples = {}
+    for path in folder.glob("*.safetensors"):
+        with path.open("rb") as file:
+            size = int.from_bytes(file.read(8), "little")
+            for name, entry in json.loads(file.read(size)).items():
+                if name != "__metadata__":
+                    start, end = entry["data_offsets"]
+                    file.seek(8 + size + start)
+                    samples[name] = file.read(min(256, end - start))
+    # Older checkpoints have no such index to sample by.
+    for path in () if samples else folder.glob("*.bin"):
+        with path.open("rb") as file:
+            samples[path.name] = hashlib.file_digest(file, "sha256").digest()
+    return hashlib.sha256(repr(sorted(samples.items())).encode()).hexdigest()[:16]
 
 
 def _download_config(model: str) -> Path:

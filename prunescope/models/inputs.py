@@ -1,7 +1,9 @@
 """An input before and after a model's processor."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -64,6 +66,11 @@ class Crop:
     pixels: Tensor
     patches: Tile
     """Where its patches lie in the source."""
+
+    @cached_property
+    def key(self) -> tuple[str, Tile]:
+        """By content, so that a frame is encoded once whatever is sampled or changed around it."""
+        return hashlib.sha256(self.pixels.contiguous().numpy().data).hexdigest(), self.patches
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,128 @@
+"""Every command's arguments. Quick to import."""
+
+import argparse
+from pathlib import Path
+from typing import NoReturn
+
+from prunescope.engine.defaults import DEFAULT_MODEL, MAX_NEW_TOKENS
+from prunescope.errors import InputError
+from prunescope.version import __version__
+
+COMMANDS = {
+    "serve": "serve the page (the default command)",
+    "run": "answer one question about one input",
+    "methods": "list the methods and their knobs",
+    "eval": "sweep methods and budgets over a file of questions",
+    "check": "check a checkpoint against the stock model, and its token layout",
+}
+_WINDOW_HELP = "wide, soft-tissue, lung, bone, brain, or LOW,HIGH in HU"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="prunescope", description="A microscope for visual-token pruning.")
+    parser.add_argument("--version", action="version", version=f"prunescope {__version__}")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = {
+        name: subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
+        for name, text in COMMANDS.items()
+    }
+    _add_serve_arguments(commands["serve"])
+    _add_run_arguments(commands["run"])
+    _add_eval_arguments(commands["eval"])
+    commands["methods"].add_argument("--json", action="store_true", help="print a JSON list")
+    for name, command in commands.items():
+        _add_model_arguments(command, several=name == "serve")
+    return parser
+
+
+def _add_model_arguments(command: argparse.ArgumentParser, *, several: bool) -> None:
+    add = command.add_argument_group("model").add_argument
+    add(
+        "--model",
+        action="append" if several else "store",
+        metavar="ID_OR_FOLDER",
+        help=f"default: $PRUNESCOPE_MODEL, or {DEFAULT_MODEL}"
+        + ("; repeat it to offer several" if several else ""),
+    )
+    add("--device", help="cpu, cuda, cuda:1, mps ... (default: the best that there is)")
+    add("--dtype", help="float32, bfloat16 or float16 (default: to suit the device)")
+    command.add_argument(
+        "--plugin", action="append", default=[], metavar="FILE.py", help="add the methods in a file"
+    )
+
+
+def _add_serve_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--host", default="127.0.0.1", help="default: this machine only")
+    command.add_argument("--port", type=int, help="default: the first free one from 7860")
+    command.add_argument(
+        "--auth",
+        action="append",
+        metavar="USER:PASSWORD",
+        help="ask for a login; repeat it for several users (default: $PRUNESCOPE_AUTH)",
+    )
+
+
+def _add_run_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("media", nargs="*", metavar="MEDIA", help="a picture, clip or scan; or a DICOM series")
+    add("-q", "--question", metavar="TEXT")
+    add("--method", metavar="NAME", help="default: dive if a budget is given, otherwise none")
+    add("--budget", help="a share such as 20%% (the default), or a count such as 64")
+    add("--encoder", metavar="SPEC", help="mpm, mpm:2,5, tome:40, skip:4,9, or mpm+skip:9")
+    add("--set", action="append", default=[], metavar="KNOB=VALUE", help="set a method's knob")
+    add("--positions", help="keep the survivors' position ids (the default), or compact them")
+    add("--series", type=int, metavar="N", help="which DICOM series (default: the longest)")
+    add("--frames", type=int, metavar="N", help="frames or slices (default: 12; 32 on a GPU)")
+    add("--frame-range", metavar="FIRST-LAST", help="sample only these, counted from 0")
+    add(
+        "--tiles",
+        type=int,
+        metavar="N",
+        help="along a picture's longer side (default: the model's)",
+    )
+    add("--window", help=_WINDOW_HELP)
+    add("--mask", action="append", metavar="FILE", help="a mask or label map to measure against")
+    add("--max-new-tokens", type=int, metavar="N", help=f"default: {MAX_NEW_TOKENS}")
+    add("--replay", type=Path, metavar="FILE", help="repeat a saved run; other flags override it")
+    add("--json", action="store_true", help="print the whole record, not just the answer")
+    add("--out", type=Path, metavar="DIR", help="write the record and overlay pictures here")
+
+
+def _add_question_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("questions", type=Path, metavar="QUESTIONS", help="JSON Lines or CSV: media, question ...")
+    add("--out", type=Path, required=True, metavar="DIR", help="the same command resumes there")
+    add("--limit", type=int, metavar="N", help="draw N questions by input, balanced by capability")
+    add("--seed", type=int, default=0, help="of that draw (default: 0)")
+    add("--timed", type=int, default=3, metavar="N", help="inputs to time uncached (default: 3)")
+    add("--ray", metavar="ADDRESS", help="spread the work over a Ray cluster; `local` starts one")
+    add = command.add_argument_group("asking").add_argument
+    add("--frames", metavar="N", help="frames or slices (default: 12; 32 on a GPU)")
+    add("--tiles", type=int, metavar="N", help="along a picture's longer side")
+    add("--window", help=_WINDOW_HELP)
+    add("--suffix", metavar="TEXT", help="for labelled questions (default: Answer with one word.)")
+    add("--match", help="first-word (the default), exact or contains")
+    add("--short-tokens", type=int, metavar="N", help="the longest labelled answer (default: 6)")
+    add("--long-tokens", type=int, metavar="N", help="the longest unlabelled one (default: 32)")
+
+
+def _add_grid_arguments(command: argparse.ArgumentParser, methods: str, budgets: str) -> None:
+    add = command.add_argument
+    add("--methods", default=methods, metavar="A,B", help=f"default: {methods}")
+    add("--budgets", default=budgets, metavar="A,B", help=f"default: {budgets.replace('%', '%%')}")
+    add("--set", action="append", default=[], metavar="[METHOD.]KNOB=A,B", help="values to sweep")
+    add("--encoder", action="append", default=[], metavar="SPEC", help="repeat it to sweep several")
+
+
+def _add_eval_arguments(command: argparse.ArgumentParser) -> None:
+    _add_grid_arguments(command, "dive,random", "10%,25%")
+    add = command.add_argument
+    add("--positions", help="keep the survivors' position ids (the default), or compact them")
+    add("--against", metavar="SETTING", help="show each one's lead over this (default: random)")
+    add("--no-controls", action="store_true", help="leave out the floor and the reversed rankings")
+    _add_question_arguments(command)

@@ -1,0 +1,123 @@
+"""The model's work in a sweep: the questions about one input, under each setting."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+import numpy as np
+
+from prunescope.engine.answering import answer_of
+from prunescope.engine.divergence import divergence
+from prunescope.engine.pipeline import Pipeline
+from prunescope.engine.query import Query
+from prunescope.engine.ranking import redundancy_curve
+from prunescope.engine.runner import Runner, cost_of
+from prunescope.errors import InputError
+from prunescope.evaluation import marking
+from prunescope.evaluation.grid import recipe_of
+from prunescope.layout import clipped
+from prunescope.media import Media, load
+from prunescope.media.mask import Mask, load_mask
+from prunescope.media.sampling import take_sample
+from prunescope.roles import Role, role_maps
+from prunescope.selection import Pruning
+from prunescope.sweep_record import UNPRUNED, Asking, Latency, Question, Result, Setting
+
+
+@dataclass(frozen=True)
+class Task:
+    asking: Asking
+    work: Sequence[tuple[Question, Sequence[Setting]]]
+    """All about one input."""
+
+
+def measure(runner: Runner, task: Task) -> Iterator[Result]:
+    media, asking = _open(task), task.asking
+    for question, settings in task.work:
+        with _naming(question):
+            mask = load_mask(question.mask, media) if question.mask else None
+            unpruned = _pipeline(runner, media, question, Setting(UNPRUNED), asking)
+            for setting in settings:
+                pipeline = _pipeline(runner, media, question, setting, asking)
+                result = _result(pipeline, unpruned, question, setting, asking)
+                yield _with_evidence(result, pipeline.pruning(), media, question, mask)
+    runner.cache.clear()
+
+
+def time_uncached(runner: Runner, task: Task) -> Iterator[Latency]:
+    media = _open(task)
+    for question, settings in task.work:
+        for setting in settings:
+            pipeline = _pipeline(runner.uncached(), media, question, setting, task.asking)
+            answer_of(pipeline)
+            yield Latency(question.id, setting.key, pipeline.meter.timings, runner.hardware)
+
+
+def _open(task: Task) -> Media:
+    with _naming(question := task.work[0][0]):
+        media = load(question.media)
+        if media.fingerprint != question.fingerprint:
+            raise InputError(f"{media.name!r} has changed since the work began.")
+    return media
+
+
+@contextmanager
+def _naming(question: Question) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"The question on line {question.line}: {error}") from error
+
+
+def _pipeline(
+    runner: Runner, media: Media, question: Question, setting: Setting, asking: Asking
+) -> Pipeline:
+    sample = take_sample(media, setting.frames or asking.frames, None, asking.tiles, asking.window)
+    text, length = marking.prompt_of(question, asking), marking.longest_answer(question, asking)
+    return runner.pipeline(Query(sample, text, length), recipe_of(setting, asking.positions))
+
+
+def _result(
+    pipeline: Pipeline, unpruned: Pipeline, question: Question, setting: Setting, asking: Asking
+) -> Result:
+    answer, cost = answer_of(pipeline).text, cost_of(pipeline)
+    per_layer = [layer.visual_tokens for layer in pipeline.prefilled().past]
+    tokens = pipeline.vision.tokens()
+    kept = tokens[pipeline.pruning().selection.kept] if pipeline.cuts else tokens
+    return Result(
+        question=question.id,
+        setting=setting.key,
+        answer=answer,
+        score=marking.score(answer, question, asking),
+        agrees=marking.agree(answer, answer_of(unpruned).text, question, asking),
+        # A short answer is settled by its first token. The rest is only punctuation.
+        kl=divergence(pipeline, unpruned, 1 if question.answers else None).mean_kl,
+        total=len(unpruned.layout),
+        kept=per_layer[-1],
+        layer_average=fmean(per_layer),
+        gflop=(cost.estimated_encoder_flops + cost.estimated_prefill_flops) / 1e9,
+        redundancy=redundancy_curve(kept)[-1] if len(kept) > 1 else None,
+    )
+
+
+def _with_evidence(
+    result: Result, pruning: Pruning, media: Media, question: Question, mask: Mask | None
+) -> Result:
+    if not (mask or question.boxes):
+        return result
+    boxed = np.zeros(media.size[::-1], dtype=bool)
+    for x0, y0, x1, y1 in (clipped(box, media.size) for box in question.boxes):
+        boxed[math.floor(y0) : math.ceil(y1), math.floor(x0) : math.ceil(x1)] = True
+    found, sampled, chance = 0, 0, []
+    for frame, roles in role_maps(pruning, media.size).items():
+        evidence, kept = mask.labels[frame] > 0 if mask else boxed, roles >= Role.KEPT
+        found, sampled = found + int(kept[evidence].sum()), sampled + int(evidence.sum())
+        chance.append(float(kept.mean()))
+    return replace(
+        result,
+        evidence_recall=found / sampled if sampled else None,
+        evidence_chance=fmean(chance) if sampled else None,
+        evidence_sampled=sampled / int(mask.sizes[1:].sum()) if mask else None,
+    )

@@ -1,0 +1,122 @@
+"""Where the model runs: in this process, or on a Ray cluster with one model to a worker."""
+
+import logging
+import os
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from importlib import import_module
+from itertools import islice
+from typing import Any, TypeVar
+
+from prunescope.engine.disk import DiskCache
+from prunescope.engine.runner import Runner
+from prunescope.errors import InputError, one_line
+from prunescope.methods.registry import load_plugin
+from prunescope.progress import Progress, ignore
+
+_T = TypeVar("_T")
+_R = TypeVar("_R")
+_MOST_CORES = 4  # for one worker: past this, more workers gain more than more threads
+_RETRIES, _QUEUED = 5, 1000
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    model: str
+    device: str | None = None
+    dtype: str | None = None
+    plugins: tuple[str, ...] = ()
+    on_disk: bool = True
+    """Whether encodings are kept in the disk cache."""
+
+    def open(self, report: Callable[[Progress], None] = ignore) -> Runner:
+        runner = Runner(self.model, self.device, self.dtype, report)
+        if self.on_disk:
+            runner.cache.disk = DiskCache(runner.identity)
+        return runner
+
+
+class Workers:
+    """This process alone. The model is loaded when it is first needed."""
+
+    def __init__(self, spec: ModelSpec, report: Callable[[Progress], None] = ignore) -> None:
+        self.spec, self.report = spec, report
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return self.spec.open(self.report)
+
+    def run(
+        self, job: Callable[[Runner, _T], Iterator[_R]], tasks: Sequence[_T], *, alone: bool = False
+    ) -> Iterator[_R]:
+        """All results, in any order. Tasks that are timed run ``alone``."""
+        for task in tasks:
+            yield from job(self._runner, task)
+
+    def close(self) -> None:
+        pass
+
+
+class RayWorkers(Workers):
+    """Tasks and not actors, so that a lost worker's task can go to any other."""
+
+    def __init__(self, spec: ModelSpec, address: str, report: Callable[[Progress], None]) -> None:
+        super().__init__(spec, report)
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        try:
+            self._ray: Any = import_module("ray")
+        except ImportError as error:
+            raise InputError("--ray needs Ray: pip install 'prunescope[ray]'.") from error
+        self._owned = not self._ray.is_initialized()
+        if self._owned:
+            _connect(self._ray, address)
+        nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+        on_gpu = spec.device != "cpu" and any(node.get("GPU") for node in nodes)
+        cores = min((node["CPU"] for node in nodes if node.get("CPU")), default=1)
+        needs = {"num_gpus": 1} if on_gpu else {"num_cpus": min(max(1, cores // 2), _MOST_CORES)}
+        # Ray would otherwise end a GPU worker, and its model, after every task.
+        self._remote = self._ray.remote(max_retries=_RETRIES, max_calls=0, **needs)(_on_worker)
+
+    def run(
+        self, job: Callable[[Runner, _T], Iterator[_R]], tasks: Sequence[_T], *, alone: bool = False
+    ) -> Iterator[_R]:
+        started = (self._remote.remote(self.spec, job, task) for task in tasks)
+        running = list(islice(started, 1 if alone else _QUEUED))
+        while running:
+            [done], running = self._ray.wait(running)
+            try:
+                yield from self._ray.get(done)
+            except self._ray.exceptions.RayError as error:
+                cause = getattr(error, "cause", None)
+                if isinstance(cause, InputError):
+                    raise InputError(str(cause)) from error
+                raise InputError(f"A Ray worker failed: {one_line(cause or error)}.") from error
+            running += islice(started, 1)
+
+    def close(self) -> None:
+        if self._owned:
+            self._ray.shutdown()
+
+
+def _connect(ray: Any, address: str) -> None:
+    host, _, port = address.rpartition("//")[2].rpartition(":")
+    try:
+        if port.isdecimal():  # Ray itself would go on trying for many minutes
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        own = {"include_dashboard": False} if address == "local" else {}
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
+    except (OSError, ValueError, OverflowError) as error:
+        raise InputError(f"Cannot reach Ray at {address!r}: {one_line(error)}.") from error
+
+
+def _on_worker(spec: ModelSpec, job: Callable[[Runner, _T], Iterator[_R]], task: _T) -> list[_R]:
+    return list(job(_worker_model(spec), task))
+
+
+@lru_cache(maxsize=1)
+def _worker_model(spec: ModelSpec) -> Runner:
+    for plugin in spec.plugins:
+        load_plugin(plugin)
+    return spec.open()
