@@ -13,8 +13,11 @@ COMMANDS = {
     "run": "answer one question about one input",
     "methods": "list the methods and their knobs",
     "eval": "sweep methods and budgets over a file of questions",
+    "lesions": "plant nodules in scans, and count how often each method keeps them",
+    "routes": "search for the encoder blocks that can be skipped",
     "check": "check a checkpoint against the stock model, and its token layout",
 }
+_RAY_HELP = "spread the work over a Ray cluster; `local` starts one"
 _WINDOW_HELP = "wide, soft-tissue, lung, bone, brain, or LOW,HIGH in HU"
 
 
@@ -34,6 +37,8 @@ def make_parser() -> argparse.ArgumentParser:
     _add_serve_arguments(commands["serve"])
     _add_run_arguments(commands["run"])
     _add_eval_arguments(commands["eval"])
+    _add_lesions_arguments(commands["lesions"])
+    _add_routes_arguments(commands["routes"])
     commands["methods"].add_argument("--json", action="store_true", help="print a JSON list")
     for name, command in commands.items():
         _add_model_arguments(command, several=name == "serve")
@@ -60,6 +65,12 @@ def _add_serve_arguments(command: argparse.ArgumentParser) -> None:
     command.add_argument("--host", default="127.0.0.1", help="default: this machine only")
     command.add_argument("--port", type=int, help="default: the first free one from 7860")
     command.add_argument(
+        "--results",
+        type=Path,
+        metavar="DIR",
+        help="offer the sweeps and routes under DIR (default, on this machine only: .)",
+    )
+    command.add_argument(
         "--auth",
         action="append",
         metavar="USER:PASSWORD",
@@ -73,7 +84,7 @@ def _add_run_arguments(command: argparse.ArgumentParser) -> None:
     add("-q", "--question", metavar="TEXT")
     add("--method", metavar="NAME", help="default: dive if a budget is given, otherwise none")
     add("--budget", help="a share such as 20%% (the default), or a count such as 64")
-    add("--encoder", metavar="SPEC", help="mpm, mpm:2,5, tome:40, skip:4,9, or mpm+skip:9")
+    add("--encoder", metavar="SPEC", help="mpm:2,5, tome:40, skip:4,9, mpm+skip:9, routes.json")
     add("--set", action="append", default=[], metavar="KNOB=VALUE", help="set a method's knob")
     add("--positions", help="keep the survivors' position ids (the default), or compact them")
     add("--series", type=int, metavar="N", help="which DICOM series (default: the longest)")
@@ -100,7 +111,7 @@ def _add_question_arguments(command: argparse.ArgumentParser) -> None:
     add("--limit", type=int, metavar="N", help="draw N questions by input, balanced by capability")
     add("--seed", type=int, default=0, help="of that draw (default: 0)")
     add("--timed", type=int, default=3, metavar="N", help="inputs to time uncached (default: 3)")
-    add("--ray", metavar="ADDRESS", help="spread the work over a Ray cluster; `local` starts one")
+    add("--ray", metavar="ADDRESS", help=_RAY_HELP)
     add = command.add_argument_group("asking").add_argument
     add("--frames", metavar="N", help="frames or slices (default: 12; 32 on a GPU)")
     add("--tiles", type=int, metavar="N", help="along a picture's longer side")
@@ -125,4 +136,37 @@ def _add_eval_arguments(command: argparse.ArgumentParser) -> None:
     add("--positions", help="keep the survivors' position ids (the default), or compact them")
     add("--against", metavar="SETTING", help="show each one's lead over this (default: random)")
     add("--no-controls", action="store_true", help="leave out the floor and the reversed rankings")
+    _add_question_arguments(command)
+
+
+def _add_lesions_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("scans", nargs="+", metavar="SCAN", help="CT scans, each a file or a folder")
+    _add_grid_arguments(command, "carve,dive,random", "20%")
+    add("--sizes", default="6,12,20", metavar="MM,MM", help="diameters (default: 6,12,20)")
+    add("--trials", type=int, default=20, metavar="N", help="sites on each scan (default: 20)")
+    add("--tissue", default="lung", help="lung (the default) or soft-tissue")
+    add("--frames", type=int, metavar="N", help="slices to sample (default: 12; 32 on a GPU)")
+    add("--gap", default="15", metavar="MM", help="the most between those slices (default: 15)")
+    add("--window", help=_WINDOW_HELP)
+    add("-q", "--question", default="Is there a nodule?", metavar="TEXT")
+    add("--seed", type=int, default=0, help="of the sites (default: 0)")
+    add("--ray", metavar="ADDRESS", help=_RAY_HELP)
+    add("--out", type=Path, metavar="DIR", help="write lesions.json here")
+
+
+def _add_routes_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--skip", type=int, required=True, metavar="K", help="how many blocks a route skips")
+    add("--capability", metavar="NAME", help="search for this one, and count collateral damage")
+    add("--population", type=int, default=12, metavar="N", help="for each seed (default: 12)")
+    add("--generations", type=int, default=3, metavar="N", help="default: 3")
+    add("--pairs", action="store_true", help="score every pair, for the whole interaction matrix")
+    add(
+        "--beside",
+        action="append",
+        default=[],
+        metavar="SPEC",
+        help="an encoder such as mpm:4 to score on the sealed split too",
+    )
     _add_question_arguments(command)

@@ -1,12 +1,28 @@
 """Progress and messages on stderr, which leaves stdout to results."""
 
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
+from prunescope.errors import InputError
 from prunescope.progress import Progress
 
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Entering it is a test that the folder can be written to, worth making before long work."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write to {str(folder)!r}: {error.strerror}.") from error
 
 
 class ProgressLine:

@@ -1,12 +1,9 @@
 """``prunescope run``: one question about one input."""
 
 import argparse
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from prunescope.app.console import ProgressLine, say
+from prunescope.app.console import ProgressLine, say, writing_to
 from prunescope.app.replay import compare_with_record, fill_from_record
 from prunescope.engine.defaults import MAX_NEW_TOKENS, chosen_model
 from prunescope.engine.query import Query, make_query
@@ -36,7 +33,7 @@ def execute(options: argparse.Namespace) -> None:
     recipe = make_recipe(options.method, options.budget, options.encoder, knobs, options.positions)
     query = _query(options)
     if options.out:
-        with _writing_to(options.out), tempfile.TemporaryFile(dir=options.out):
+        with writing_to(options.out):
             pass
 
     progress = ProgressLine()
@@ -48,7 +45,7 @@ def execute(options: argparse.Namespace) -> None:
 
     print(run.to_json() if options.json else run.answer, flush=True)
     if options.out:
-        with _writing_to(options.out):
+        with writing_to(options.out):
             _write(run, query, options.out)
     _summarise(run, query)
     if recorded:
@@ -98,12 +95,3 @@ def _write(run: Run, query: Query, folder: Path) -> None:
     if isinstance(media, Volume):
         save_role_volume(media, pruning_of(run), folder / "roles.nii.gz")
     say(f"Wrote the record and overlays to {folder}")
-
-
-@contextmanager
-def _writing_to(folder: Path) -> Iterator[None]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write to {str(folder)!r}: {error.strerror}.") from error

@@ -4,13 +4,15 @@ import argparse
 import ipaddress
 import os
 import signal
+from pathlib import Path
 
 from prunescope import limits
 from prunescope.app.console import say
 from prunescope.app.page.files import private_storage
 from prunescope.app.page.models import ModelHost
 from prunescope.app.page.server import launch
-from prunescope.engine.defaults import chosen_model
+from prunescope.app.page.shelf import Shelf
+from prunescope.engine.defaults import absolute_model, chosen_model
 from prunescope.errors import InputError
 from prunescope.models.hardware import choose_device, choose_dtype, default_frames
 
@@ -23,10 +25,16 @@ def execute(options: argparse.Namespace) -> None:
     choose_dtype(device, options.dtype)
     if warning := exposure(options.host, logins):
         say(warning)
-    models = ModelHost(options.model or [chosen_model(None)], options.device, options.dtype)
+    names = [absolute_model(chosen_model(name)) for name in options.model or [None]]
+    models = ModelHost(names, options.device, options.dtype)
+    if options.results and not options.results.is_dir():
+        raise InputError(f"There is no folder {str(options.results)!r}.")
+    # A sweep opens the files that it names, so other people are offered one only on request.
+    root = options.results or (Path() if _is_local(options.host) else None)
+    shelf, frames = Shelf(root and root.resolve()), default_frames(device)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the uploads are removed
     with private_storage():
-        page, address = launch(models, default_frames(device), options.host, options.port, logins)
+        page, address = launch(models, shelf, frames, options.host, options.port, logins)
         say(f"prunescope is at {address} (Ctrl-C stops it)")
         models.load(models.names[0])
         page.block_thread()
@@ -39,12 +47,15 @@ def parse_logins(given: list[str]) -> list[tuple[str, str]]:
     return logins
 
 
-def exposure(host: str, logins: list[tuple[str, str]]) -> str | None:
+def _is_local(host: str) -> bool:
     try:
-        local = ipaddress.ip_address(host.strip("[]")).is_loopback
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
-        local = host.lower() == "localhost"
-    if local or logins:
+        return host.lower() == "localhost"
+
+
+def exposure(host: str, logins: list[tuple[str, str]]) -> str | None:
+    if _is_local(host) or logins:
         return None
     return (
         f"Warning: listening on {host} with no login, so anyone who can reach this machine can "

@@ -9,8 +9,9 @@ from typing import Any
 
 from prunescope.app.console import ProgressLine, say
 from prunescope.budget import Budget, parse_budget
-from prunescope.engine.defaults import chosen_model
+from prunescope.engine.defaults import absolute_model, chosen_model
 from prunescope.engine.recipe import make_recipe
+from prunescope.engine.route_files import resolve_encoder
 from prunescope.errors import InputError, require_count, unknown
 from prunescope.evaluation.marking import MATCHES
 from prunescope.evaluation.questions import read_questions
@@ -64,9 +65,7 @@ def questions_of(options: argparse.Namespace) -> list[Question]:
 
 
 def model_of(options: argparse.Namespace) -> str:
-    """A folder by its whole path, which means the same to every worker and every later command."""
-    folder = Path(model := chosen_model(options.model)).expanduser()
-    return str(folder.resolve()) if folder.is_dir() else model
+    return absolute_model(chosen_model(options.model))
 
 
 @contextmanager
@@ -79,6 +78,8 @@ def workers_of(options: argparse.Namespace, *, on_disk: bool = True) -> Iterator
             RayWorkers(spec, options.ray, progress) if options.ray else Workers(spec, progress)
         )
         with closing(workers):
+            if specs := getattr(options, "encoder", None):
+                workers.describe([resolve_encoder(spec) for spec in specs])
             yield workers
     finally:
         progress.clear()

@@ -1,4 +1,4 @@
-"""The bundled examples. CREDITS.md says who made them."""
+"""The bundled examples and route presets. CREDITS.md says who made the examples."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,3 +31,9 @@ EXAMPLES = (
         "CT with labels", "chest_ct.nii.gz", "Which organs are shown?", "chest_ct_labels.nii.gz"
     ),
 )
+
+QUESTIONS = FOLDER / "questions.csv"
+
+
+def route_presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((FOLDER.parent / "routes").glob("*.json"))}

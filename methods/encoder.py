@@ -1,7 +1,7 @@
 """Ways to spend less inside the vision encoder. The language model still sees every token."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
 from torch import Tensor
@@ -57,6 +57,8 @@ class EncoderPlan:
 
     merging: PatchMerging | None = None
     skipped: tuple[int, ...] = ()
+    found_for: tuple[str, str] | None = field(default=None, compare=False, repr=False)
+    """For a searched route: the name and fingerprint of the only model that it is for."""
 
     def __bool__(self) -> bool:
         return bool(self.merging or self.skipped)

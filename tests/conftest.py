@@ -1,14 +1,25 @@
+import json
+
+import numpy as np
 import pytest
 from hypothesis import settings
 
 import prunescope as ps
+from prunescope.app.cli import main
 from scripts.tiny import FAMILIES, save_tiny
-from tests.samples import EXAMPLE
+from tests.samples import EXAMPLE, write_picture
 
 REAL_MODEL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_disk_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PRUNESCOPE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -48,6 +59,37 @@ def family(request, tmp_path_factory):
     """A tiny model of each family, opened from a folder as a user's would be."""
     folder = save_tiny(request.param, tmp_path_factory.mktemp(request.param))
     return ps.Inspector(folder, device="cpu")
+
+
+@pytest.fixture
+def prunescope(tiny_model, monkeypatch, capsys):
+    monkeypatch.setenv("PRUNESCOPE_MODEL", tiny_model)
+
+    def command(*words):
+        capsys.readouterr()
+        return main([str(word) for word in words]), *capsys.readouterr()
+
+    return command
+
+
+@pytest.fixture(scope="session")
+def labelled(tiny, tmp_path_factory):
+    """Two questions on each of ten pictures. The tiny model gets all but every fifth right."""
+    folder, rows = tmp_path_factory.mktemp("questions"), []
+    for number in range(20):
+        noise = np.random.default_rng(number // 2).integers(256, size=(8, 8, 3), dtype="u1")
+        path = write_picture(folder / f"{number // 2}.png", noise.repeat(8, 0).repeat(8, 1))
+        said = tiny.run(path, f"Q{number}? Answer with one word.", tiles=1, max_new_tokens=1).answer
+        row = {
+            "media": path.name,
+            "question": f"Q{number}?",
+            "capability": ["ocr", "=<b>x"][number % 2],
+        }
+        rows.append(
+            row | {"answers": [said or "?" if number % 5 else "never"], "box": [0, 0, 32, 16]}
+        )
+    (folder / "questions.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return folder / "questions.jsonl"
 
 
 @pytest.hookimpl(tryfirst=True)

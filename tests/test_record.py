@@ -2,9 +2,14 @@ import json
 from pathlib import Path
 
 import pytest
+from pydantic import TypeAdapter
 
 import prunescope as ps
+from prunescope.evaluation.lesions import LesionReport
+from prunescope.formats import read_versioned
 from prunescope.record import FORMAT_VERSION
+from prunescope.route_record import Routes, SearchPlan
+from prunescope.sweep_record import Plan, Summary
 from tests.samples import CHEST_LABELS
 
 RECORDS = Path(__file__).parent / "records"
@@ -38,3 +43,20 @@ def test_a_bad_record_is_explained(tmp_path, text, cause):
     (tmp_path / "run.json").write_text(text)
     with pytest.raises(ps.InputError, match=cause):
         ps.Run.load(tmp_path / "run.json")
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("routes-1.json", Routes),
+        ("search-1.json", SearchPlan),
+        ("lesions-1.json", LesionReport),
+        ("sweep-1/sweep.json", Plan),
+        ("sweep-1/summary.json", Summary),
+    ],
+)
+def test_every_other_stored_format_opens_whole(name, kind):
+    opened = read_versioned(RECORDS / name, kind, "file", 1)
+    assert TypeAdapter(kind).dump_python(opened, mode="json") == json.loads(
+        (RECORDS / name).read_text()
+    )

@@ -3,10 +3,21 @@
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from html import escape
+from pathlib import PurePath
 
 import plotly.graph_objects as go
+from plotly.offline import get_plotlyjs
 
-from prunescope.sweep_record import COSTS, UNPRUNED, Interval, Row, Summary, cheapest
+from prunescope.sweep_record import (
+    COSTS,
+    UNPRUNED,
+    Interval,
+    Question,
+    Result,
+    Row,
+    Summary,
+    cheapest,
+)
 from prunescope.tables import as_csv
 from prunescope.viewers.sweep_plots import quality_plot
 from prunescope.viewers.tables import html_table
@@ -14,10 +25,12 @@ from prunescope.viewers.tables import html_table
 Cells = tuple[list[str], list[list[str]]]
 """A header, and the rows under it."""
 
+_MOST_BROKEN = 2000
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif; }
 body { max-width: 1200px; margin: 24px auto; padding: 0 16px; }
-.ps-table { overflow-x: auto; } table { border-collapse: collapse; font-size: 13px; }
+button { all: unset; } .ps-table { margin: 12px 0; overflow-x: auto; }
+table { border-collapse: collapse; font-size: 13px; }
 th, td { padding: 3px 8px; border-bottom: 1px solid #8884; text-align: right; white-space: pre; }
 th:first-child { text-align: left; } tbody th { font-weight: 400; }
 """
@@ -81,6 +94,34 @@ def capability_cells(summary: Summary) -> Cells | None:
     ]
 
 
+def broken_table(broken: Sequence[tuple[Question, Result, Result]]) -> str:
+    """Each question with its pruned and unpruned result. Its button carries its id."""
+    if not broken:
+        return '<p class="ps-hint">This setting broke no question.</p>'
+    rows = [
+        f'<tr><th><button data-pick="{escape(question.id)}">{escape(question.text)}</button></th>'
+        + "".join(
+            f"<td>{escape(text)}</td>"
+            for text in (
+                PurePath(question.media).name,
+                ", ".join(dict.fromkeys(question.answers)),
+                full.answer,
+                own.answer,
+                f"{own.kl:.2f}",
+            )
+        )
+        + "</tr>"
+        for question, own, full in broken[:_MOST_BROKEN]
+    ]
+    titles = ("Question", "Input", "Expected", "Unpruned", "Pruned", "KL")
+    return (
+        f'<p class="ps-hint">{len(rows)} of the {len(broken)} that broke, by falling KL. '
+        'Click one to open it on side A.</p><div class="ps-table ps-broken" tabindex="0"><table>'
+        f"<thead><tr>{''.join(f'<th>{title}</th>' for title in titles)}</tr></thead>"
+        f"<tbody>{''.join(rows)}</tbody></table></div>"
+    )
+
+
 def about(summary: Summary) -> str:
     text = (
         f"{summary.questions} questions on {summary.inputs} inputs, with {summary.model}. "
@@ -136,24 +177,22 @@ def as_spreadsheet(summary: Summary) -> bytes:
 
 def as_page(summary: Summary) -> str:
     axes = ["budget", "time"] if summary.timed else ["budget"]
-    tables = filter(None, (main_cells(summary), capability_cells(summary)))
+    tables = [html_table(*c) for c in (main_cells(summary), capability_cells(summary)) if c]
     plots = [quality_plot(summary, axis) for axis in axes]
-    return standalone("prunescope sweep", [about(summary), advice(summary)], plots, list(tables))
+    return standalone("prunescope sweep", [about(summary), advice(summary)], [*plots, *tables])
 
 
-def standalone(
-    title: str, lines: Sequence[str], plots: Sequence[go.Figure], tables: Sequence[Cells]
-) -> str:
+def standalone(title: str, lines: Sequence[str], views: Sequence[go.Figure | str]) -> str:
+    """``lines`` are text, and each of ``views`` is a figure or HTML."""
     parts = [
-        f"<h1>{escape(title)}</h1>",
+        f"<script>{get_plotlyjs()}</script><h1>{escape(title)}</h1>",
         *(f"<p>{escape(line)}</p>" for line in lines),
         *(
-            plot.to_html(
-                full_html=False, include_plotlyjs=index == 0, config={"displaylogo": False}
-            )
-            for index, plot in enumerate(plots)
+            view
+            if isinstance(view, str)
+            else view.to_html({"displaylogo": False}, include_plotlyjs=False, full_html=False)
+            for view in views
         ),
-        *(f"{html_table(*cells)}<br>" for cells in tables),
     ]
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8">'

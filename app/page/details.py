@@ -7,7 +7,10 @@ from typing import Any
 import gradio as gr
 
 from prunescope.app.page import widgets
+from prunescope.app.page.results_tab import ResultsTab
+from prunescope.app.page.routes_tab import RoutesTab
 from prunescope.app.page.settings import SIDES
+from prunescope.app.page.shelf import Shelf
 from prunescope.app.page.shown import Shown
 from prunescope.media.volume import Volume
 from prunescope.record import Run
@@ -26,7 +29,7 @@ _EXPORT_HINT = (
 
 
 class Details:
-    def __init__(self) -> None:
+    def __init__(self, shelf: Shelf) -> None:
         self.open_tab = gr.Textbox("timings", visible="hidden")
         self.tabs: dict[str, gr.Tab] = {}
         with gr.Tabs(elem_id="details") as self.bar:
@@ -56,6 +59,10 @@ class Details:
                 self.coverage = widgets.report(elem_id="coverage")
             with self._tab("3D", visible=False):
                 self.body = gr.Plot(container=False, elem_id="body")
+            with self._tab("Results"):
+                self.results = ResultsTab(shelf)
+            with self._tab("Routes"):
+                self.routes = RoutesTab(shelf)
             with self._tab("Export"):
                 with gr.Row(elem_classes="action"):
                     self.export = gr.Button("Make the files", size="md", scale=0, elem_id="export")

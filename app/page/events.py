@@ -8,6 +8,7 @@ after the last change, so the page cannot end on the result of older settings.
 import asyncio
 import json
 from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
 from functools import partial
 from html import escape
 from itertools import groupby
@@ -22,13 +23,14 @@ from prunescope.app.page.files import Folder
 from prunescope.app.page.jobs import Job
 from prunescope.app.page.layout import Layout
 from prunescope.app.page.opening import Opener, Opening
-from prunescope.app.page.settings import SIDES
+from prunescope.app.page.settings import SIDES, SideName, encoder_of
 from prunescope.app.page.shown import Shown
 from prunescope.app.page.tab import Tab
 from prunescope.app.page.tabs import Tabs
 from prunescope.errors import InputError
 
 _POLL_SECONDS = 0.08
+_TO_THE_TOP = "() => window.scrollTo({top: 0})"
 _QUIET: dict[str, Any] = {
     "show_progress": "hidden",
     "api_visibility": "private",
@@ -55,6 +57,9 @@ class Events:
         self._on_start([details.trace.click], Job.trace_curve)
         self._then_follow(bar.stop.click(self._stop, **_QUIET))
         self._listen_for_inputs(page)
+        self._listen_for_routes()
+        details.results.listen(details.tabs["results"], _QUIET)
+        details.routes.listen(details.tabs["routes"], _QUIET)
 
         sides = [
             (side.method, side.knobs, side.knobs_set_elsewhere) for side in layout.sides.values()
@@ -86,10 +91,13 @@ class Events:
 
     def _listen_for_inputs(self, page: gr.Blocks) -> None:
         bar, opener = self._layout.sidebar, Opener(self._layout)
+        results = self._layout.details.results
 
         def listen(event: Any, opening: Opening, *control: Any) -> None:
-            def handle(values: Updates, request: gr.Request) -> Updates:
+            def handle(values: Updates, request: gr.Request, news: gr.EventData) -> Updates:
                 tab, updates = self._tab(request), {}
+                if news.target is results.broken:
+                    values[results.broken] = news.value
                 try:
                     updates = opening(tab, values)
                 except InputError as error:
@@ -112,6 +120,27 @@ class Events:
         listen(bar.series.input, opener.series, bar.series)
         listen(bar.mask.upload, opener.mask, bar.mask)
         listen(bar.clear_mask.click, opener.no_mask)
+        listen(results.broken.pick, opener.broken_question, results.sweep, results.setting)
+        results.broken.pick(None, js=_TO_THE_TOP)
+
+    def _listen_for_routes(self) -> None:
+        layout, routes = self._layout, self._layout.details.routes
+        encoders = {name: side.encoder for name, side in layout.sides.items()}
+
+        def load(search: str, side: SideName, model: str, event: gr.EventData) -> Updates:
+            try:
+                found = routes.shelf.open_routes(search)
+                chosen = self._tabs.host.with_weights(found.model, found.fingerprint, model)
+            except InputError as error:
+                raise gr.Error(escape(str(error)), print_exception=False) from error
+            return {encoders[side]: event.value, layout.sidebar.model: chosen}
+
+        inputs = [routes.search, routes.side, layout.sidebar.model]
+        outputs = [*encoders.values(), layout.sidebar.model]
+        loaded = gr.on([view.pick for view in routes.clickable], load, inputs, outputs, **_QUIET)
+        loaded.success(None, js=_TO_THE_TOP)
+        for side in layout.sides.values():
+            side.blocks.pick(_switch_block, side.encoder, side.encoder, **_QUIET)
 
     def _on_start(self, triggers: list[Any], work: Callable[[Job], None]) -> None:
         layout = self._layout
@@ -173,6 +202,15 @@ class Events:
         except InputError as error:
             gr.Warning(escape(str(error)))
             return gr.update(visible=False)
+
+
+def _switch_block(encoder: str, event: gr.EventData) -> Any:
+    try:
+        plan = encoder_of(encoder)
+    except InputError:  # which the status line has named already
+        return gr.skip()
+    skipped = tuple(sorted({*plan.skipped} ^ {int(event.value)}))
+    return replace(plan, skipped=skipped).spec or "none"
 
 
 def _as_ranges(tokens: list[int]) -> str:

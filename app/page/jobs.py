@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from prunescope.app.page.models import ModelHost
 from prunescope.app.page.settings import SIDES, Settings, SideName, at_budget
 from prunescope.app.page.shown import Overlay, Scene, Shown
-from prunescope.engine.divergence import divergence
+from prunescope.engine.divergence import divergence, token_drift
 from prunescope.engine.pipeline import Pipeline
 from prunescope.engine.query import make_query
 from prunescope.engine.ranking import ranking_of
@@ -42,6 +42,8 @@ class Job:
 
     def compare(self) -> None:
         """Both overlays come first, as they are ready long before any answer."""
+        depth = len(self._runner.adapter.tower.blocks)
+        self.publish(lambda shown: replace(shown, encoder_depth=depth))
         pipelines = {name: self._select(name) for name in SIDES}
         for name, pipeline in pipelines.items():
             run = self._runner.finish(pipeline)
@@ -51,6 +53,8 @@ class Job:
             run = self._runner.finish(unpruned)
             self._show(name, unpruned=run, unpruned_text=shown_answer(run))
             self._show(name, divergence=divergence(pipeline, unpruned))
+            if pipeline.recipe.encoder and pipeline.vision.layout == unpruned.layout:
+                self._show(name, drift=token_drift(pipeline, unpruned))
 
     def trace_curve(self) -> None:
         self.compare()

@@ -7,12 +7,13 @@ import gradio as gr
 from prunescope.app.page import news, widgets
 from prunescope.app.page.details import Details
 from prunescope.app.page.settings import SIDES, Sampling, Settings, SideName, SideSettings
+from prunescope.app.page.shelf import Shelf
 from prunescope.app.page.shown import Shown
 from prunescope.app.page.side_column import SideColumn
 from prunescope.app.page.sidebar import Sidebar
 from prunescope.budget import DEFAULT_BUDGET
 from prunescope.layout import MediaKind
-from prunescope.viewers import tables
+from prunescope.viewers import route_views, tables
 
 OPENING_METHODS: dict[MediaKind, dict[SideName, str]] = {
     "image": {"a": "dive", "b": "mpm"},
@@ -22,16 +23,16 @@ OPENING_METHODS: dict[MediaKind, dict[SideName, str]] = {
 
 
 class Layout:
-    def __init__(self, page: gr.Blocks, models: list[str], frames: int) -> None:
+    def __init__(self, page: gr.Blocks, models: list[str], frames: int, shelf: Shelf) -> None:
         self.bus = widgets.bus()
         self.clock = gr.Number(0, visible="hidden")
         with gr.Row(elem_id="page"):
             with gr.Column(scale=0, min_width=290, elem_id="sidebar"):
                 self.sidebar = Sidebar(models, frames)
             with gr.Column(min_width=300, elem_id="main"):
-                self._add_main(page)
+                self._add_main(page, shelf)
 
-    def _add_main(self, page: gr.Blocks) -> None:
+    def _add_main(self, page: gr.Blocks, shelf: Shelf) -> None:
         with gr.Row(elem_id="scrubbers"):
             with gr.Column(min_width=300):
                 self.budget = gr.Slider(
@@ -49,7 +50,7 @@ class Layout:
             for column in self.sides.values():
                 with gr.Column(min_width=300):
                     column.add_knobs(page)
-        self.details = Details()
+        self.details = Details(shelf)
 
     @property
     def shared_controls(self) -> list[Any]:
@@ -98,6 +99,7 @@ class Layout:
             values[self.unpruned] = f"A: {shown.a.unpruned_text}\nB: {shown.b.unpruned_text}"
         for name, column in self.sides.items():
             side = shown.side(name)
+            values[column.blocks] = route_views.blocks_row(shown.encoder_depth, side.skipped)
             values[column.answer] = side.text
             values[column.verdict] = (
                 tables.verdict(side.run, side.unpruned, side.divergence) if side.run else ""

@@ -54,6 +54,16 @@ class ModelHost:
             return current[1].result()
         return None
 
+    def with_weights(self, name: str, fingerprint: str, current: str) -> str:
+        """The listed model that a result was made with: ``current``, if it has those weights."""
+        if (runner := self.loaded(current)) and runner.adapter.fingerprint == fingerprint:
+            return current
+        if name not in self.names:
+            raise InputError(
+                f"That was made with another model. Start the page with --model {name}"
+            )
+        return name
+
     def clear_cache(self) -> None:
         for runner in filter(None, map(self.loaded, self.names)):
             runner.cache.clear()

@@ -21,7 +21,11 @@ def for_canvas(shown: Shown) -> str:
             "clock": shown.clock,
             "waiting": waiting,
             "sides": {
-                name: {"overlay": side.overlay and side.overlay.id, "stale": side.stale}
+                name: {
+                    "overlay": side.overlay and side.overlay.id,
+                    "stale": side.stale,
+                    "drift": side.drift,
+                }
                 for name, side in sides.items()
             },
             "curves": {

@@ -1,5 +1,6 @@
 """Opening an input or a mask, and setting the controls to suit it."""
 
+import json
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,7 @@ from prunescope.app.page.files import Upload
 from prunescope.app.page.layout import OPENING_METHODS, Layout
 from prunescope.app.page.tab import Tab
 from prunescope.errors import InputError
+from prunescope.evaluation import marking
 from prunescope.media import Media, load
 from prunescope.media.mask import Mask, load_mask
 from prunescope.media.sampling import take_sample
@@ -28,7 +30,7 @@ class Opener:
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        bar, details = layout.sidebar, layout.details
+        bar, details, a = layout.sidebar, layout.details, layout.sides["a"]
         self.opened = gr.Number(0, visible="hidden")
         """Changes when there is something new to run on."""
         self.inputs: set[Any] = {bar.question, details.open_tab}
@@ -36,6 +38,8 @@ class Opener:
             *(self.opened, bar.upload, bar.question, bar.mask, bar.clear_mask),
             *(bar.series, *bar.sampling),
             *(side.method for side in layout.sides.values()),
+            *(layout.budget, bar.model, bar.positions, bar.match, bar.max_new_tokens),
+            *(a.encoder, a.knobs, a.knobs_set_elsewhere),
             *(details.bar, details.open_tab, details.files, *details.tabs.values()),
         ]
 
@@ -70,6 +74,50 @@ class Opener:
         if media.kind == shown.kind:
             updates |= {side.method: gr.skip() for side in self._layout.sides.values()}
         return updates
+
+    def broken_question(self, tab: Tab, values: Updates) -> Updates:
+        """Side A repeats the sweep's setting, and side B is random selection."""
+        layout, results = self._layout, self._layout.details.results
+        bar, a = layout.sidebar, layout.sides["a"]
+        sweep, key = results.shelf.open_sweep(values[results.sweep]), values[results.setting]
+        plan, asking = sweep.plan, sweep.plan.asking
+        result = sweep.answers.results.get((values[results.broken], key))
+        if result is None:
+            raise InputError("That question is no longer in this sweep.")
+        question = next(found for found in plan.questions if found.id == result.question)
+        setting = next(found for found in plan.settings if found.key == key)
+        if plan.model not in bar.models:
+            raise InputError(
+                f"This sweep used another model. Start the page with --model {plan.model}"
+            )
+        if setting.reverse:
+            raise InputError(
+                "A reversed ranking is only a sweep's control. Pick the method itself."
+            )
+        media = load(question.media)
+        updates = self._open(
+            tab, values, media, load_mask(question.mask, media) if question.mask else None
+        )
+        tab.hold("input", None)
+        updates[bar.tiles]["value"] = asking.tiles or 0
+        updates[bar.frames]["value"] = setting.frames or asking.frames
+        if asking.window:
+            updates[bar.window]["value"] = asking.window
+        if (budget := setting.budget) is not None:
+            share = budget if isinstance(budget, float) else min(1, budget / result.total)
+            updates[layout.budget] = round(100 * share, 6)
+        return updates | {
+            bar.question: marking.prompt_of(question, asking),
+            bar.max_new_tokens: marking.longest_answer(question, asking),
+            bar.model: plan.model,
+            bar.positions: asking.positions or "keep",
+            bar.match: False,
+            a.method: setting.method,
+            a.encoder: setting.encoder or "none",
+            a.knobs: json.dumps({setting.method: setting.knobs}),
+            a.knobs_set_elsewhere: time.time(),
+            layout.sides["b"].method: "random",
+        }
 
     def mask(self, tab: Tab, values: Updates) -> Updates:
         tab.hold("latest upload", upload := Upload(values[self._layout.sidebar.mask]))

@@ -75,6 +75,7 @@ def overlay(id: str) -> JSONResponse:
     facts: dict[str, Any] = {
         "method": method.name,
         "title": method.title,
+        "skips": bool(found.recipe.encoder.skipped),
         "scoreMeaning": method.score_meaning,
         "keepAt": [min(total, found.recipe_at(percent).asked(total)) for percent in range(1, 101)],
     }

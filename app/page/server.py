@@ -9,6 +9,7 @@ from prunescope.app.page import routes
 from prunescope.app.page.events import Events
 from prunescope.app.page.layout import Layout
 from prunescope.app.page.models import ModelHost
+from prunescope.app.page.shelf import Shelf
 from prunescope.app.page.tabs import Tabs
 from prunescope.errors import InputError
 from prunescope.viewers.palette import CANVAS_FOLDER
@@ -18,11 +19,16 @@ _MOST_TABS = 256  # Gradio keeps a copy of the page for each tab, open or closed
 
 
 def launch(
-    models: ModelHost, frames: int, host: str, port: int | None, logins: list[tuple[str, str]]
+    models: ModelHost,
+    shelf: Shelf,
+    frames: int,
+    host: str,
+    port: int | None,
+    logins: list[tuple[str, str]],
 ) -> tuple[gr.Blocks, str]:
     """Returns the running page and its address. The page asks nothing of any other server."""
     with gr.Blocks(title="prunescope", analytics_enabled=False, fill_width=True) as page:
-        Events(page, Layout(page, models.names, frames), Tabs(models))
+        Events(page, Layout(page, models.names, frames, shelf), Tabs(models))
     theme = gr.themes.Base(
         primary_hue="blue",
         neutral_hue="slate",

@@ -6,7 +6,9 @@ from typing import Literal
 
 from prunescope.budget import parse_budget
 from prunescope.engine.recipe import Recipe, count_for_layer_average, make_recipe
+from prunescope.engine.route_files import resolve_encoder
 from prunescope.errors import InputError
+from prunescope.methods.encoder import EncoderPlan
 
 SideName = Literal["a", "b"]
 SIDES: tuple[SideName, ...] = ("a", "b")
@@ -45,12 +47,19 @@ class Settings:
 
     def recipe(self, name: SideName) -> Recipe:
         side = self.side(name)
+        encoder_of(side.encoder)
         knobs = json.loads(side.knobs).get(side.method)
         return make_recipe(side.method, share_of(self.percent), side.encoder, knobs, self.positions)
 
     def apart_from_budget(self, name: SideName) -> "Settings":
         """Equal for settings that differ only in the budget, or only on the other side."""
         return replace(self, percent=0, a=self.side(name), b=self.side(name))
+
+
+def encoder_of(text: str) -> EncoderPlan:
+    if ".json" in str(text).lower():  # a visitor must not make the server read files
+        raise InputError("The page takes no route file here. Pick it in the Routes tab.")
+    return resolve_encoder(text)
 
 
 def share_of(percent: object) -> float:

@@ -57,6 +57,9 @@ class Overlay(Published):
 class Side:
     overlay: Overlay | None = None
     curve: tuple[tuple[int, Divergence], ...] = ()
+    skipped: tuple[int, ...] = ()
+    drift: list[float] | None = None
+    """How far the side's encoder setting moved each token, as a cosine distance."""
     stale: bool = False
     """Whether what follows belongs to older settings."""
     text: str = ""
@@ -74,6 +77,7 @@ class Shown:
     """The browser's count of changes, as of `settings`."""
     a: Side = Side()
     b: Side = Side()
+    encoder_depth: int = 0
     status: str = ""
     failed: bool = False
     busy: bool = False

@@ -47,6 +47,7 @@ class SideColumn:
                 elem_id=f"encoder-{name}",
                 **plain,
             )
+        self.blocks = widgets.clickable(elem_id=f"blocks-{name}")
         widgets.canvas("pane", name, elem_id=f"pane-{name}")
         with gr.Column(elem_id=f"result-{name}", elem_classes="result"):
             self.answer = widgets.answer_box(f"Answer {name.upper()}", f"answer-{name}", lines=3)

@@ -75,6 +75,7 @@ class Sidebar:
         )
 
     def _add_options(self, models: list[str]) -> None:
+        self.models = models
         self.model = gr.Dropdown(
             _labelled(models), label="Model", filterable=False, elem_id="model"
         )

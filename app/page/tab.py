@@ -125,7 +125,8 @@ def _outdated(shown: Shown, scene: Scene, settings: Settings) -> Shown:
     old = shown.settings if scene is shown.scene else None
     for name in SIDES:
         if not old or old.apart_from_budget(name) != settings.apart_from_budget(name):
-            shown = shown.with_side(name, overlay=None, curve=(), stale=True)
+            shown = shown.with_side(name, overlay=None, curve=(), drift=None, stale=True)
+            shown = shown.with_side(name, skipped=settings.recipe(name).encoder.skipped)
         elif old.percent != settings.percent:
             shown = shown.with_side(name, stale=True)
     return replace(shown, scene=scene, settings=settings, status="", failed=False, busy=True)

@@ -13,14 +13,14 @@ _SWEEP_SECONDS = 600
 
 class Tabs:
     def __init__(self, host: ModelHost) -> None:
-        self._host = host
+        self.host = host
         self._lock = threading.Lock()
         self._open: dict[str | None, tuple[Tab, float]] = {}
         threading.Thread(target=self._keep_sweeping, daemon=True).start()
 
     def get(self, tab_id: str | None) -> Tab:
         with self._lock:
-            tab = self._open[tab_id][0] if tab_id in self._open else Tab(self._host)
+            tab = self._open[tab_id][0] if tab_id in self._open else Tab(self.host)
             self._open[tab_id] = tab, time.monotonic()
         return tab
 

@@ -6,6 +6,10 @@ from typing import Any
 import gradio as gr
 
 _IMPORT = "import(new URL('prunescope/canvas/{}.js', document.baseURI))"
+_ON_CLICK = """element.addEventListener('click', ({target}) => {
+    const value = target.closest('[data-pick]')?.dataset.pick;
+    if (value !== undefined) trigger('pick', {value});
+});"""
 
 
 def canvas(module: str, argument: str = "", **options: Any) -> gr.HTML:
@@ -40,6 +44,24 @@ def report(value: str = "", **options: Any) -> gr.HTML:
         js_on_load=None,
         apply_default_css=False,
         **options,
+    )
+
+
+def clickable(**options: Any) -> gr.HTML:
+    """As `report`. A click on an element with ``data-pick`` fires `pick` with that ``value``."""
+    return gr.HTML(
+        "",
+        html_template='<div class="ps">${value}</div>',
+        js_on_load=_ON_CLICK,
+        apply_default_css=False,
+        **options,
+    )
+
+
+def offer(choices: list[str], chosen: str | None) -> Any:
+    """New choices for a dropdown, which keeps its value if that is still among them."""
+    return gr.update(
+        choices=choices, value=chosen if chosen in choices else next(iter(choices), None)
     )
 
 

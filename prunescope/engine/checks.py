@@ -8,7 +8,6 @@ from prunescope.methods.base import Method
 from prunescope.methods.encoder import EncoderPlan
 from prunescope.methods.signals import FROM_THE_LAYER_BEFORE
 from prunescope.models.adapter import Adapter
-from prunescope.models.towers import Tower
 
 _KIND_NOUNS = {"image": "pictures", "video": "clips", "volume": "scans"}
 
@@ -30,12 +29,15 @@ def check_recipe(adapter: Adapter, recipe: Recipe, sample: Sample) -> None:
         )
     if cuts[0] == 0 and FROM_THE_LAYER_BEFORE.intersection(method.reads):
         raise InputError(f"{method.name} reads a layer's attention, so it cannot cut at layer 0.")
-    check_encoder(adapter.tower, recipe.encoder)
+    check_encoder(adapter, recipe.encoder)
 
 
-def check_encoder(tower: Tower, plan: EncoderPlan) -> None:
-    depth, obstacle = len(tower.blocks), None
-    if max((*plan.merges_before, *plan.skipped), default=0) >= depth:
+def check_encoder(adapter: Adapter, plan: EncoderPlan) -> None:
+    tower, obstacle = adapter.tower, None
+    depth = len(tower.blocks)
+    if plan.found_for and plan.found_for[1] != adapter.fingerprint:
+        obstacle = f"that route was found for another model, {plan.found_for[0]!r}"
+    elif max((*plan.merges_before, *plan.skipped), default=0) >= depth:
         obstacle = f"this encoder has blocks 0 to {depth - 1}"
     elif len(plan.skipped) == depth:
         obstacle = "at least one block must run"

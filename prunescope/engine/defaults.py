@@ -1,6 +1,7 @@
 """Defaults that the page, the command line and the Python API share. Quick to import."""
 
 import os
+from pathlib import Path
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 MAX_NEW_TOKENS = 48
@@ -8,3 +9,9 @@ MAX_NEW_TOKENS = 48
 
 def chosen_model(given: str | os.PathLike[str] | None) -> str:
     return os.fspath(given or os.environ.get("PRUNESCOPE_MODEL") or DEFAULT_MODEL)
+
+
+def absolute_model(model: str) -> str:
+    """A folder by its whole path, which means the same to every worker and every later command."""
+    folder = Path(model).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else model

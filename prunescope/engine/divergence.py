@@ -25,6 +25,12 @@ def divergence(pruned: Pipeline, unpruned: Pipeline, length: int | None = None) 
     )
 
 
+def token_drift(changed: Pipeline, stock: Pipeline) -> list[float]:
+    """For each token, the cosine distance between what two encoder settings make of it."""
+    cosine = torch.cosine_similarity(changed.vision.tokens().float(), stock.vision.tokens().float())
+    return [round(1 - value, 4) for value in cosine.tolist()]
+
+
 def forced_log_probs(pipeline: Pipeline, ids: list[int]) -> Tensor:
     """Row ``t``: the log-probability of every token as the successor of ``ids[:t]``."""
 

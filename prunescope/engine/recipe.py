@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import cast, get_args
 
 from prunescope.budget import DEFAULT_BUDGET, Budget, parse_budget, tokens_asked
+from prunescope.engine.route_files import resolve_encoder
 from prunescope.errors import unknown
 from prunescope.methods.base import Method
 from prunescope.methods.encoder import EncoderPlan
-from prunescope.methods.encoder_spec import make_encoder
 from prunescope.methods.registry import make_method
 from prunescope.record import Positions, RecipeRecord
 
@@ -61,6 +61,6 @@ def make_recipe(
     return Recipe(
         make_method(method, knobs),
         DEFAULT_BUDGET if budget is None else parse_budget(budget),
-        make_encoder(encoder),
+        resolve_encoder(encoder),
         cast(Positions | None, positions),
     )

@@ -6,10 +6,10 @@ from itertools import product
 
 from prunescope.budget import Budget
 from prunescope.engine.recipe import Recipe, make_recipe
+from prunescope.engine.route_files import resolve_encoder
 from prunescope.errors import InputError, unknown
 from prunescope.methods.base import Method
 from prunescope.methods.contract import checked_ranking
-from prunescope.methods.encoder_spec import make_encoder
 from prunescope.methods.knobs import knobs_of
 from prunescope.methods.registry import make_method
 from prunescope.methods.signals import Signal, Signals
@@ -46,7 +46,7 @@ def settings_grid(
     frames: Sequence[int] = (),
 ) -> list[Setting]:
     """Each of ``knobs`` reads ``[METHOD.]KNOB=A,B``. The most ``frames`` are the sweep's own."""
-    specs = [make_encoder(spec).spec for spec in encoders] or [None]
+    specs = [resolve_encoder(spec).spec for spec in encoders] or [None]
     counts = [None if count == max(frames) else count for count in sorted(frames)] or [None]
     settings = [
         Setting(method.name, budget, _changed(method), spec, count)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from statistics import fmean
 
 import numpy as np
@@ -21,6 +22,7 @@ from prunescope.layout import clipped
 from prunescope.media import Media, load
 from prunescope.media.mask import Mask, load_mask
 from prunescope.media.sampling import take_sample
+from prunescope.methods.encoder_spec import make_encoder
 from prunescope.roles import Role, role_maps
 from prunescope.selection import Pruning
 from prunescope.sweep_record import UNPRUNED, Asking, Latency, Question, Result, Setting
@@ -35,14 +37,15 @@ class Task:
 
 def measure(runner: Runner, task: Task) -> Iterator[Result]:
     media, asking = _open(task), task.asking
-    for question, settings in task.work:
+    masks = cache(lambda path: load_mask(path, media))
+    pairs = [(question, setting) for question, settings in task.work for setting in settings]
+    for question, setting in sorted(pairs, key=lambda pair: _encoding_order(pair[1])):
         with _naming(question):
-            mask = load_mask(question.mask, media) if question.mask else None
+            mask = masks(question.mask) if question.mask else None
             unpruned = _pipeline(runner, media, question, Setting(UNPRUNED), asking)
-            for setting in settings:
-                pipeline = _pipeline(runner, media, question, setting, asking)
-                result = _result(pipeline, unpruned, question, setting, asking)
-                yield _with_evidence(result, pipeline.pruning(), media, question, mask)
+            pipeline = _pipeline(runner, media, question, setting, asking)
+            result = _result(pipeline, unpruned, question, setting, asking)
+            yield _with_evidence(result, pipeline.pruning(), media, question, mask)
     runner.cache.clear()
 
 
@@ -53,6 +56,12 @@ def time_uncached(runner: Runner, task: Task) -> Iterator[Latency]:
             pipeline = _pipeline(runner.uncached(), media, question, setting, task.asking)
             answer_of(pipeline)
             yield Latency(question.id, setting.key, pipeline.meter.timings, runner.hardware)
+
+
+def _encoding_order(setting: Setting) -> tuple[object, ...]:
+    """Settings that share an encoding come together, and so do routes that begin alike."""
+    plan = make_encoder(setting.encoder)
+    return setting.frames or 0, str(plan.merging or ""), [-block for block in plan.skipped]
 
 
 def _open(task: Task) -> Media:

@@ -10,9 +10,11 @@ from importlib import import_module
 from itertools import islice
 from typing import Any, TypeVar
 
+from prunescope.engine.checks import check_encoder
 from prunescope.engine.disk import DiskCache
 from prunescope.engine.runner import Runner
 from prunescope.errors import InputError, one_line
+from prunescope.methods.encoder import EncoderPlan
 from prunescope.methods.registry import load_plugin
 from prunescope.progress import Progress, ignore
 
@@ -38,6 +40,12 @@ class ModelSpec:
         return runner
 
 
+@dataclass(frozen=True)
+class ModelFacts:
+    fingerprint: str
+    encoder_depth: int
+
+
 class Workers:
     """This process alone. The model is loaded when it is first needed."""
 
@@ -54,6 +62,11 @@ class Workers:
         """All results, in any order. Tasks that are timed run ``alone``."""
         for task in tasks:
             yield from job(self._runner, task)
+
+    def describe(self, plans: Sequence[EncoderPlan] = ()) -> ModelFacts:
+        """Also refuses any of ``plans`` that the model cannot follow."""
+        [facts] = self.run(_describe, [plans])
+        return facts
 
     def close(self) -> None:
         pass
@@ -98,6 +111,12 @@ class RayWorkers(Workers):
     def close(self) -> None:
         if self._owned:
             self._ray.shutdown()
+
+
+def _describe(runner: Runner, plans: Sequence[EncoderPlan]) -> Iterator[ModelFacts]:
+    for plan in plans:
+        check_encoder(runner.adapter, plan)
+    yield ModelFacts(runner.adapter.fingerprint, len(runner.adapter.tower.blocks))
 
 
 def _connect(ray: Any, address: str) -> None:

@@ -122,6 +122,13 @@ class Volume(Media):
         other.window = window
         return other
 
+    def with_voxels(self, voxels: NDArray[Any]) -> Self:
+        """Other values on the same grid, in the same window."""
+        other = copy.copy(self)
+        other.voxels = voxels
+        vars(other).pop("fingerprint", None)
+        return other
+
     def grey(self, values: NDArray[Any]) -> NDArray[np.uint8]:
         """Any section through the voxels, as grey levels in the current window."""
         levels = grey_levels(values, self.window)

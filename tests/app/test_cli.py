@@ -4,20 +4,8 @@ import socket
 
 import pytest
 
-from prunescope.app.cli import main
 from prunescope.methods.registry import token_methods
 from tests.samples import CHEST, CHEST_LABELS, CLIP, COFFEE
-
-
-@pytest.fixture
-def prunescope(tiny_model, monkeypatch, capsys):
-    monkeypatch.setenv("PRUNESCOPE_MODEL", tiny_model)
-
-    def command(*words):
-        capsys.readouterr()
-        return main([str(word) for word in words]), *capsys.readouterr()
-
-    return command
 
 
 def test_run_prints_the_answer_alone(prunescope, tiny):

@@ -3,8 +3,11 @@ import os
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from prunescope.app.cli import main
 from scripts import chromium
 from scripts.driving import Driver, serve
+from scripts.tiny import save_tiny
+from tests.methods.test_plugins import SCORING
 
 expect.set_options(timeout=30_000)  # other tests run alongside, on few cores
 
@@ -21,9 +24,27 @@ def storage(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def server(tiny_model, storage):
+def findings(tiny_model, labelled, tmp_path_factory):
+    """A folder with a sweep and a route search in it."""
+    folder = tmp_path_factory.mktemp("findings")
+    common = [str(labelled), "--model", tiny_model, "--tiles=1", "--short-tokens=1", "--timed=1"]
+    main(["eval", *common, "--budgets=8,50%", "--set=dive.layer=1", f"--out={folder}/sweep"])
+    main(["routes", *common, "--skip=2", "--pairs", f"--out={folder}/search"])
+    return folder
+
+
+@pytest.fixture(scope="package")
+def server(tiny_model, storage, findings, tmp_path_factory):
+    second = save_tiny("qwen3_vl", tmp_path_factory.mktemp("models") / "tiny-qwen")
+    (plugin := findings / "mine.py").write_text(SCORING)
+    flags = [
+        f"--model={tiny_model}",
+        f"--model={second}",
+        f"--plugin={plugin}",
+        f"--results={findings}",
+    ]
     uploads = {"GRADIO_TEMP_DIR": str(storage)}
-    with serve("--model", tiny_model, "--device", "cpu", env=os.environ | uploads) as running:
+    with serve(*flags, "--device", "cpu", env=os.environ | uploads) as running:
         running.wait_for("Loaded")
         yield running
         assert "Traceback" not in running.log.read_text()

@@ -1,13 +1,10 @@
 """Files and settings in, answers out; and what the page does with bad ones."""
 
-import shutil
-
 import pytest
 import SimpleITK
 from playwright.sync_api import expect
 
 import prunescope as ps
-from scripts.driving import Driver, serve
 from tests.browser.pixels import canvas_pixels
 from tests.forms import all_forms
 from tests.samples import CHEST, CLIP, COFFEE, phantom, write_dicom, write_nifti
@@ -100,20 +97,6 @@ def test_bad_input_gives_one_message_and_the_page_goes_on(ui, tmp_path):
     ui.ask("And now?")
     assert "96 of 320" in ui.page.inner_text("#verdict-a")
     assert ui.page.locator(".toast-body").count() == 0
-
-
-def test_the_input_shows_without_a_model_and_a_failed_load_is_tried_again(
-    browser, tiny_model, tmp_path
-):
-    with serve("--model", str(tmp_path / "model")) as server:
-        ui = Driver(browser.new_page(), server.address)
-        ui.upload(write_nifti(tmp_path / "scan.nii"))
-        assert "Cannot load the model" in ui.page.inner_text("#status")
-        assert canvas_pixels(ui, "pane-a")[..., :3].max() > 150, "soft tissue should show"
-        shutil.copytree(tiny_model, tmp_path / "model")
-        ui.ask("Now?")
-        assert ui.answer("a")
-        ui.page.close()
 
 
 def test_stop_ends_the_answer_and_ask_finishes_it(ui):

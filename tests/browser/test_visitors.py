@@ -1,6 +1,7 @@
 """Several people on one server."""
 
 import os
+import shutil
 import time
 
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from scripts.driving import Driver, serve
-from tests.samples import COFFEE, write_picture
+from tests.browser.pixels import canvas_pixels
+from tests.samples import COFFEE, write_nifti, write_picture
 
 pytestmark = pytest.mark.browser
 
@@ -49,8 +51,9 @@ def test_a_visitor_waits_in_line_until_the_other_closes_their_tab(
     eventually(lambda: not their_files())
 
 
-def test_a_login_guards_the_page_and_its_data(browser, tiny_model):
-    with serve("--model", tiny_model, env=os.environ | {"PRUNESCOPE_AUTH": "jo:a:b"}) as server:
+def test_a_login_guards_the_page_and_a_failed_load_is_tried_again(browser, tiny_model, tmp_path):
+    login = os.environ | {"PRUNESCOPE_AUTH": "jo:a:b"}
+    with serve("--model", str(tmp_path / "model"), env=login) as server:
         page, stranger = browser.new_page(), browser.new_page()
 
         def log_in(password):
@@ -58,8 +61,16 @@ def test_a_login_guards_the_page_and_its_data(browser, tiny_model):
             return page.request.post(f"{server.address}login", form=form).status
 
         assert (log_in("wrong"), log_in("a:b")) == (400, 200)
-        scene = Driver(page, server.address).page.evaluate("prunescope.state.scene.url")
+        ui = Driver(page, server.address)
+        scene = page.evaluate("prunescope.state.scene.url")
         for url in (scene, f"{scene}/frames/axial/0", f"{server.address}config"):
             assert (page.request.get(url).status, stranger.request.get(url).status) == (200, 401)
+
+        ui.upload(write_nifti(tmp_path / "scan.nii"))
+        assert "Cannot load the model" in page.inner_text("#status")
+        assert canvas_pixels(ui, "pane-a")[..., :3].max() > 150, "the input should show regardless"
+        shutil.copytree(tiny_model, tmp_path / "model")
+        ui.ask("Now?")
+        assert ui.answer("a")
         page.close()
         stranger.close()

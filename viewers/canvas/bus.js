@@ -71,7 +71,7 @@ function catchUp() {
   markStale();
   update({ waiting: news.waiting, curves: news.curves });
   // A failed fetch means that the server has dropped that object, and newer news is on its way.
-  loading = loading.then(loadScene).then(loadSides).catch(console.warn);
+  loading = loading.then(loadScene).then(loadSides).then(loadDrift).catch(console.warn);
 }
 
 async function loadScene() {
@@ -99,4 +99,9 @@ async function loadSides() {
     if (side) update({ hasOverview: side.tiles.some((tile) => tile.overview) });
     side?.follow();
   }
+}
+
+function loadDrift() {
+  for (const name of SIDES) if (state.sides[name]) state.sides[name].drift = news.sides[name].drift;
+  update();
 }

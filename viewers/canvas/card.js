@@ -17,9 +17,10 @@ export function tokenCard(side, selection, id, choose) {
   ];
 }
 
-function place({ frame, tile, overview, row, column, box }) {
+function place({ frame, later_frames, tile, overview, row, column, box }) {
   const { kind, noun } = state.scene;
-  const where = kind !== "image" ? `${noun} ${frame}` : overview ? "overview tile" : `tile ${tile}`;
+  const frames = `${noun}${later_frames.length ? "s" : ""} ${[frame, ...later_frames].join(" and ")}`;
+  const where = kind !== "image" ? frames : overview ? "overview tile" : `tile ${tile}`;
   const [x0, y0, x1, y1] = box.map(Math.round);
   return `${where}, row ${row}, column ${column}; x ${x0}–${x1}, y ${y0}–${y1}`;
 }

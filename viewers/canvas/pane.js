@@ -64,6 +64,7 @@ class Pane {
     const before = this.side;
     if (side.method !== before?.method) this.view = null;
     else if (side.patches && !before.patches) this.view = "encoder";
+    else if (side.skips && !before.skips) this.view = "drift";
     if (side.tokens.length !== before?.tokens.length) this.chosen = null;
     if (this.stroke === null) this.draft = null;
     this.hover = null;

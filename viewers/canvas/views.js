@@ -128,6 +128,17 @@ export const VIEWS = {
     },
   },
 
+  drift: {
+    title: "Feature drift",
+    applies: (side) => side.drift,
+    steps: () => null,
+    draw(viewport, shown) {
+      const [, high] = extent(shown.side.drift);
+      drawHeat(viewport, shown, shown.side.drift.map((moved) => Math.max(0, moved / (high || 1))));
+    },
+    legend: ({ side }) => [scale("0", palette.heat, `${extent(side.drift)[1].toPrecision(2)}: cosine distance from the stock encoder's token`)],
+  },
+
   seen: {
     title: "What the model saw",
     applies: () => true,
@@ -147,7 +158,8 @@ export const VIEWS = {
 
 export function defaultView(side) {
   if (side.selection.annotations.merge_stages) return "merges";
-  return side.patches && side.selection.kept.length === side.tokens.length ? "encoder" : "tokens";
+  if (side.selection.kept.length < side.tokens.length) return "tokens";
+  return side.patches ? "encoder" : side.drift ? "drift" : "tokens";
 }
 
 function patchOwners({ patches }, crop, step) {

@@ -1,0 +1,58 @@
+"""The Routes tab: what a route search found. A click loads a route into a side."""
+
+from html import escape
+from typing import Any
+
+import gradio as gr
+
+from prunescope.app.page import widgets
+from prunescope.app.page.shelf import Shelf
+from prunescope.errors import InputError
+from prunescope.viewers import route_views
+
+
+class RoutesTab:
+    def __init__(self, shelf: Shelf) -> None:
+        self.shelf = shelf
+        with gr.Row():
+            self.search = gr.Dropdown(
+                [], label="Search", filterable=False, interactive=True, elem_id="search"
+            )
+            sides = [("side A", "a"), ("side B", "b")]
+            self.side = gr.Radio(
+                sides, value="a", label="A click loads a route into", elem_id="load-into"
+            )
+        self.sealed = widgets.clickable(elem_id="sealed")
+        with gr.Row():
+            with gr.Column(min_width=340):
+                self.blocks = widgets.clickable(elem_id="by-block")
+                self.front = gr.Plot(container=False, visible=False, elem_id="front")
+            with gr.Column(min_width=340):
+                self.pairs = widgets.clickable(elem_id="pairs")
+
+    @property
+    def clickable(self) -> list[gr.HTML]:
+        return [self.sealed, self.blocks, self.pairs]
+
+    def listen(self, tab: gr.Tab, options: dict[str, Any]) -> None:
+        listed = tab.select(self._list, self.search, self.search, **options)
+        for event in (listed.then, self.search.input):
+            event(self._draw, self.search, [*self.clickable, self.front], **options)
+
+    def _list(self, chosen: str | None) -> Any:
+        return widgets.offer(list(self.shelf.routes()), chosen)
+
+    def _draw(self, name: str) -> list[Any]:
+        try:
+            routes = self.shelf.open_routes(name)
+        except InputError as error:
+            return [f"<p>{escape(str(error))}</p>", "", "", gr.update(visible=False)]
+        about = "".join(
+            f'<p class="ps-hint">{escape(line)}</p>' for line in route_views.about(routes)
+        )
+        return [
+            about + route_views.sealed_table(routes),
+            route_views.block_table(routes),
+            route_views.interaction_table(routes) + route_views.overlap_table(routes),
+            gr.update(value=route_views.pareto_plot(routes), visible=True),
+        ]

@@ -1,0 +1,48 @@
+"""``prunescope routes``: search for the encoder blocks that can be skipped."""
+
+import argparse
+import re
+
+from prunescope.app import sweeping
+from prunescope.app.console import say
+from prunescope.errors import require_count
+from prunescope.evaluation.journal import claimed
+from prunescope.evaluation.routes.damage import Scorer
+from prunescope.evaluation.routes.search import Search, search_routes
+from prunescope.evaluation.sweep import Answers
+from prunescope.formats import write_json, write_whole
+from prunescope.methods.encoder_spec import make_encoder
+from prunescope.route_record import SearchPlan
+from prunescope.viewers import route_views
+from prunescope.viewers.sweep_report import as_text
+
+
+def execute(options: argparse.Namespace) -> None:
+    search = Search(
+        skip=require_count("--skip", options.skip),
+        population=require_count("--population", options.population),
+        generations=require_count("--generations", options.generations),
+        all_pairs=options.pairs,
+        beside=[spec for text in options.beside if (spec := make_encoder(text).spec)],
+        timed=max(0, options.timed),
+    )
+    plan = SearchPlan(
+        model=sweeping.model_of(options),
+        dtype=options.dtype,
+        asking=sweeping.asking_of(options),
+        seed=options.seed,
+        questions=sweeping.questions_of(options),
+    )
+    folder, capability = options.out, options.capability and options.capability.casefold()
+    with claimed(folder / "search.json", plan, "route search"):
+        with sweeping.workers_of(options, on_disk=False) as workers:
+            scorer = Scorer(plan, capability, Answers(folder, plan.asking), workers)
+            routes = search_routes(scorer, search)
+        # Searches share the folder's answers, so each also keeps a name of its own.
+        target = re.sub(r"\W+", "-", f"for {capability}")[:60] if capability else "shared"
+        stem = f"routes-{search.skip}-{target}"
+        for name in ("routes", stem):
+            write_json(folder / f"{name}.json", routes)
+        write_whole(folder / f"{stem}.html", route_views.as_page(routes).encode())
+    print(as_text(*route_views.sealed_cells(routes)), "", *route_views.about(routes), sep="\n")
+    say(f"Wrote routes.json, {stem}.json and {stem}.html to {folder}")

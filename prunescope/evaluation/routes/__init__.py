@@ -1,0 +1,1 @@
+"""Route search: which encoder blocks can be skipped, proved on sealed questions."""

@@ -1,0 +1,46 @@
+"""Cells of capability by source, and four splits that share no input."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from typing import get_args
+
+from prunescope.errors import InputError
+from prunescope.evaluation.questions import by_input
+from prunescope.route_record import Split
+from prunescope.sweep_record import Question
+
+_LEAST_CELL = 20
+_DEALT: tuple[Split, ...] = ("sealed", "scout", "development", "selection", "sealed")
+
+
+def cells_of(questions: Sequence[Question]) -> dict[str, str]:
+    """By question id. A capability's small cells are pooled, with its largest if still too few."""
+    cells = {}
+    for capability in {question.capability for question in questions}:
+        own = [question for question in questions if question.capability == capability]
+        sizes = Counter(question.source for question in own)
+        large = [source for source, size in sizes.most_common() if size >= _LEAST_CELL]
+        if 0 < sum(sizes[source] for source in sizes.keys() - set(large)) < _LEAST_CELL:
+            large = large[1:]
+        for question in own:
+            apart = question.source in large and question.source
+            cells[question.id] = f"{capability} / {question.source}" if apart else capability
+    return cells
+
+
+def split_by_input(questions: Sequence[Question], seed: int) -> dict[Split, list[Question]]:
+    """20, 20, 20 and 40% of the inputs, dealt cell by cell so that every split gets of each."""
+    groups, cells = by_input(questions), cells_of(questions)
+    if len(groups) < (least := len(get_args(Split))):
+        raise InputError(
+            f"A route search needs questions on at least {least} inputs, one for each split, "
+            f"and these are on {len(groups)}."
+        )
+    sizes = Counter(cells.values())
+    random.Random(seed).shuffle(groups)
+    groups.sort(key=lambda group: min((sizes[cells[q.id]], cells[q.id]) for q in group))
+    splits: dict[Split, list[Question]] = {name: [] for name in get_args(Split)}
+    for turn, group in enumerate(groups):
+        splits[_DEALT[turn % len(_DEALT)]] += group
+    return splits

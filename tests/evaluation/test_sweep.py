@@ -1,0 +1,253 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from filelock import FileLock
+from pydantic import TypeAdapter
+
+from prunescope.engine import vision
+from prunescope.evaluation import measuring
+from prunescope.evaluation.statistics import Bootstrap, estimate
+from prunescope.evaluation.summary import summarise
+from prunescope.evaluation.sweep import Sweep
+from prunescope.sweep_record import cheapest
+from prunescope.tables import as_csv
+from tests.samples import CHEST, CHEST_LABELS, COFFEE
+
+STORED = Path(__file__).parents[1] / "records" / "sweep-1"
+QUICK = ["--tiles", 1, "--short-tokens", 1, "--timed", 0]
+
+
+@pytest.fixture
+def sweep(prunescope, labelled, tmp_path):
+    def sweep(*more, out="out"):
+        grid = ["--methods", "dive,random", "--budgets", "50%"]
+        return prunescope("eval", labelled, *grid, *QUICK, "--out", tmp_path / out, *more)
+
+    return sweep
+
+
+@pytest.fixture
+def encodings(monkeypatch):
+    calls, encode = [], vision.encode_crop
+    monkeypatch.setattr(vision, "encode_crop", lambda *given: calls.append(1) or encode(*given))
+    return calls
+
+
+def lines_of(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def rows_of(folder):
+    return {
+        row["setting"]: row for row in json.loads((folder / "summary.json").read_text())["rows"]
+    }
+
+
+def test_every_figure_follows_from_plain_runs(sweep, tiny, labelled, tmp_path):
+    assert sweep("--timed", 2, "--set", "dive.layer=2,1")[0] == 0
+    rows = rows_of(tmp_path / "out")
+    assert list(rows) == [
+        *("none", "dive at 50%", "dive layer=1 at 50%", "random at 50%"),
+        *("dive reversed at 50%", "no visual tokens"),
+    ]
+
+    def runs(**settings):
+        for row in lines_of(labelled):
+            asked = labelled.parent / row["media"], f"{row['question']} Answer with one word."
+            run = tiny.run(*asked, tiles=1, max_new_tokens=1, **settings)
+            boxed = [t for t in run.selection.kept if t // 8 < 2 and t % 8 < 4]
+            yield run.answer == row["answers"][0], len(boxed) / 8
+
+    unpruned = np.mean([right for right, _ in runs()])
+    accuracy, recall = np.mean(list(runs(method="dive", budget=0.5, set={"layer": 1})), axis=0)
+    row = rows["dive layer=1 at 50%"]
+    assert 0 < accuracy < unpruned < 1
+    assert [row[name] for name in ("method", "budget", "kept", "layer_average")] == [
+        "dive",
+        0.5,
+        32,
+        40,
+    ]
+    assert [row["accuracy"], row["relative"], row["evidence_recall"], row["evidence_chance"]] == (
+        pytest.approx([accuracy, accuracy / unpruned, recall, 0.5])
+    )
+    assert row["interval"][0] < row["relative"] < row["interval"][1]
+    assert row["lead"] == pytest.approx(100 * (accuracy - rows["random at 50%"]["accuracy"]))
+    assert (rows["none"]["interval"], rows["none"]["kl"], rows["no visual tokens"]["kept"]) == (
+        [1, 1],
+        0,
+        0,
+    )
+    assert rows["dive reversed at 50%"]["evidence_recall"] == pytest.approx(
+        1 - rows["dive at 50%"]["evidence_recall"]
+    )
+    assert 0 < row["first_token_ms"] < row["end_to_end_ms"]
+
+    report = (tmp_path / "out" / "report.html").read_text()
+    assert "=&lt;b&gt;x (10)" in report
+    assert "<script src" not in report.rpartition("<h1>")[2]
+    with (tmp_path / "out" / "summary.csv").open(encoding="utf-8-sig") as file:
+        assert [line["setting"] for line in csv.DictReader(file)] == list(rows)
+
+
+def test_a_spreadsheet_gets_no_formula():
+    assert as_csv(["=1+1", "ok"], [[" @x", -1]]).decode("utf-8-sig").split("\r\n")[:2] == [
+        "'=1+1,ok",
+        "' @x,-1",
+    ]
+
+
+def test_inputs_are_encoded_once_and_timed_with_no_cache(sweep, encodings, tmp_path, monkeypatch):
+    monkeypatch.setenv("PRUNESCOPE_CACHE_DIR", str(tmp_path / "cache"))
+    sweep()
+    assert len(encodings) == 1 + 10  # the warm-up, and each picture
+    encodings.clear()
+    sweep("--timed", 1, "--no-controls", out="again")
+    assert len(encodings) == 1 + 3  # the pictures come from disk, but not for the three timed runs
+    assert (
+        rows_of(tmp_path / "again")["dive at 50%"]["kl"]
+        == rows_of(tmp_path / "out")["dive at 50%"]["kl"]
+    )
+
+    files = list((tmp_path / "cache").rglob("*.pt"))
+    monkeypatch.setenv("PRUNESCOPE_DISK_CACHE_BYTES", str(3.5 * files[0].stat().st_size))
+    for file in files:
+        file.write_bytes(b"damaged")
+    assert sweep("--no-controls", out="third")[0] == 0
+    assert len(list((tmp_path / "cache").rglob("*.pt"))) == 3
+
+
+def test_a_killed_sweep_resumes_with_nothing_lost_or_doubled(sweep, tmp_path, monkeypatch):
+    sweep(out="whole")
+    calls, result = [], measuring._result
+
+    def dying(*given):
+        calls.append(1)
+        if len(calls) == 38:
+            raise KeyboardInterrupt
+        return result(*given)
+
+    monkeypatch.setattr(measuring, "_result", dying)
+    assert sweep()[0] == 130
+    with (journal := tmp_path / "out" / "results.jsonl").open("a") as file:
+        file.write('{"question": "8", "sett')
+    assert sweep()[0] == 0
+    assert len(calls) == 101
+    assert journal.read_text() == (tmp_path / "whole" / "results.jsonl").read_text()
+
+    for change, cause in [
+        (["--budgets", "9"], "budgets"),
+        (["--limit", 4], "questions"),
+        (["--tiles", 2], "tiles"),
+    ]:
+        status, _, error = sweep(*change)
+        assert (status, "other settings" in error, cause in error) == (2, True, True)
+    with FileLock(tmp_path / "out" / ".lock"):
+        assert "Another process" in sweep()[2]
+    assert len(lines_of(journal)) == 100
+
+
+def test_without_labels_clips_and_scans_are_compared_with_the_unpruned_model(
+    prunescope, tiny, tmp_path
+):
+    (questions := tmp_path / "q.csv").write_text(
+        f"media,question,mask\n{CHEST},What?,{CHEST_LABELS}\n{COFFEE},What?,"
+    )
+    grid = ["--methods", "slices,none", "--budgets", "50%", "--frames", "2,4", "--long-tokens", 3]
+    assert prunescope("eval", questions, *grid, *QUICK, "--out", tmp_path)[0] == 0
+    rows = rows_of(tmp_path)
+    row = rows["slices at 50%"]
+    assert (row["questions"], row["accuracy"], row["relative"], row["kl_interval"]) == (
+        1,
+        None,
+        None,
+        None,
+    )
+    assert rows["none on 2 frames"]["kl"] > 0
+    labels = tiny.run(
+        CHEST, "What?", method="slices", budget=0.5, frames=4, mask=CHEST_LABELS
+    ).mask.coverage
+    kept, dropped, unseen = (
+        sum(getattr(c, fate) for c in labels) for fate in ("kept", "dropped", "never_sampled")
+    )
+    assert row["evidence_recall"] == pytest.approx(kept / (kept + dropped))
+    assert row["evidence_sampled"] == pytest.approx(1 - unseen / (kept + dropped + unseen))
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        (["--methods", "dvie"], "Did you mean 'dive'"),
+        (["--methods", "fastvid"], "not pictures"),
+        (["--budgets", "0"], "Bad budget"),
+        (["--set", "sead=1"], "Did you mean 'seed'"),
+        (["--set", "carve.backfill=no"], "not in --methods"),
+        (["--match", "fuzzy"], "Unknown way to match"),
+        (["--limit", "0"], "at least 1"),
+        (["--encoder", "skip:9"], "blocks 0 to 5"),
+        (["--model", "./absent/model/"], "Cannot load"),
+    ],
+)
+def test_a_slip_is_named_and_leaves_the_folder_usable(sweep, more, cause):
+    status, _, error = sweep(*more)
+    assert status == 2
+    assert cause in error.splitlines()[-1]
+    assert sweep("--limit", 1, "--no-controls")[0] == 0
+
+
+def test_intervals_resample_inputs_and_not_questions():
+    values = np.random.default_rng(0).normal(size=50)
+    _, (low, high) = estimate(Bootstrap(range(50)).means(values))
+    assert high - low == pytest.approx(2 * 1.96 * values.std() / 50**0.5, rel=0.05)
+    repeated = Bootstrap(np.repeat(range(50), 10)).means(values.repeat(10))
+    assert estimate(repeated)[1] == pytest.approx((low, high))
+
+
+def test_a_version_1_sweep_opens_whole():
+    sweep = Sweep.open(STORED)
+    summary = summarise(sweep, "random")
+    assert TypeAdapter(type(summary)).dump_python(summary, mode="json")["rows"] == list(
+        rows_of(STORED).values()
+    )
+    assert cheapest(summary, 0, "gflop").setting == "none"
+    assert cheapest(summary, 100, "layer_average").setting == "no visual tokens"
+    assert all(own.score < full.score for _, own, full in sweep.broken_by("random at 50%"))
+    assert sweep.broken_by("random at 50%")
+
+
+CRASHING = """
+import os
+from pathlib import Path
+from prunescope.methods import ScoringMethod
+
+class Crashing(ScoringMethod):
+    name = "crashing"
+    calls = []
+
+    def score(self, signals):
+        self.calls.append(1)
+        if len(self.calls) == 3 and (order := Path(__file__).with_name("crash")).exists():
+            order.unlink()
+            os._exit(1)
+        return signals["tokens"].norm(dim=1)
+"""
+
+
+def test_ray_loses_a_worker_and_gives_the_results_of_one_process(sweep, tmp_path, monkeypatch):
+    monkeypatch.setattr("prunescope.methods.registry._plugins", {})
+    (plugin := tmp_path / "crashing.py").write_text(CRASHING)
+    more = ["--plugin", plugin, "--methods", "crashing,dive", "--no-controls"]
+    sweep(*more, out="alone")
+    (tmp_path / "crash").touch()
+    assert sweep(*more, "--ray", "local")[0] == 0
+    assert not (tmp_path / "crash").exists()
+    alone, spread = (
+        sorted(
+            lines_of(tmp_path / out / "results.jsonl"), key=lambda r: (r["question"], r["setting"])
+        )
+        for out in ("alone", "out")
+    )
+    assert spread == [pytest.approx(result, abs=1e-4) for result in alone]
