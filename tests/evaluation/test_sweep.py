@@ -212,7 +212,7 @@ def test_a_version_1_sweep_opens_whole():
     assert TypeAdapter(type(summary)).dump_python(summary, mode="json")["rows"] == list(
         rows_of(STORED).values()
     )
-    assert cheapest(summary, 0, "gflop").setting == "none"
+    assert cheapest(summary, 0, "gflop").setting == "dive at 50%"  # random is cheaper, but loses
     assert cheapest(summary, 100, "layer_average").setting == "no visual tokens"
     assert all(own.score < full.score for _, own, full in sweep.broken_by("random at 50%"))
     assert sweep.broken_by("random at 50%")
