@@ -3,6 +3,7 @@
 Each command is imported only when it is chosen, so that help and usage errors come at once.
 """
 
+import io
 import os
 import re
 import sys
@@ -17,6 +18,8 @@ from prunescope.errors import OUT_OF_MEMORY, InputError, out_of_memory, unknown
 def main(arguments: Sequence[str] | None = None) -> int:
     # The readers warn of every flaw in a file. What matters among them becomes a note or an error.
     warnings.filterwarnings("ignore", module=r"(PIL|pydicom|nibabel)\b")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an old terminal must not cost the user a result
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = make_parser().parse_args(
             _tidied(sys.argv[1:] if arguments is None else arguments)

@@ -7,6 +7,7 @@ from prunescope.app import sweeping
 from prunescope.app.console import say
 from prunescope.errors import require_count
 from prunescope.evaluation.journal import claimed
+from prunescope.evaluation.questions import group_name
 from prunescope.evaluation.routes.damage import Scorer
 from prunescope.evaluation.routes.search import Search, search_routes
 from prunescope.evaluation.sweep import Answers
@@ -33,7 +34,7 @@ def execute(options: argparse.Namespace) -> None:
         seed=options.seed,
         questions=sweeping.questions_of(options),
     )
-    folder, capability = options.out, options.capability and options.capability.casefold()
+    folder, capability = options.out, options.capability and group_name(options.capability)
     with claimed(folder / "search.json", plan, "route search"):
         with sweeping.workers_of(options, on_disk=False) as workers:
             scorer = Scorer(plan, capability, Answers(folder, plan.asking), workers)

@@ -30,7 +30,7 @@ class Table:
 def read_table(path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[str]) -> Table:
     """``columns`` gives each standard name's aliases. Letter case and spacing do not matter."""
     names = {_plain(alias): name for name, aliases in columns.items() for alias in (name, *aliases)}
-    text = read_text(path)
+    text = re.sub(r"(?m)^```\w*$", "", read_text(path))  # a fence, as pasted from a chat
     lines = [line.strip() for line in islice(io.StringIO(text), _LINES_ABOVE_HEADER)]
     header = _find_header(text, names, required)
     if header is None and any(line.startswith(("{", "[")) for line in lines):
@@ -49,7 +49,7 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], required: Seque
             value = cells[key].strip() if isinstance(cells[key], str) else cells[key]
             if _plain(key) not in names:
                 ignored[key] = None
-            elif value not in (None, "", []):
+            elif value not in (None, "", []) and value == value:  # pandas writes NaN for none
                 row.setdefault(names[_plain(key)], value)
         if missing := [name for name in required if name not in row]:
             raise bad_line(path, line, f"it has no {missing[0]}")

@@ -137,8 +137,8 @@ class Events:
 
         inputs = [routes.search, routes.side, layout.sidebar.model]
         outputs = [*encoders.values(), layout.sidebar.model]
-        loaded = gr.on([view.pick for view in routes.clickable], load, inputs, outputs, **_QUIET)
-        loaded.success(None, js=_TO_THE_TOP)
+        for view in routes.clickable:
+            view.pick(load, inputs, outputs, **_QUIET).success(None, js=_TO_THE_TOP)
         for side in layout.sides.values():
             side.blocks.pick(_switch_block, side.encoder, side.encoder, **_QUIET)
 

@@ -5,6 +5,7 @@ import json
 import math
 import random
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -103,6 +104,11 @@ def draw(questions: list[Question], limit: int, seed: int) -> list[Question]:
     return sorted(drawn, key=lambda question: question.line)
 
 
+def group_name(given: object) -> str:
+    """One spelling for a capability or source, however it was typed."""
+    return " ".join(unicodedata.normalize("NFKC", str(given)).casefold().split()).rstrip(".")
+
+
 def _question(row: dict[str, Any], number: int, line: int, folder: Path) -> Question:
     if not isinstance(text := row["question"], str):
         raise InputError("the question must be text")
@@ -118,8 +124,8 @@ def _question(row: dict[str, Any], number: int, line: int, folder: Path) -> Ques
         text=text.encode(errors="replace").decode(),
         answers=answers,
         voted=scoring == "vqa" and len(answers) > 1,
-        capability=str(row.get("capability", "all")).casefold(),
-        source=str(row.get("source", "")).casefold(),
+        capability=group_name(row.get("capability", "all")),
+        source=group_name(row.get("source", "")),
         boxes=_boxes(row["boxes"]) if "boxes" in row else (),
         mask=_find(row["mask"], folder) if "mask" in row else None,
     )
@@ -132,7 +138,7 @@ def _answers(given: Any) -> tuple[str, ...]:
                 return _answers(parse(given))
         given = given.strip("[]").split(",")
     if isinstance(given, str):
-        given = re.split(r"[|;\n]", given)
+        given = re.split(r"[|;\n]|,(?!\d{3}\b)", given)
     answers = []
     for answer in given if isinstance(given, list) else [given]:
         answer = answer.get("answer") if isinstance(answer, dict) else answer
@@ -144,7 +150,7 @@ def _answers(given: Any) -> tuple[str, ...]:
 
 def _boxes(given: Any) -> tuple[Box, ...]:
     try:
-        parts = re.findall(r"[^\s,;|()\[\]]+", str(given))
+        parts = re.findall(r"""[^\s,;|()\[\]'"]+""", str(given))
         numbers = [float(part) for part in parts if part.lower() not in ("null", "none")]
         boxes = tuple(zip(*(numbers[edge::4] for edge in range(4)), strict=True))
         if all(map(math.isfinite, numbers)) and all(a < c and b < d for a, b, c, d in boxes):

@@ -46,6 +46,7 @@ ROW = {"media": "Photos/café.png", "question": "Hot, or not?", "answers": ["yes
             ',media,question,answers\n0,.\\Photos\\café.png, "Hot, or not?","[""yes"", ""2""]"',
             "cp1252",
         ),
+        ('```csv\nmedia,question,answers\nPhotos/café.png,"Hot, or not?","yes, 2"\n```', "utf-8"),
         (f"# a note\n\n{json.dumps(ROW)}\r\n\n", "utf-8-sig"),
         (json.dumps([{key.upper(): value for key, value in ROW.items()}], indent=2), "utf-8"),
     ],
