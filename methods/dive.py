@@ -39,7 +39,7 @@ class Dive(Method):
         "Picks tokens one at a time by the evidence that earlier picks leave unexplained, "
         "weighted by how well it matches the question."
     )
-    source = "Follows the paper. The preset `released` adds the three further steps of its code."
+    source = "Follows the paper. The released preset adds the three further steps of its code."
     departures = "That preset repairs a halo only on a single square tile."
     paper = "https://arxiv.org/abs/2608.04496"
     reads = ("tokens", "normed_tokens", "normed_prompt")

@@ -96,6 +96,7 @@ class Result:
     score: float | None
     agrees: bool
     kl: float
+    first_token_kl: float
     total: int
     kept: int
     layer_average: float
@@ -145,6 +146,7 @@ class Row:
     agreement_interval: Interval | None
     kl: float
     kl_interval: Interval | None
+    first_token_kl: float
     total: float
     kept: float
     layer_average: float

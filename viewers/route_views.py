@@ -91,11 +91,12 @@ def interaction_table(routes: Routes) -> str:
 def overlap_table(routes: Routes) -> str:
     """Among the frozen routes, and those on the last Pareto fronts."""
     named = {found.blocks: name for name, found in reversed(routes.frozen.items()) if found.blocks}
+    frozen = [found.blocks for found in routes.frozen.values() if found.blocks]
     last = max(candidate.generation for candidate in routes.candidates)
     front = sorted(
         (c.loss, c.blocks) for c in routes.candidates if c.on_front and c.generation == last
     )
-    shown = list(dict.fromkeys([*reversed(named), *(blocks for _, blocks in front)]))[:10]
+    shown = list(dict.fromkeys([*frozen, *(blocks for _, blocks in front)]))[:10]
     cells = [
         [
             "<th>{} {}</th>".format(
@@ -130,9 +131,7 @@ def pareto_plot(routes: Routes) -> go.Figure:
             hovertext=[f"skip {_named(c.blocks)}: loss {c.loss:.2f}" for c in own],
             hoverinfo="text",
         )
-    figure.update_xaxes(
-        title="Mean damage on the scout split. Diamonds are on a seed's Pareto front."
-    )
+    figure.update_xaxes(title="Mean scout damage. Diamonds: on a Pareto front")
     return figure.update_yaxes(title="Damage in the worst cell")
 
 

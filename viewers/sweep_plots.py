@@ -43,7 +43,10 @@ def quality_plot(summary: Summary, axis: str) -> go.Figure:
         if label in (UNPRUNED, BLIND):
             name = "unpruned" if label == UNPRUNED else label
             figure.add_hline(
-                ys[0], line={"color": "#8a93a3", "dash": "dot", "width": 1}, annotation_text=name
+                ys[0],
+                line={"color": "#8a93a3", "dash": "dot", "width": 1},
+                annotation={"text": name},
+                annotation_position="top left",
             )
             if axis == "budget" or label == BLIND:
                 continue
@@ -73,4 +76,5 @@ def quality_plot(summary: Summary, axis: str) -> go.Figure:
         showlegend=True,
         legend={"orientation": "v", "x": 1.01, "y": 1, "yanchor": "top", "font_size": 11},
     )
-    return figure.update_xaxes(title=_AXES[axis]).update_yaxes(title=quality)
+    figure.update_xaxes(title=_AXES[axis], rangemode="tozero")
+    return figure.update_yaxes(title=quality, rangemode="tozero")

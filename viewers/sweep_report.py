@@ -68,6 +68,7 @@ def main_cells(summary: Summary) -> Cells:
         "KL": number("kl", ".2f", 1, unlabelled and "kl_interval"),
         "Evidence, %": number("evidence_recall", ".0f", 100),
         "Chance, %": number("evidence_chance", ".0f", 100),
+        "Mask sampled, %": number("evidence_sampled", ".0f", 100),
         "Redundancy": number("redundancy", ".2f"),
         "First token, s": number("first_token_ms", ".2f", 1e-3),
         "End to end, s": number("end_to_end_ms", ".2f", 1e-3),
@@ -113,9 +114,10 @@ def broken_table(broken: Sequence[tuple[Question, Result, Result]]) -> str:
         + "</tr>"
         for question, own, full in broken[:_MOST_BROKEN]
     ]
+    cut = f" (the first {len(rows)} are here)" if len(rows) < len(broken) else ""
     titles = ("Question", "Input", "Expected", "Unpruned", "Pruned", "KL")
     return (
-        f'<p class="ps-hint">{len(rows)} of the {len(broken)} that broke, by falling KL. '
+        f'<p class="ps-hint">{len(broken)} broke{cut}, by falling KL. '
         'Click one to open it on side A.</p><div class="ps-table ps-broken" tabindex="0"><table>'
         f"<thead><tr>{''.join(f'<th>{title}</th>' for title in titles)}</tr></thead>"
         f"<tbody>{''.join(rows)}</tbody></table></div>"
@@ -138,7 +140,7 @@ def advice(summary: Summary, loss: float = 1, cost: str | None = None) -> str:
     row = cheapest(summary, loss, cost)
     limit = f"within {loss:g} point{'s' * (loss != 1)} of the unpruned model"
     if row is None:
-        return f"No setting {limit} has a {COSTS[cost]} yet."
+        return "This sweep is not finished, so no setting can be named yet."
     if row.setting == UNPRUNED:
         return f"No setting {limit} is cheaper than it, by {COSTS[cost]}."
     full = getattr(summary.rows[0], cost)

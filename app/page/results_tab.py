@@ -15,7 +15,7 @@ from prunescope.viewers.sweep_plots import quality_plot
 from prunescope.viewers.tables import html_table
 
 _NONE_FOUND = (
-    "No sweep was found. Make one with `prunescope eval QUESTIONS --out DIR`, and start the page "
+    "No sweep was found. Make one with prunescope eval, and start the page "
     "beside that folder, or with --results."
 )
 
@@ -30,11 +30,10 @@ class ResultsTab:
             costs = [(text, name) for name, text in COSTS.items()]
             self.cost = gr.Dropdown(costs, label="Cheapest by", elem_id="cost-by", **picker)
         self.advice = widgets.report(elem_id="advice")
-        with gr.Row():
-            self.plots = {
-                axis: gr.Plot(container=False, visible=False, min_width=340, elem_id=f"by-{axis}")
-                for axis in ("budget", "time")
-            }
+        self.plots = {
+            axis: gr.Plot(container=False, visible=False, elem_id=f"by-{axis}")
+            for axis in ("budget", "time")
+        }
         self.setting = gr.Dropdown([], label="Questions broken by", elem_id="broken-by", **picker)
         self.broken = widgets.clickable(elem_id="broken")
         self.tables = widgets.report(elem_id="sweep-table")

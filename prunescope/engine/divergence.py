@@ -11,9 +11,9 @@ from prunescope.models.decoder import Continuation
 from prunescope.record import Divergence
 
 
-def divergence(pruned: Pipeline, unpruned: Pipeline, length: int | None = None) -> Divergence:
-    """Over the first ``length`` tokens, in one pass. Use pipelines whose Runs are recorded."""
-    ids = answer_of(unpruned).ids[:length]
+def divergence(pruned: Pipeline, unpruned: Pipeline) -> Divergence:
+    """Needs one pass over the answer, and no decoding. Use pipelines whose Runs are recorded."""
+    ids = answer_of(unpruned).ids
     reference, own = forced_log_probs(unpruned, ids), forced_log_probs(pruned, ids)
     by_token = (reference.exp() * (reference - own)).sum(dim=1).clamp_min(0)
     parted = [place for place, best in enumerate(own.argmax(dim=1).tolist()) if best != ids[place]]

@@ -92,6 +92,7 @@ def _result(
     pipeline: Pipeline, unpruned: Pipeline, question: Question, setting: Setting, asking: Asking
 ) -> Result:
     answer, cost = answer_of(pipeline).text, cost_of(pipeline)
+    strayed = divergence(pipeline, unpruned)
     per_layer = [layer.visual_tokens for layer in pipeline.prefilled().past]
     tokens = pipeline.vision.tokens()
     kept = tokens[pipeline.pruning().selection.kept] if pipeline.cuts else tokens
@@ -101,8 +102,8 @@ def _result(
         answer=answer,
         score=marking.score(answer, question, asking),
         agrees=marking.agree(answer, answer_of(unpruned).text, question, asking),
-        # A short answer is settled by its first token. The rest is only punctuation.
-        kl=divergence(pipeline, unpruned, 1 if question.answers else None).mean_kl,
+        kl=strayed.mean_kl,
+        first_token_kl=strayed.first_token_kl,
         total=len(unpruned.layout),
         kept=per_layer[-1],
         layer_average=fmean(per_layer),

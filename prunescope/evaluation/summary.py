@@ -77,6 +77,7 @@ class _Columns:
             agreement_interval=agreement[1],
             kl=kl[0] or 0,
             kl_interval=kl[1],
+            first_token_kl=mean("first_token_kl") or 0,
             total=mean("total") or 0,
             kept=mean("kept") or 0,
             layer_average=mean("layer_average") or 0,

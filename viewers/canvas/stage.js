@@ -50,7 +50,7 @@ export class Stage {
       // While the next frame of a playing clip loads, the last one stays up.
       this.#lastImage = viewport.picture(state.playing ? this.#lastImage : null);
       this.#cover(viewport, overlay);
-      if (scene.kind === "volume") viewport.orientation(ink);
+      if (scene.kind === "volume" && index === 0) viewport.orientation(ink);
       if (rects.length > 1) {
         Object.assign(ctx, { font: font(11, 400), fillStyle: ink, textAlign: "left", textBaseline: "bottom" });
         ctx.fillText(overview ? "Overview tile" : "Detail tiles", rect[0], rect[1] - 2);

@@ -42,8 +42,10 @@ export class Viewport {
     const boxes = tiles.filter((tile) => this.shows(tile)).map(({ box }) => box);
     const [x0, y0, x1, y1] = [Math.min, Math.min, Math.max, Math.max].map((end, i) => end(...boxes.map((box) => box[i])));
     const [w, h] = this.size;
-    for (const margin of [[0, 0, x0, h], [x1, 0, w, h], [0, 0, w, y0], [0, y1, w, h]]) {
-      if (boxes.length && Math.min(...this.place(margin).slice(2)) > 0) this.hatch(margin, 0.8);
+    for (const margin of [[0, 0, x0, h], [x1, 0, w, h], [x0, 0, x1, y0], [x0, y1, x1, h]]) {
+      if (!boxes.length || Math.min(...this.place(margin).slice(2)) <= 0) continue;
+      this.fill(margin, rgba(palette.blank, 0.6));
+      this.hatch(margin, 1);
     }
   }
 
