@@ -38,7 +38,7 @@ class Carve(Method):
     source = "A reconstruction from a review of the paper, as no code was released."
     departures = "All defaults but the retrieval share are ours, and so are most formulas."
     paper = "https://arxiv.org/abs/2608.04515"
-    reads = ("features", "encoder_attention")
+    reads = ("features", "pooled_features", "encoder_attention")
     score_meaning = "difference from the same place on the neighbouring slices"
 
     retrieval_share: float = knob(0.25, "The share of the budget for retrieval (rho).", (0, 0.9))
@@ -49,8 +49,10 @@ class Carve(Method):
         0.5, "The share of a slice that anchors fill before another slice is used.", (0.05, 1)
     )
     suppression_radius: float = knob(
-        1.0, "Retrieved tokens lie more than this many token widths apart.", (0, 8)
+        0.5, "Retrieved tokens lie more than this many token widths apart.", (0, 8)
     )
+    pool_residual: bool = knob(True, "Compare slices by each token's mean patch, not by all.")
+    nearer_neighbour: bool = knob(True, "Use the more similar neighbouring slice, not the mean.")
     backfill: bool = knob(True, "Make up what suppression leaves short of the budget.")
     fold_neighbours: int = knob(4, "How many nearby anchors a token may fold into.", (1, 32))
     fold_threshold: float = knob(0.5, "The least cosine at which a token folds.", (0, 1))
@@ -65,7 +67,7 @@ class Carve(Method):
 
     def select(self, signals: Signals, keep: int) -> Selection:
         layout = signals.layout
-        stack = Stack(signals)
+        stack = Stack(signals, pooled=self.pool_residual, nearer=self.nearer_neighbour)
         retrieval_budget = self._retrieval_budget(stack, keep)
         windows = self._depth_windows(stack, keep - retrieval_budget)
 

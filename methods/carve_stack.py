@@ -18,7 +18,7 @@ _TINY = 1e-12
 class Stack:
     """Its slices are a scan's slices, a clip's frames, or a picture's tiles."""
 
-    def __init__(self, signals: Signals) -> None:
+    def __init__(self, signals: Signals, *, pooled: bool, nearer: bool) -> None:
         self.layout = layout = signals.layout
         self.slices = layout.token_ranges if layout.kind == "image" else layout.frame_ranges
         self.depth = len(self.slices)
@@ -33,7 +33,9 @@ class Stack:
         self.mean_gram = _to_numpy(means @ means.T)
         unit_means = normalize(means, dim=1)
         self.change = (1 - _to_numpy((unit_means[:-1] * unit_means[1:]).sum(dim=1))).clip(0)
-        residual = self._residual(by_slice) if self.has_depth else np.zeros(len(layout))
+        residual = np.zeros(len(layout))
+        if self.has_depth:
+            residual = self._residual(signals["pooled_features" if pooled else "features"], nearer)
         self.mean_residual = np.array([residual[tokens].mean() for tokens in self.slices])
         self.novelty = unit_range(residual)
 
@@ -51,14 +53,15 @@ class Stack:
         cosines: Floats = _to_numpy(products) / lengths
         return cosines
 
-    def _residual(self, by_slice: tuple[Tensor, ...]) -> Floats:
+    def _residual(self, features: Tensor, nearer: bool) -> Floats:
         """How far each token is from itself on the next slices, above its slice's median."""
-        lengths = self._lengths.reshape(self.depth, -1)
-        products = [torch.linalg.vecdot(here, there) for here, there in pairwise(by_slice)]
+        lengths = _to_numpy(features.norm(dim=1)).clip(_TINY).reshape(self.depth, -1)
+        products = [torch.linalg.vecdot(*pair) for pair in pairwise(features.chunk(self.depth))]
         step = 1 - _to_numpy(torch.stack(products)) / (lengths[:-1] * lengths[1:])
         # An end slice has one neighbour, so its one step counts twice.
         padded = np.concatenate([step[:1], step, step[-1:]])
-        residual: Floats = (padded[:-1] + padded[1:]) / 2
+        below, above = padded[:-1], padded[1:]
+        residual: Floats = np.minimum(below, above) if nearer else (below + above) / 2
         return (residual - np.median(residual, axis=1, keepdims=True)).clip(0).ravel()
 
 

@@ -17,7 +17,9 @@ def main(folder: Path) -> None:
     summary = summarise(Sweep.open(folder))
     rows = [row for row in summary.rows if row.budget and not row.method.endswith("reversed")]
     budgets = sorted({row.budget or 0 for row in rows})
-    ranked = sorted((row for row in rows if row.budget == budgets[0]), key=lambda r: r.relative or 0)
+    ranked = sorted(
+        (row for row in rows if row.budget == budgets[0]), key=lambda r: r.relative or 0
+    )
     labels = [row.label for row in ranked]
     figure = Figure((8, 1.2 + 0.3 * len(labels)), 130, layout="constrained")
     axes = figure.subplots()

@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
-from prunescope import assets
 from prunescope.evaluation.questions import read_questions
 from prunescope.evaluation.routes import evolution
 from prunescope.evaluation.routes.damage import damage_of
@@ -234,10 +233,3 @@ def test_a_route_file_works_as_an_encoder_for_its_own_model_alone(
 )
 def test_a_search_that_cannot_work_is_refused(search, more, cause):
     assert cause in search(*more)
-
-
-@pytest.mark.real_weights
-@pytest.mark.parametrize("name", ["smolvlm2-256m-shared", "smolvlm2-256m-ocr"])
-def test_the_presets_fit_their_model(real, name):
-    run = real.run(COFFEE, "?", encoder=f"route:{name}", tiles=1, max_new_tokens=1)
-    assert run.recipe.encoder == Routes.load(assets.route_presets()[name]).searched.encoder

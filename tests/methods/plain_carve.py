@@ -1,4 +1,4 @@
-"""CARVE as docs/methods.md defines it, one token at a time, at the default knobs."""
+"""CARVE as docs/methods.md defines it, one token at a time."""
 
 import math
 import statistics
@@ -19,13 +19,13 @@ def even_parts(total, parts):
     return [total // parts + (part < total % parts) for part in range(parts)]
 
 
-def plain_carve(f, attention, keep, spacing):
+def plain_carve(f, compared, combine, attention, keep, spacing, radius):
     """``f`` is Z x Y x X x F, and ``spacing`` is between tokens. Returns roles, owners, tokens."""
     places = list(np.ndindex(f.shape[:3]))
     saliency = dict(zip(places, unit_range(attention.ravel().tolist()), strict=True))
     means = f.mean(axis=(1, 2))
     change = [1 - cos(means[z], means[z + 1]) for z in range(len(f) - 1)]
-    residual = residuals(f)
+    residual = residuals(compared, combine)
     retrieval_budget = math.floor(keep / 4)
     windows = depth_windows(change, keep - retrieval_budget)
 
@@ -47,7 +47,7 @@ def plain_carve(f, attention, keep, spacing):
     ranked = sorted((p for p in places if p not in anchors), key=lambda p: -residual[p])
     retrieved = []
     for place in ranked[: math.ceil(len(ranked) / 4)]:
-        if all(max(offsets(place, other)) > max(spacing[1:]) for other in retrieved):
+        if all(max(offsets(place, other)) > radius * max(spacing[1:]) for other in retrieved):
             retrieved.append(place)
     retrieved = (retrieved + [p for p in ranked if p not in retrieved])[:retrieval_budget]
 
@@ -65,11 +65,11 @@ def plain_carve(f, attention, keep, spacing):
     return sorted(map(places.index, anchors)), sorted(map(places.index, retrieved)), owners, tokens
 
 
-def residuals(f):
+def residuals(f, combine):
     raw = np.zeros(f.shape[:3])
     for z, y, x in np.ndindex(raw.shape):
         beside = [other for other in (z - 1, z + 1) if 0 <= other < len(f)]
-        raw[z, y, x] = statistics.mean(1 - cos(f[z, y, x], f[other, y, x]) for other in beside)
+        raw[z, y, x] = combine(1 - cos(f[z, y, x], f[other, y, x]) for other in beside)
     return np.array([np.maximum(plane - statistics.median(plane.ravel()), 0) for plane in raw])
 
 

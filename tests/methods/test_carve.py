@@ -1,3 +1,5 @@
+import statistics
+
 import numpy as np
 import pytest
 import torch
@@ -24,18 +26,27 @@ stacks = st.builds(
 )
 
 
-@given(stacks, st.integers(0, 999), st.data())
-def test_it_equals_a_plain_transcription(layout, seed, data):
+@given(
+    stacks, st.integers(0, 999), st.booleans(), st.booleans(), st.sampled_from([0.5, 1]), st.data()
+)
+def test_it_equals_a_plain_transcription(layout, seed, pooled, nearer, radius, data):
     signals, tile = signals_of(layout, seed=seed), layout.tiles[1]
     keep = data.draw(st.integers(1, len(layout)))
     width, height = 40 / tile.columns, 30 / tile.rows
     spacing = (4 * tile.frame, 1.5 * height, width) if layout.spacing else (width, height, width)
     features = signals["features"].numpy().reshape(len(layout.tiles), tile.rows, tile.columns, -1)
     anchors, retrieved, owner, tokens = plain_carve(
-        features, signals["encoder_attention"].numpy(), keep, spacing
+        features,
+        signals["pooled_features"].numpy().reshape(*features.shape[:3], -1) if pooled else features,
+        min if nearer else statistics.mean,
+        signals["encoder_attention"].numpy(),
+        keep,
+        spacing,
+        radius,
     )
 
-    selection = Carve().select(signals, keep)
+    carve = Carve(pool_residual=pooled, nearer_neighbour=nearer, suppression_radius=radius)
+    selection = carve.select(signals, keep)
     assert selection.annotation(Roles) == Roles(anchors, retrieved)
     assert selection.owner == owner
     assert apply_selection(selection, signals["features"]).numpy() == pytest.approx(
