@@ -10,6 +10,11 @@ from prunescope.app.page.shelf import Shelf
 from prunescope.errors import InputError
 from prunescope.viewers import route_views
 
+_NONE_FOUND = (
+    "No route search was found. Make one with prunescope routes, and start the page beside its "
+    "folder, or with --results."
+)
+
 
 class RoutesTab:
     def __init__(self, shelf: Shelf) -> None:
@@ -42,8 +47,10 @@ class RoutesTab:
     def _list(self, chosen: str | None) -> Any:
         return widgets.offer(list(self.shelf.routes()), chosen)
 
-    def _draw(self, name: str) -> list[Any]:
+    def _draw(self, name: str | None) -> list[Any]:
         try:
+            if name is None:
+                raise InputError(_NONE_FOUND)
             routes = self.shelf.open_routes(name)
         except InputError as error:
             return [f"<p>{escape(str(error))}</p>", "", "", gr.update(visible=False)]
