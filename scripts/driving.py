@@ -16,7 +16,7 @@ from playwright.sync_api import Page
 _START_SECONDS, _STOP_SECONDS = 120, 15
 _SETTLED = """() => document.querySelector('#status .failed')
     || (document.querySelector('#status').innerText.includes('Done')
-        && !document.querySelector('[data-stale]')
+        && prunescope.drawn() && !document.querySelector('[data-stale]')
         && document.querySelectorAll('.ps-pane:not([data-kept=""]), .ps-badge').length === 4)"""
 
 

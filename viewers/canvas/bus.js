@@ -1,7 +1,7 @@
 // The link with Gradio: the server's news comes in here, and the controls' changes go out.
 
 import { Side, fetchJson } from "./side.js";
-import { SIDES, actions, nearestSampled, state, update } from "./store.js";
+import { SIDES, actions, nearestSampled, painted, state, update } from "./store.js";
 
 const REST_MILLISECONDS = 350;
 const ROOT = new URL("..", import.meta.url).href;
@@ -31,6 +31,7 @@ window.prunescope = {
   state,
   clock: () => clock,
   pending: () => !news || news.clock < clock,
+  drawn: () => loads === 0 && painted(),
   edited(sides = SIDES) {
     clock += 1;
     for (const side of sides) touchedAt[side] = clock;
@@ -66,12 +67,15 @@ function markStale() {
 }
 
 let loading = Promise.resolve();
+let loads = 0;
 
 function catchUp() {
   markStale();
   update({ waiting: news.waiting, curves: news.curves });
   // A failed fetch means that the server has dropped that object, and newer news is on its way.
   loading = loading.then(loadScene).then(loadSides).then(loadDrift).catch(console.warn);
+  loads += 1;
+  loading.finally(() => (loads -= 1));
 }
 
 async function loadScene() {

@@ -35,6 +35,8 @@ export function update(changes = {}) {
   });
 }
 
+export const painted = () => !scheduled;
+
 // `paint` runs after every change, but only while `element` is on show.
 export function subscribe(element, paint) {
   painters.set(element, paint);
