@@ -5,10 +5,11 @@ import argparse
 from prunescope.app import sweeping
 from prunescope.app.console import say
 from prunescope.errors import unknown
+from prunescope.evaluation.answers import Answers, check_suited
 from prunescope.evaluation.grid import settings_grid, with_controls
 from prunescope.evaluation.journal import claimed
 from prunescope.evaluation.summary import summarise
-from prunescope.evaluation.sweep import PLAN_FILE, Answers, Sweep, check_suited
+from prunescope.evaluation.sweep import PLAN_FILE, Sweep
 from prunescope.formats import write_json, write_whole
 from prunescope.sweep_record import Plan
 from prunescope.viewers import sweep_report
@@ -36,7 +37,7 @@ def execute(options: argparse.Namespace) -> None:
             answers.obtain(workers, questions, settings)
             timed = [setting for setting in settings if not setting.reverse]
             answers.time(workers, questions, timed, max(0, options.timed))
-        summary = summarise(Sweep(plan, answers), options.against or "random")
+        summary = summarise(Sweep.open(folder), options.against or "random")
         write_json(folder / "summary.json", summary)
         write_whole(folder / "summary.csv", sweep_report.as_spreadsheet(summary))
         write_whole(folder / "report.html", sweep_report.as_page(summary).encode())

@@ -9,8 +9,8 @@ from prunescope.app.console import say, writing_to
 from prunescope.engine.query import check_question
 from prunescope.errors import InputError, require_count
 from prunescope.evaluation import lesions, nodules
+from prunescope.evaluation.answers import check_suited
 from prunescope.evaluation.grid import settings_grid
-from prunescope.evaluation.sweep import check_suited
 from prunescope.formats import write_json
 from prunescope.media import load
 from prunescope.media.sampling import take_sample

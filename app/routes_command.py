@@ -6,11 +6,11 @@ import re
 from prunescope.app import sweeping
 from prunescope.app.console import say
 from prunescope.errors import require_count
+from prunescope.evaluation.answers import Answers
 from prunescope.evaluation.journal import claimed
 from prunescope.evaluation.questions import group_name
 from prunescope.evaluation.routes.damage import Scorer
 from prunescope.evaluation.routes.search import Search, search_routes
-from prunescope.evaluation.sweep import Answers
 from prunescope.formats import write_json, write_whole
 from prunescope.methods.encoder_spec import make_encoder
 from prunescope.route_record import SearchPlan

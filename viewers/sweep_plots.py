@@ -12,7 +12,7 @@ from prunescope.viewers.plots import blank_figure
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8a93a3")
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "star")
 _AXES = {
-    "budget": "Visual tokens delivered, % (mean over layers)",
+    "budget": "Tokens, % (layer average)",
     "time": "Seconds to first token, uncached",
 }
 
@@ -37,7 +37,9 @@ def quality_plot(summary: Summary, axis: str) -> go.Figure:
         for quality, interval in [quality_of(row, summary)]
         if x is not None and quality is not None
     ]
-    styles = zip(cycle(_COLOURS), cycle(_SYMBOLS))
+    # By label, so that a setting looks the same on either axis.
+    labels = dict.fromkeys(row.label for row in summary.rows if row.label != UNPRUNED)
+    styles = dict(zip(labels, zip(cycle(_COLOURS), cycle(_SYMBOLS)), strict=False))
     for label, group in groupby(points, lambda point: point[0].label):
         rows, xs, ys, ends = zip(*sorted(group, key=lambda point: point[1]), strict=True)
         if label in (UNPRUNED, BLIND):
@@ -50,7 +52,7 @@ def quality_plot(summary: Summary, axis: str) -> go.Figure:
             )
             if axis == "budget" or label == BLIND:
                 continue
-        colour, symbol = next(styles)
+        colour, symbol = styles.get(label, (_COLOURS[-1], "circle-open"))
         figure.add_scatter(
             x=xs,
             y=ys,

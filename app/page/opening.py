@@ -81,7 +81,7 @@ class Opener:
         bar, a = layout.sidebar, layout.sides["a"]
         sweep, key = results.shelf.open_sweep(values[results.sweep]), values[results.setting]
         plan, asking = sweep.plan, sweep.plan.asking
-        result = sweep.answers.results.get((values[results.broken], key))
+        result = sweep.results.get((values[results.broken], key))
         if result is None:
             raise InputError("That question is no longer in this sweep.")
         question = next(found for found in plan.questions if found.id == result.question)

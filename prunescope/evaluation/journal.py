@@ -16,7 +16,8 @@ from prunescope.progress import Progress
 from prunescope.sweep_record import Latency, Result
 from prunescope.tables import bad_line
 
-_OUTPUTS = ("results.jsonl", "summary.json", "summary.csv", "report.html", "routes.json")
+RESULTS_FILE, TIMINGS_FILE = "results.jsonl", "timings.jsonl"
+_OUTPUTS = (RESULTS_FILE, "summary.json", "summary.csv", "report.html", "routes.json")
 _E = TypeVar("_E", Result, Latency)
 
 
@@ -70,7 +71,7 @@ def claimed(file: Path, plan: Any, noun: str) -> Iterator[None]:
         except OSError as error:
             raise InputError(f"Cannot write to {str(folder)!r}: {error.strerror}.") from error
         # A plan that failed before its first answer, as for a mistyped model, holds no claim.
-        results = folder / _OUTPUTS[0]
+        results = folder / RESULTS_FILE
         if file.exists() and results.exists() and results.stat().st_size:
             stored = read_versioned(file, type(plan), noun, plan.format_version)
             if differing := list(_differences(stored, plan)):

@@ -11,10 +11,10 @@ from prunescope.sweep_record import UNPRUNED, Interval, Row, Setting, Share, Sum
 
 
 def summarise(sweep: Sweep, against: str | None = None) -> Summary:
-    plan, answers, columns = sweep.plan, sweep.answers, _Columns(sweep)
-    answered = {key for _, key in answers.results}
+    plan, columns = sweep.plan, _Columns(sweep)
+    answered = {key for _, key in sweep.results}
     rivals = {setting.budget: setting for setting in plan.settings if setting.label == against}
-    latencies = list(answers.latencies.values())
+    latencies = list(sweep.latencies.values())
     return Summary(
         model=plan.model,
         hardware=latencies[0].hardware if latencies else None,
@@ -32,14 +32,14 @@ def summarise(sweep: Sweep, against: str | None = None) -> Summary:
 
 class _Columns:
     def __init__(self, sweep: Sweep) -> None:
-        self._questions, self._answers = sweep.plan.questions, sweep.answers
+        self._questions, self._sweep = sweep.plan.questions, sweep
         self._means = Bootstrap([question.fingerprint for question in self._questions]).means
         self._capability = np.array([question.capability for question in self._questions])
         self._quality = "score" if any(q.answers for q in self._questions) else "agrees"
 
     def of(self, setting: str, measure: str) -> Floats:
         """One value for each question, or NaN."""
-        found = (self._answers.results.get((q.id, setting)) for q in self._questions)
+        found = (self._sweep.results.get((q.id, setting)) for q in self._questions)
         return np.array([result and getattr(result, measure) for result in found], dtype=float)
 
     def row(self, setting: Setting, rival: Setting | None) -> Row:
@@ -56,7 +56,7 @@ class _Columns:
         whole = self._share(key, np.full(len(self._questions), True))
         loss, lead = points(UNPRUNED, key), points(key, rival.key) if rival else (None, None)
         agreement, kl = (estimate(self._means(self.of(key, name))) for name in ("agrees", "kl"))
-        timings = [t.timings_ms for t in self._answers.latencies.values() if t.setting == key]
+        timings = [t.timings_ms for t in self._sweep.latencies.values() if t.setting == key]
         first = [timing.first_token for timing in timings]
         return Row(
             setting=key,

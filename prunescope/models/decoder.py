@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers.cache_utils import DynamicCache
-from transformers.models.llama.modeling_llama import apply_rotary_pos_emb
 
 from prunescope.models.flops import BlockShape
 from prunescope.models.prompt import LayerPast, PromptState
@@ -67,7 +66,8 @@ class Decoder:
             queries = attention.q_norm(queries)
         queries = queries.transpose(0, 1)[None]
         rotary = self.rotary(self.rotary_kinds[index], rows, state.positions[..., -count:])
-        turned = apply_rotary_pos_emb(queries, queries, *rotary)[0].float()
+        family: Any = inspect.getmodule(attention)
+        turned = family.apply_rotary_pos_emb(queries, queries, *rotary)[0].float()
         # Each key head serves a run of query heads.
         logits = turned.reshape(len(keys), -1, count, attention.head_dim) @ keys[:, None].mT
         sees = None if state.sees is None else state.sees[-count:]

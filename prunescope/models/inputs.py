@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
-from transformers.video_utils import VideoMetadata
 
 from prunescope.layout import Box, MediaKind, Tile, TokenLayout
 
@@ -47,6 +46,9 @@ class Visuals:
         return {"images": [list(self.frames)]}
 
     def as_video(self) -> dict[str, Any]:
+        # Here, as it brings torchvision along, which the page should not wait for.
+        from transformers.video_utils import VideoMetadata
+
         # Processors derive times from index / fps. Ticks keep them true at a variable rate.
         *starts, end = (round(second * _TICKS_PER_SECOND) for second in self.seconds)
         metadata = VideoMetadata(

@@ -2,6 +2,8 @@
 
 import gc
 import shutil
+import subprocess
+import sys
 import threading
 import time
 import weakref
@@ -124,3 +126,12 @@ def test_a_host_beyond_this_machine_warns_unless_there_is_a_login():
     assert exposure("0.0.0.0", parse_logins(["jo:secret"])) is None
     with pytest.raises(ps.InputError, match=r"^Bad login: give USER:PASSWORD\.$"):
         parse_logins(["secret"])
+
+
+def test_the_page_does_not_wait_for_the_model_code_to_be_imported():
+    probe = "import sys, prunescope.app.serve_command; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
+    assert "prunescope.app.page.server" in loaded
+    assert {"prunescope.engine.runner", "transformers.modeling_utils", "torchvision"}.isdisjoint(
+        loaded
+    )

@@ -7,11 +7,11 @@ import numpy as np
 
 from prunescope.engine.runner import Runner
 from prunescope.errors import InputError, unknown
+from prunescope.evaluation.answers import Answers
 from prunescope.evaluation.measuring import Task, measure
 from prunescope.evaluation.routes.evolution import Damage, Damages
 from prunescope.evaluation.routes.splits import cells_of, split_by_input
 from prunescope.evaluation.statistics import Bootstrap, Floats, ratio
-from prunescope.evaluation.sweep import Answers
 from prunescope.evaluation.workers import Workers
 from prunescope.methods.encoder import blocks_spec
 from prunescope.route_record import Route, SearchPlan, Split
