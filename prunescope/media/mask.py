@@ -123,6 +123,7 @@ def _read_names(path: Path) -> dict[int, str]:
         return dict(
             (int(key), str(value)) if key.strip().isdecimal() else (int(value), key)
             for key, value in pairs
+            if value not in (None, "")
         )
     except (OSError, ValueError, TypeError, AttributeError) as error:
         raise InputError(

@@ -6,7 +6,7 @@ from prunescope.layout import Tile, TokenLayout
 from prunescope.media.mask import load_mask
 from prunescope.record import Coverage
 from prunescope.selection import Pruning, Selection
-from tests.samples import AFFINE, CHEST_LABELS, write_nifti, write_picture
+from tests.samples import AFFINE, CHEST, CHEST_LABELS, write_nifti, write_picture
 
 
 @pytest.fixture
@@ -66,3 +66,9 @@ def test_wrong_masks_are_explained(scan, examples, tmp_path):
     for path, media, cause in cases:
         with pytest.raises(ps.InputError, match=cause):
             load_mask(path, media)
+
+
+def test_a_label_with_an_empty_name_keeps_its_number(tmp_path):
+    (names := tmp_path / "names.json").write_text('{"1": null, "2": "", "3": "kidney"}')
+    found = load_mask([CHEST_LABELS, names], ps.load(CHEST)).names
+    assert [found[label] for label in (1, 2, 3)] == ["label 1", "label 2", "kidney"]
