@@ -12,15 +12,13 @@ _MARKS = {True: "pass", False: "FAIL", None: "skip"}
 
 
 def execute(options: argparse.Namespace) -> int:
-    progress, failures = ProgressLine(), 0
-    try:
+    failures = 0
+    with ProgressLine() as progress:
         runner = Runner(chosen_model(options.model), options.device, options.dtype, progress)
         for finding in check_model(runner, Watcher(progress)):
             progress.clear()
             print(f"{_MARKS[finding.passed]}  {finding.subject}: {finding.detail}", flush=True)
             failures += finding.passed is False
-    finally:
-        progress.clear()
     where = f"{runner.model} in {runner.hardware.dtype} on {runner.hardware.device}"
     verdict = f"FAILED {failures} of the checks, so do not rely on it" if failures else "passed"
     print(f"Verdict: {where} {verdict}.")

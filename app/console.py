@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 from prunescope.errors import InputError
 from prunescope.progress import Progress
@@ -38,6 +39,12 @@ class ProgressLine:
         elif (mark := (progress.task, 10 * progress.done // max(1, progress.total))) != self._last:
             self._last = mark
             say(str(progress))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.clear()
 
     def clear(self) -> None:
         if self._width:

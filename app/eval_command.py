@@ -37,7 +37,9 @@ def execute(options: argparse.Namespace) -> None:
             answers.obtain(workers, questions, settings)
             timed = [setting for setting in settings if not setting.reverse]
             answers.time(workers, questions, timed, max(0, options.timed))
-        summary = summarise(Sweep.open(folder), options.against or "random")
+        summary = summarise(
+            Sweep(plan, answers.results, answers.latencies), options.against or "random"
+        )
         write_json(folder / "summary.json", summary)
         write_whole(folder / "summary.csv", sweep_report.as_spreadsheet(summary))
         write_whole(folder / "report.html", sweep_report.as_page(summary).encode())

@@ -36,12 +36,9 @@ def execute(options: argparse.Namespace) -> None:
         with writing_to(options.out):
             pass
 
-    progress = ProgressLine()
-    try:
+    with ProgressLine() as progress:
         runner = Runner(chosen_model(options.model), options.device, options.dtype, progress)
         run = runner.run(query, recipe, Watcher(progress))
-    finally:
-        progress.clear()
 
     print(run.to_json() if options.json else run.answer, flush=True)
     if options.out:

@@ -57,11 +57,8 @@ def asking_of(options: argparse.Namespace) -> Asking:
 
 
 def questions_of(options: argparse.Namespace) -> list[Question]:
-    progress = ProgressLine()
-    try:
+    with ProgressLine() as progress:
         return read_questions(options.questions, options.limit, options.seed, say, progress)
-    finally:
-        progress.clear()
 
 
 def model_of(options: argparse.Namespace) -> str:
@@ -72,8 +69,7 @@ def model_of(options: argparse.Namespace) -> str:
 def workers_of(options: argparse.Namespace, *, on_disk: bool = True) -> Iterator[Workers]:
     plugins = tuple(str(Path(plugin).resolve()) for plugin in options.plugin)
     spec = ModelSpec(model_of(options), options.device, options.dtype, plugins, on_disk)
-    progress = ProgressLine()
-    try:
+    with ProgressLine() as progress:
         workers = (
             RayWorkers(spec, options.ray, progress) if options.ray else Workers(spec, progress)
         )
@@ -81,5 +77,3 @@ def workers_of(options: argparse.Namespace, *, on_disk: bool = True) -> Iterator
             if specs := getattr(options, "encoder", None):
                 workers.describe([resolve_encoder(spec) for spec in specs])
             yield workers
-    finally:
-        progress.clear()

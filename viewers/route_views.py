@@ -9,6 +9,7 @@ from prunescope.route_record import Route, Routes
 from prunescope.viewers.palette import PALETTE
 from prunescope.viewers.plots import blank_figure
 from prunescope.viewers.sweep_report import Cells, standalone, with_interval
+from prunescope.viewers.tables import framed_table, text_cells
 
 
 def about(routes: Routes) -> list[str]:
@@ -55,7 +56,7 @@ def sealed_cells(routes: Routes) -> Cells:
 def sealed_table(routes: Routes) -> str:
     header, rows = sealed_cells(routes)
     cells = [
-        [f"<th>{_button(name, found.encoder)}</th>", *(f"<td>{escape(text)}</td>" for text in rest)]
+        [f"<th>{_button(name, found.encoder)}</th>", text_cells("td", rest)]
         for (name, *rest), found in zip(rows, routes.frozen.values(), strict=True)
     ]
     return _table("On the sealed split", header, cells)
@@ -182,9 +183,4 @@ def _tint(share: float) -> str:
 
 
 def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    head = "".join(f"<th>{escape(text)}</th>" for text in header)
-    body = "".join(f"<tr>{''.join(cells)}</tr>" for cells in rows)
-    return (
-        f'<h4>{title}</h4><div class="ps-table ps-routes" tabindex="0">'
-        f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
-    )
+    return f"<h4>{title}</h4>" + framed_table(header, map("".join, rows), "ps-routes")

@@ -20,7 +20,7 @@ from prunescope.sweep_record import (
 )
 from prunescope.tables import as_csv
 from prunescope.viewers.sweep_plots import quality_plot
-from prunescope.viewers.tables import html_table
+from prunescope.viewers.tables import framed_table, html_table, text_cells
 
 Cells = tuple[list[str], list[list[str]]]
 """A header, and the rows under it."""
@@ -99,29 +99,16 @@ def broken_table(broken: Sequence[tuple[Question, Result, Result]]) -> str:
     """Each question with its pruned and unpruned result. Its button carries its id."""
     if not broken:
         return '<p class="ps-hint">This setting broke no question.</p>'
-    rows = [
-        f'<tr><th><button data-pick="{escape(question.id)}">{escape(question.text)}</button></th>'
-        + "".join(
-            f"<td>{escape(text)}</td>"
-            for text in (
-                PurePath(question.media).name,
-                ", ".join(dict.fromkeys(question.answers)),
-                full.answer,
-                own.answer,
-                f"{own.kl:.2f}",
-            )
-        )
-        + "</tr>"
-        for question, own, full in broken[:_MOST_BROKEN]
-    ]
+    rows = []
+    for question, own, full in broken[:_MOST_BROKEN]:
+        button = f'<button data-pick="{escape(question.id)}">{escape(question.text)}</button>'
+        expected = ", ".join(dict.fromkeys(question.answers))
+        texts = PurePath(question.media).name, expected, full.answer, own.answer, f"{own.kl:.2f}"
+        rows.append(f"<th>{button}</th>{text_cells('td', texts)}")
     cut = f" (the first {len(rows)} are here)" if len(rows) < len(broken) else ""
     titles = ("Question", "Input", "Expected", "Unpruned", "Pruned", "KL")
-    return (
-        f'<p class="ps-hint">{len(broken)} broke{cut}, by falling KL. '
-        'Click one to open it on side A.</p><div class="ps-table ps-broken" tabindex="0"><table>'
-        f"<thead><tr>{''.join(f'<th>{title}</th>' for title in titles)}</tr></thead>"
-        f"<tbody>{''.join(rows)}</tbody></table></div>"
-    )
+    hint = f"{len(broken)} broke{cut}, by falling KL. Click one to open it on side A."
+    return f'<p class="ps-hint">{hint}</p>' + framed_table(titles, rows, "ps-broken")
 
 
 def about(summary: Summary) -> str:
@@ -177,11 +164,18 @@ def as_spreadsheet(summary: Summary) -> bytes:
     return as_csv(list(flat[0]), [list(cells.values()) for cells in flat])
 
 
-def as_page(summary: Summary) -> str:
+def summary_tables(summary: Summary) -> list[str]:
+    return [html_table(*c) for c in (main_cells(summary), capability_cells(summary)) if c]
+
+
+def summary_plots(summary: Summary) -> dict[str, go.Figure]:
     axes = ["budget", "time"] if summary.timed else ["budget"]
-    tables = [html_table(*c) for c in (main_cells(summary), capability_cells(summary)) if c]
-    plots = [quality_plot(summary, axis) for axis in axes]
-    return standalone("prunescope sweep", [about(summary), advice(summary)], [*plots, *tables])
+    return {axis: quality_plot(summary, axis) for axis in axes}
+
+
+def as_page(summary: Summary) -> str:
+    views = [*summary_plots(summary).values(), *summary_tables(summary)]
+    return standalone("prunescope sweep", [about(summary), advice(summary)], views)
 
 
 def standalone(title: str, lines: Sequence[str], views: Sequence[go.Figure | str]) -> str:

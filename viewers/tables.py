@@ -94,9 +94,20 @@ def coverage_table(sides: Mapping[str, list[Coverage]]) -> str:
 
 
 def html_table(header: Iterable[str], rows: Iterable[list[str]]) -> str:
-    def cells(tag: str, texts: Iterable[str]) -> str:
-        return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
+    return framed_table(
+        header, (text_cells("th", row[:1]) + text_cells("td", row[1:]) for row in rows)
+    )
 
-    body = "".join(f"<tr>{cells('th', row[:1])}{cells('td', row[1:])}</tr>" for row in rows)
-    head = f"<thead><tr>{cells('th', header)}</tr></thead>"
-    return f'<div class="ps-table" tabindex="0"><table>{head}<tbody>{body}</tbody></table></div>'
+
+def framed_table(header: Iterable[str], rows: Iterable[str], style: str = "") -> str:
+    """``header`` is text, and each of ``rows`` is the HTML of its cells."""
+    head, body = text_cells("th", header), "".join(f"<tr>{row}</tr>" for row in rows)
+    classes = f"ps-table {style}".strip()
+    return (
+        f'<div class="{classes}" tabindex="0">'
+        f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
+    )
+
+
+def text_cells(tag: str, texts: Iterable[str]) -> str:
+    return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)

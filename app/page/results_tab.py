@@ -11,8 +11,6 @@ from prunescope.errors import InputError
 from prunescope.evaluation.summary import summarise
 from prunescope.sweep_record import COSTS, UNPRUNED, Summary
 from prunescope.viewers import sweep_report
-from prunescope.viewers.sweep_plots import quality_plot
-from prunescope.viewers.tables import html_table
 
 _NONE_FOUND = (
     "No sweep was found. Make one with prunescope eval, and start the page "
@@ -66,14 +64,11 @@ class ResultsTab:
         except InputError:  # which `_advise` puts into words
             return hidden | {self.setting: widgets.offer([], None), self.tables: ""}
         settings = [row.setting for row in summary.rows if row.setting != UNPRUNED]
-        tables = filter(
-            None, (sweep_report.main_cells(summary), sweep_report.capability_cells(summary))
-        )
         updates = dict(hidden)
         updates[self.setting] = widgets.offer(settings, setting)
-        updates[self.tables] = "<br>".join(html_table(*cells) for cells in tables)
-        for axis in self.plots if summary.timed else ["budget"]:
-            updates[self.plots[axis]] = gr.update(value=quality_plot(summary, axis), visible=True)
+        updates[self.tables] = "<br>".join(sweep_report.summary_tables(summary))
+        for axis, figure in sweep_report.summary_plots(summary).items():
+            updates[self.plots[axis]] = gr.update(value=figure, visible=True)
         return updates
 
     def _advise(self, name: str | None, loss: float | None, cost: str) -> str:

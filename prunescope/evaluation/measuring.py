@@ -44,8 +44,9 @@ def measure(runner: Runner, task: Task) -> Iterator[Result]:
             mask = masks(question.mask) if question.mask else None
             unpruned = _pipeline(runner, media, question, Setting(UNPRUNED), asking)
             pipeline = _pipeline(runner, media, question, setting, asking)
-            result = _result(pipeline, unpruned, question, setting, asking)
-            yield _with_evidence(result, pipeline.pruning(), media, question, mask)
+            pruning = pipeline.pruning()
+            result = _result(pipeline, pruning, unpruned, question, setting, asking)
+            yield _with_evidence(result, pruning, media, question, mask)
     runner.cache.clear()
 
 
@@ -89,13 +90,18 @@ def _pipeline(
 
 
 def _result(
-    pipeline: Pipeline, unpruned: Pipeline, question: Question, setting: Setting, asking: Asking
+    pipeline: Pipeline,
+    pruning: Pruning,
+    unpruned: Pipeline,
+    question: Question,
+    setting: Setting,
+    asking: Asking,
 ) -> Result:
     answer, cost = answer_of(pipeline).text, cost_of(pipeline)
     strayed = divergence(pipeline, unpruned)
     per_layer = [layer.visual_tokens for layer in pipeline.prefilled().past]
     tokens = pipeline.vision.tokens()
-    kept = tokens[pipeline.pruning().selection.kept] if pipeline.cuts else tokens
+    kept = tokens[pruning.selection.kept] if pipeline.cuts else tokens
     return Result(
         question=question.id,
         setting=setting.key,

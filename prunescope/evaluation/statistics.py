@@ -12,11 +12,11 @@ _RESAMPLES = 10_000
 
 
 class Bootstrap:
-    def __init__(self, inputs: Sequence[str], resamples: int = _RESAMPLES) -> None:
+    def __init__(self, inputs: Sequence[str]) -> None:
         """``inputs`` names the input of each question."""
         names, self._input = np.unique(inputs, return_inverse=True)
         shares = np.full(len(names), 1 / len(names))
-        draws = np.random.default_rng(0).multinomial(len(names), shares, resamples)
+        draws = np.random.default_rng(0).multinomial(len(names), shares, _RESAMPLES)
         self._counts = np.vstack([np.ones(len(names)), draws])
 
     def means(self, values: ArrayLike) -> Floats:

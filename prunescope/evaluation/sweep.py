@@ -35,14 +35,12 @@ class Sweep:
         results, broken = self.results, []
         for question in self.plan.questions:
             own, full = results.get((question.id, setting)), results.get((question.id, UNPRUNED))
-            if (
-                own
-                and full
-                and (
-                    own.score < full.score
-                    if own.score is not None and full.score is not None
-                    else not own.agrees
-                )
-            ):
+            if own and full and _is_worse(own, full):
                 broken.append((question, own, full))
         return sorted(broken, key=lambda found: -found[1].kl)
+
+
+def _is_worse(own: Result, unpruned: Result) -> bool:
+    if own.score is None or unpruned.score is None:
+        return not own.agrees
+    return own.score < unpruned.score
