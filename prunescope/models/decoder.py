@@ -1,8 +1,11 @@
 """The language model, run one stock layer at a time so that tokens can leave between layers."""
 
+import copy
 import inspect
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -10,6 +13,7 @@ from torch import Tensor
 from transformers.cache_utils import DynamicCache
 
 from prunescope.models.flops import BlockShape
+from prunescope.models.one_row import for_one_row, without_onednn
 from prunescope.models.prompt import LayerPast, PromptState
 
 _SLIDING = "sliding_attention"
@@ -17,7 +21,7 @@ _SLIDING = "sliding_attention"
 
 class Decoder:
     def __init__(self, text_model: Any, head: torch.nn.Module) -> None:
-        self._model, self._head = text_model, head
+        self._model, self._layers, self._head = text_model, text_model.layers, head
         self.depth = len(text_model.layers)
         self.layer_shape = BlockShape.of(text_model.layers[0], text_model.config.hidden_size)
         window = getattr(text_model.config, "sliding_window", None)
@@ -25,6 +29,13 @@ class Decoder:
         self.windows: list[int | None] = [window if kind == _SLIDING else None for kind in kinds]
         typed = "layer_type" in inspect.signature(text_model.rotary_emb.forward).parameters
         self.rotary_kinds: list[str | None] = kinds if typed else [None] * self.depth
+
+    @cached_property
+    def one_row(self) -> "Decoder":
+        """The same weights, arranged for a single token."""
+        twin = copy.copy(self)
+        twin._layers, twin._head = for_one_row(self._layers), for_one_row(self._head)
+        return twin
 
     def embed(self, ids: Tensor) -> Tensor:
         embedded: Tensor = self._model.get_input_embeddings()(ids)
@@ -59,7 +70,7 @@ class Decoder:
         """count x N: from the last rows to the visual tokens in the last layer run, over heads."""
         assert state.previous_input is not None
         index, keys = len(state.past) - 1, state.past[-1].keys[0].float()
-        layer, rows = self._model.layers[index], state.previous_input[-count:]
+        layer, rows = self._layers[index], state.previous_input[-count:]
         attention = layer.self_attn
         queries = attention.q_proj(layer.input_layernorm(rows)).view(count, -1, attention.head_dim)
         if hasattr(attention, "q_norm"):
@@ -93,7 +104,7 @@ class Decoder:
         total = new + cache.get_seq_length(index)
         if 1 < new < total or sees is not None or total > (self.windows[index] or total):
             mask = self._mask(index, new, total, sees, hidden.device)[None, None]
-        output: Tensor = self._model.layers[index](
+        output: Tensor = self._layers[index](
             hidden[None], attention_mask=mask, position_embeddings=rotary, cache=cache
         )
         return output[0]
@@ -120,7 +131,11 @@ class Continuation:
 
     def feed(self, ids: Sequence[int]) -> Tensor:
         """Append ``ids``, and return the logits that follow each of them."""
-        decoder = self._decoder
+        alone = len(ids) == 1
+        with without_onednn() if alone else nullcontext():
+            return self._feed(self._decoder.one_row if alone else self._decoder, ids)
+
+    def _feed(self, decoder: Decoder, ids: Sequence[int]) -> Tensor:
         hidden = decoder.embed(torch.tensor(ids, device=self._device))
         offsets = torch.arange(len(ids), device=self._device)[None] + self._written
         layers = list(zip(decoder.rotary_kinds, self._starts, strict=True))
