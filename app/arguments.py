@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import NoReturn
 
-from prunescope.engine.defaults import DEFAULT_MODEL, MAX_NEW_TOKENS
+from prunescope.engine.defaults import DEFAULT_EMBEDDER, DEFAULT_MODEL, MAX_NEW_TOKENS
 from prunescope.errors import InputError
 from prunescope.version import __version__
 
@@ -15,8 +15,23 @@ COMMANDS = {
     "eval": "sweep methods and budgets over a file of questions",
     "lesions": "plant nodules in scans, and count how often each method keeps them",
     "routes": "search for the encoder blocks that can be skipped",
+    "skip": "train or ask our small re-creation of SKIP, which answers from passages",
     "check": "check a checkpoint against the stock model, and its token layout",
 }
+_SKIP_COMMANDS = {
+    "train": "train the learned parts of the SKIP re-creation for a model",
+    "ask": "answer a question from passages, with the SKIP re-creation",
+}
+_SWITCHES = {
+    "--no-qvs": "keep every visual token",
+    "--no-regions": "one query for the whole picture",
+    "--no-sparse-attention": "every passage attends to every region",
+    "--no-controller": "fixed budgets",
+    "--no-fast-path": "always retrieve",
+    "--dense": "all five of those, which is the dense control",
+    "--no-retrieval": "no passages",
+}
+_PASSAGES_HELP = "JSON Lines, CSV, or a folder of text and Markdown"
 _RAY_HELP = "spread the work over a Ray cluster; `local` starts one"
 _WINDOW_HELP = "wide, soft-tissue, lung, bone, brain, or LOW,HIGH in HU"
 
@@ -30,7 +45,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="prunescope", description="A microscope for visual-token pruning.")
     parser.add_argument("--version", action="version", version=f"prunescope {__version__}")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    commands = {
+    commands: dict[str, argparse.ArgumentParser] = {
         name: subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
         for name, text in COMMANDS.items()
     }
@@ -40,7 +55,9 @@ def make_parser() -> argparse.ArgumentParser:
     _add_lesions_arguments(commands["lesions"])
     _add_routes_arguments(commands["routes"])
     commands["methods"].add_argument("--json", action="store_true", help="print a JSON list")
+    commands |= _add_skip_commands(commands.pop("skip"))
     for name, command in commands.items():
+        command.set_defaults(module=f"prunescope.app.{name}_command")
         _add_model_arguments(command, several=name == "serve")
     return parser
 
@@ -56,6 +73,11 @@ def _add_model_arguments(command: argparse.ArgumentParser, *, several: bool) -> 
     )
     add("--device", help="cpu, cuda, cuda:1, mps ... (default: the best that there is)")
     add("--dtype", help="float32, bfloat16 or float16 (default: to suit the device)")
+    add(
+        "--weights",
+        metavar="DIR",
+        help="from `skip train`, for qvs (default: any that are bundled)",
+    )
     command.add_argument(
         "--plugin", action="append", default=[], metavar="FILE.py", help="add the methods in a file"
     )
@@ -87,30 +109,33 @@ def _add_run_arguments(command: argparse.ArgumentParser) -> None:
     add("--encoder", metavar="SPEC", help="mpm:2,5, tome:40, skip:4,9, mpm+skip:9, routes.json")
     add("--set", action="append", default=[], metavar="KNOB=VALUE", help="set a method's knob")
     add("--positions", help="keep the survivors' position ids (the default), or compact them")
-    add("--series", type=int, metavar="N", help="which DICOM series (default: the longest)")
-    add("--frames", type=int, metavar="N", help="frames or slices (default: 12; 32 on a GPU)")
-    add("--frame-range", metavar="FIRST-LAST", help="sample only these, counted from 0")
-    add(
-        "--tiles",
-        type=int,
-        metavar="N",
-        help="along a picture's longer side (default: the model's)",
-    )
-    add("--window", help=_WINDOW_HELP)
+    _add_sampling_arguments(command)
     add("--mask", action="append", metavar="FILE", help="a mask or label map to measure against")
-    add("--max-new-tokens", type=int, metavar="N", help=f"default: {MAX_NEW_TOKENS}")
     add("--replay", type=Path, metavar="FILE", help="repeat a saved run; other flags override it")
     add("--json", action="store_true", help="print the whole record, not just the answer")
     add("--out", type=Path, metavar="DIR", help="write the record and overlay pictures here")
 
 
-def _add_question_arguments(command: argparse.ArgumentParser) -> None:
+def _add_sampling_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--series", type=int, metavar="N", help="which DICOM series (default: the longest)")
+    add("--frames", type=int, metavar="N", help="frames or slices (default: 12; 32 on a GPU)")
+    add("--frame-range", metavar="FIRST-LAST", help="sample only these, counted from 0")
+    add("--tiles", type=int, metavar="N", help="along a picture's longer side")
+    add("--window", help=_WINDOW_HELP)
+    add("--max-new-tokens", type=int, metavar="N", help=f"default: {MAX_NEW_TOKENS}")
+
+
+def _add_question_arguments(command: argparse.ArgumentParser, *, timed: bool = True) -> None:
     add = command.add_argument
     add("questions", type=Path, metavar="QUESTIONS", help="JSON Lines or CSV: media, question ...")
     add("--out", type=Path, required=True, metavar="DIR", help="the same command resumes there")
     add("--limit", type=int, metavar="N", help="draw N questions by input, balanced by capability")
-    add("--seed", type=int, default=0, help="of that draw (default: 0)")
-    add("--timed", type=int, default=3, metavar="N", help="inputs to time uncached (default: 3)")
+    add("--seed", type=int, default=0, help="of all that is drawn (default: 0)")
+    if timed:
+        add(
+            "--timed", type=int, default=3, metavar="N", help="inputs to time uncached (default: 3)"
+        )
     add("--ray", metavar="ADDRESS", help=_RAY_HELP)
     add = command.add_argument_group("asking").add_argument
     add("--frames", metavar="N", help="frames or slices (default: 12; 32 on a GPU)")
@@ -170,3 +195,29 @@ def _add_routes_arguments(command: argparse.ArgumentParser) -> None:
         help="an encoder such as mpm:4 to score on the sealed split too",
     )
     _add_question_arguments(command)
+
+
+def _add_skip_commands(skip: argparse.ArgumentParser) -> dict[str, argparse.ArgumentParser]:
+    subparsers = skip.add_subparsers(required=True, metavar="train|ask")
+    train, ask = (
+        subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
+        for name, text in _SKIP_COMMANDS.items()
+    )
+    _add_question_arguments(train, timed=False)
+    add = train.add_argument
+    add("--passages", type=Path, metavar="PATH", help=f"{_PASSAGES_HELP}; without, QVS alone")
+    add("--development", type=Path, metavar="FILE", help="default: 30%% of QUESTIONS' inputs")
+    add("--embedder", default=DEFAULT_EMBEDDER, metavar="ID", help=f"default: {DEFAULT_EMBEDDER}")
+    add("--steps", type=int, default=640, metavar="N", help="through the gate (default: 640)")
+
+    add = ask.add_argument
+    add("media", nargs="+", metavar="MEDIA", help="a picture, clip or scan")
+    add("-q", "--question", required=True, metavar="TEXT")
+    add("--passages", type=Path, required=True, metavar="PATH", help=_PASSAGES_HELP)
+    add("--embedder", metavar="ID", help="default: the one that the weights were fitted with")
+    add("--json", action="store_true", help="print the whole record, not just the answer")
+    _add_sampling_arguments(ask)
+    add = ask.add_argument_group("parts").add_argument
+    for flag, text in _SWITCHES.items():
+        add(flag, action="store_true", help=text)
+    return {"skip_train": train, "skip_ask": ask}

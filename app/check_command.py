@@ -3,8 +3,7 @@
 import argparse
 
 from prunescope.app.console import ProgressLine
-from prunescope.engine.defaults import chosen_model
-from prunescope.engine.runner import Runner
+from prunescope.app.querying import runner_of
 from prunescope.evaluation.parity import check_model
 from prunescope.progress import Watcher
 
@@ -14,7 +13,7 @@ _MARKS = {True: "pass", False: "FAIL", None: "skip"}
 def execute(options: argparse.Namespace) -> int:
     failures = 0
     with ProgressLine() as progress:
-        runner = Runner(chosen_model(options.model), options.device, options.dtype, progress)
+        runner = runner_of(options, progress)
         for finding in check_model(runner, Watcher(progress)):
             progress.clear()
             print(f"{_MARKS[finding.passed]}  {finding.subject}: {finding.detail}", flush=True)

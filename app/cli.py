@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
         for plugin in options.plugin:
             import_module("prunescope.methods").load_plugin(plugin)
-        status = import_module(f"prunescope.app.{options.command}_command").execute(options)
+        status = import_module(options.module).execute(options)
         sys.stdout.flush()
         return status or 0
     except InputError as error:

@@ -4,6 +4,7 @@ import argparse
 
 from prunescope.app import sweeping
 from prunescope.app.console import say
+from prunescope.engine.weights import Weights
 from prunescope.errors import unknown
 from prunescope.evaluation.answers import Answers, check_suited
 from prunescope.evaluation.grid import settings_grid, with_controls
@@ -28,7 +29,12 @@ def execute(options: argparse.Namespace) -> None:
     check_suited(settings, {question.kind for question in questions})
     model, folder = sweeping.model_of(options), options.out
     plan = Plan(
-        model=model, dtype=options.dtype, asking=asking, settings=settings, questions=questions
+        model=model,
+        dtype=options.dtype,
+        weights=options.weights and Weights.open(options.weights).digest,
+        asking=asking,
+        settings=settings,
+        questions=questions,
     )
 
     with claimed(folder / PLAN_FILE, plan, "sweep"):

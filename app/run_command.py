@@ -4,17 +4,12 @@ import argparse
 from pathlib import Path
 
 from prunescope.app.console import ProgressLine, say, writing_to
+from prunescope.app.querying import query_of, runner_of
 from prunescope.app.replay import compare_with_record, fill_from_record
-from prunescope.engine.defaults import MAX_NEW_TOKENS, chosen_model
-from prunescope.engine.query import Query, make_query
+from prunescope.engine.query import Query
 from prunescope.engine.recipe import make_recipe
-from prunescope.engine.runner import Runner
 from prunescope.errors import InputError
-from prunescope.media import load
-from prunescope.media.mask import load_mask
-from prunescope.media.sampling import take_sample
 from prunescope.media.volume import Volume
-from prunescope.models.hardware import choose_device, default_frames
 from prunescope.progress import Watcher
 from prunescope.record import Run, pruning_of
 from prunescope.viewers import wording
@@ -31,14 +26,13 @@ def execute(options: argparse.Namespace) -> None:
         raise InputError("Give an input and a question: prunescope run MEDIA -q TEXT.")
     knobs = dict(map(_split_setting, options.set))
     recipe = make_recipe(options.method, options.budget, options.encoder, knobs, options.positions)
-    query = _query(options)
+    query = query_of(options)
     if options.out:
         with writing_to(options.out):
             pass
 
     with ProgressLine() as progress:
-        runner = Runner(chosen_model(options.model), options.device, options.dtype, progress)
-        run = runner.run(query, recipe, Watcher(progress))
+        run = runner_of(options, progress).run(query, recipe, Watcher(progress))
 
     print(run.to_json() if options.json else run.answer, flush=True)
     if options.out:
@@ -54,17 +48,6 @@ def _split_setting(setting: str) -> tuple[str, str]:
     if not equals:
         raise InputError(f"Bad --set {setting!r}: give KNOB=VALUE.")
     return name.strip().replace("-", "_"), value.strip()
-
-
-def _query(options: argparse.Namespace) -> Query:
-    def given(value: int | None, default: int) -> int:
-        return default if value is None else value
-
-    media = load(options.media, series=options.series)
-    frames = given(options.frames, default_frames(choose_device(options.device)))
-    sample = take_sample(media, frames, options.frame_range, options.tiles, options.window)
-    mask = load_mask(options.mask, media) if options.mask else None
-    return make_query(sample, options.question, given(options.max_new_tokens, MAX_NEW_TOKENS), mask)
 
 
 def _summarise(run: Run, query: Query) -> None:

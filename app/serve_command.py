@@ -13,6 +13,7 @@ from prunescope.app.page.models import ModelHost
 from prunescope.app.page.server import launch
 from prunescope.app.page.shelf import Shelf
 from prunescope.engine.defaults import absolute_model, chosen_model
+from prunescope.engine.weights import Weights
 from prunescope.errors import InputError
 from prunescope.models.hardware import choose_device, choose_dtype, default_frames
 
@@ -26,7 +27,9 @@ def execute(options: argparse.Namespace) -> None:
     if warning := exposure(options.host, logins):
         say(warning)
     names = [absolute_model(chosen_model(name)) for name in options.model or [None]]
-    models = ModelHost(names, options.device, options.dtype)
+    if options.weights:
+        Weights.open(options.weights)
+    models = ModelHost(names, options.device, options.dtype, options.weights)
     if options.results and not options.results.is_dir():
         raise InputError(f"There is no folder {str(options.results)!r}.")
     # A sweep opens the files that it names, so other people are offered one only on request.

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from prunescope.budget import Budget, parse_budget
 from prunescope.engine.defaults import absolute_model, chosen_model
 from prunescope.engine.recipe import make_recipe
 from prunescope.engine.route_files import resolve_encoder
+from prunescope.engine.weights import Weights
 from prunescope.errors import InputError, require_count, unknown
 from prunescope.evaluation.marking import MATCHES
 from prunescope.evaluation.questions import read_questions
@@ -65,10 +66,15 @@ def model_of(options: argparse.Namespace) -> str:
     return absolute_model(chosen_model(options.model))
 
 
+def spec_of(options: argparse.Namespace) -> ModelSpec:
+    plugins = tuple(str(Path(plugin).resolve()) for plugin in options.plugin)
+    weights = options.weights and str(Weights.open(options.weights).folder.resolve())
+    return ModelSpec(model_of(options), options.device, options.dtype, plugins, weights)
+
+
 @contextmanager
 def workers_of(options: argparse.Namespace, *, on_disk: bool = True) -> Iterator[Workers]:
-    plugins = tuple(str(Path(plugin).resolve()) for plugin in options.plugin)
-    spec = ModelSpec(model_of(options), options.device, options.dtype, plugins, on_disk)
+    spec = replace(spec_of(options), on_disk=on_disk)
     with ProgressLine() as progress:
         workers = (
             RayWorkers(spec, options.ray, progress) if options.ray else Workers(spec, progress)

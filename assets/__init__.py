@@ -1,4 +1,4 @@
-"""The bundled examples and route presets. CREDITS.md says who made the examples."""
+"""The bundled examples, route presets and weights. CREDITS.md says who made the examples."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,8 +32,20 @@ EXAMPLES = (
     ),
 )
 
+KNOWLEDGE_EXAMPLES = (
+    Example("The cat's name", "cat.png", "What is this animal named?"),
+    Example("The rocket's payload", "rocket.jpg", "Which satellite did this carry?"),
+    Example("The coins' origin", "coins.png", "Where were these found?"),
+    Example("No passage needed", "cat.png", "Is this a cat? Answer with one word."),
+)
+
 QUESTIONS = FOLDER / "questions.csv"
+PASSAGES = FOLDER / "passages.jsonl"
 
 
 def route_presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted((FOLDER.parent / "routes").glob("*.json"))}
+
+
+def weight_folders() -> list[Path]:
+    return sorted(path.parent for path in FOLDER.parent.glob("weights/*/qvs.safetensors"))

@@ -13,6 +13,7 @@ from prunescope.errors import InputError
 from prunescope.methods.base import Method, keep_best
 from prunescope.methods.dive_released import merge_dropped, refresh_interval, repair_halo
 from prunescope.methods.knobs import choice_knob, knob, layer_knob
+from prunescope.methods.products import RowProducts
 from prunescope.methods.signals import Signals, working_precision
 from prunescope.selection import Ranking, Selection
 
@@ -101,13 +102,14 @@ class Dive(Method):
         The match to the prompt is measured anew every ``interval`` picks.
 
         This is the Gram form. Residual vectors are never built: a step needs only their inner
-        products, which follow from the first ones and from what the earlier steps removed.
+        products, which follow from the first ones and from what the earlier steps removed. Only the
+        picks' rows of the Gram matrix are ever made.
         """
         total = len(visual)
         visual = working_precision(visual)
         rows = normalize(torch.cat([visual, torch.as_tensor(prompt).to(visual)]), dim=1)
-        gram = rows[:total] @ rows.T  # N x (N + M)
-        alignment = gram[:, total:].clone()  # N x M: visual residuals against prompt residuals
+        alignment = rows[:total] @ rows[total:].T  # N x M: visual residuals against the prompt's
+        products = RowProducts(rows)
         # Exactly 1, so that a tie goes to the lowest index and not to rounding noise.
         energy = rows.any(dim=1).to(rows.dtype)
         overlaps = rows.new_empty(keep, len(rows))  # every row against each step's direction
@@ -121,13 +123,13 @@ class Dive(Method):
                 emphasis = torch.exp(weight * _unit_range(match, unpicked))
             gain = emphasis * energy[:total]
             pick = gain.where(unpicked, -1).argmax(dim=0, keepdim=True)
-            unpicked[pick] = False
+            unpicked.index_fill_(0, pick, False)
 
             own_overlap, own_removal = overlaps[:step, pick].T, removals[:step, pick].T
             explained = (own_overlap - own_removal) @ removals[:step]
             explained += own_removal @ overlaps[:step]
             length = energy.sqrt()
-            overlap = (gram[pick] - explained)[0] / length[pick].clamp_min(_EPSILON)
+            overlap = (products(rows[pick]) - explained)[0] / length[pick].clamp_min(_EPSILON)
             # Cauchy-Schwarz. Without it, rounding explodes once duplicates are explained away.
             overlap = overlap.clamp(-length, length)
             removal = self.update_rate * overlap.relu()

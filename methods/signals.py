@@ -24,6 +24,7 @@ Signal = Literal[
     "encoder_keys",
     "last_attention",
     "prompt_attention",
+    "trained_saliency",
     "pixels",
     "smaller_input",
 ]

@@ -15,8 +15,16 @@ _T = TypeVar("_T")
 def read_versioned(path: str | PathLike[str], kind: type[_T], noun: str, version: int) -> _T:
     name = Path(path).name
     try:
-        fields = json.loads(Path(path).read_bytes())
-    except (OSError, ValueError) as error:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the {noun} {name!r}: {one_line(error)}.") from error
+    return parse_versioned(content, name, kind, noun, version)
+
+
+def parse_versioned(content: str | bytes, name: str, kind: type[_T], noun: str, version: int) -> _T:
+    try:
+        fields = json.loads(content)
+    except ValueError as error:
         raise InputError(f"Cannot read the {noun} {name!r}: {one_line(error)}.") from error
     found = fields.get("format_version") if isinstance(fields, dict) else None
     if found is None:

@@ -1,8 +1,12 @@
 """How long work reports on itself, and how it is stopped."""
 
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import TypeVar
+
+_T = TypeVar("_T")
 
 
 class CancelledError(Exception):
@@ -24,6 +28,19 @@ class Progress:
 
 def ignore(_: object) -> None:
     """The callback for callers who are not listening."""
+
+
+def tracked(
+    items: Iterable[_T], task: str, count: int, unit: str, report: Callable[[Progress], None]
+) -> Iterator[_T]:
+    """Each of ``count`` items. Once it is dealt with, report how long the rest will take."""
+    for done, item in enumerate(items, 1):
+        if done == 1:
+            start = time.monotonic()  # after any model has loaded
+        yield item
+        minutes = (time.monotonic() - start) / done * (count - done) / 60
+        left = f", about {minutes:.0f} min left" if minutes >= 1 else ""
+        report(Progress(task, done, count, unit + left))
 
 
 @dataclass(frozen=True, eq=False)

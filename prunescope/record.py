@@ -45,6 +45,8 @@ class RecipeRecord:
     budget: Budget
     encoder: str | None
     positions: Positions
+    weights: str | None = None
+    """The digest of the trained weights, for a method that has some."""
 
 
 @dataclass(frozen=True)

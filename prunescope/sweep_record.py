@@ -83,6 +83,8 @@ class Plan:
     format_version: int = FORMAT_VERSION
     model: str
     dtype: str | None
+    weights: str | None = None
+    """The digest of those that were given, if any were."""
     asking: Asking
     settings: list[Setting]
     questions: list[Question]

@@ -77,6 +77,8 @@ def read_text(path: Path) -> str:
             text = content.decode("utf-8")
         except UnicodeDecodeError:  # what Excel calls plain CSV
             text = content.decode("cp1252", "replace")
+    if "\0" in text.rstrip("\0"):
+        raise InputError(f"{path.name!r} is not text, or not in UTF-8.")
     return re.sub(r"\r+\n|\r", "\n", text.replace("\ufeff", "")).rstrip("\x1a")
 
 

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import settings
 
 import prunescope as ps
+from prunescope import assets
 from prunescope.app.cli import main
 from scripts.tiny import FAMILIES, save_tiny
-from tests.samples import EXAMPLE, write_picture
+from tests.samples import COFFEE, EXAMPLE, write_picture
 
 REAL_MODEL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 
@@ -56,9 +57,12 @@ def examples():
 
 @pytest.fixture(scope="session", params=FAMILIES)
 def family(request, tmp_path_factory):
-    """A tiny model of each family, opened from a folder as a user's would be."""
+    """A tiny model of each family, opened from a folder as a user's would be, and its QVS."""
     folder = save_tiny(request.param, tmp_path_factory.mktemp(request.param))
-    return ps.Inspector(folder, device="cpu")
+    (questions := folder / "questions.csv").write_text(f"media,question\n{COFFEE},What?\n")
+    train = ["skip", "train", questions, "--model", folder, "--steps=1"]
+    assert main([*map(str, train), "--long-tokens=2", f"--out={folder}/qvs"]) == 0
+    return ps.Inspector(folder, device="cpu", weights=folder / "qvs")
 
 
 @pytest.fixture
@@ -92,9 +96,20 @@ def labelled(tiny, tmp_path_factory):
     return folder / "questions.jsonl"
 
 
+@pytest.fixture(scope="session")
+def trained(tiny_model, labelled, tmp_path_factory):
+    """Every learned part of SKIP, for the tiny model."""
+    folder = tmp_path_factory.mktemp("trained")
+    flags = ["--tiles=1", "--short-tokens=1", "--steps=8", "--limit=12", f"--model={tiny_model}"]
+    train = ["skip", "train", str(labelled), f"--passages={assets.PASSAGES}", f"--out={folder}"]
+    assert main([*train, *flags]) == 0
+    return folder
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Keep the tests that share something slow to start in one worker."""
     for item in items:
         shared = [mark for mark in ("browser", "real_weights") if item.get_closest_marker(mark)]
-        item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))
+        own = "skip" if item.path.parent.name == "skip" else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(shared[0] if shared else own))

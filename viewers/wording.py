@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from prunescope.record import STAGES, Run
+from prunescope.skip_record import SkipAnswer
 
 
 def recipe_name(run: Run) -> str:
@@ -20,7 +21,7 @@ def token_counts(run: Run) -> str:
     return text
 
 
-def shown_answer(run: Run) -> str:
+def shown_answer(run: Run | SkipAnswer) -> str:
     return run.answer if run.finished else f"{run.answer} …"
 
 

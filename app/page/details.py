@@ -7,16 +7,17 @@ from typing import Any
 import gradio as gr
 
 from prunescope.app.page import widgets
+from prunescope.app.page.knowledge_tab import KnowledgeTab
 from prunescope.app.page.results_tab import ResultsTab
 from prunescope.app.page.routes_tab import RoutesTab
 from prunescope.app.page.settings import SIDES
 from prunescope.app.page.shelf import Shelf
 from prunescope.app.page.shown import Shown
+from prunescope.app.page.widgets import Updates
 from prunescope.media.volume import Volume
 from prunescope.record import Run
 from prunescope.viewers import body, plots, tables, wording
 
-Updates = dict[Any, Any]
 _WAITING = '<p class="ps-hint">This fills in when both answers are ready.</p>'
 _CURVE_HINT = (
     "Finds where each side leaves the unpruned answer, at nine budgets. "
@@ -59,6 +60,8 @@ class Details:
                 self.coverage = widgets.report(elem_id="coverage")
             with self._tab("3D", visible=False):
                 self.body = gr.Plot(container=False, elem_id="body")
+            with self._tab("Knowledge"):
+                self.knowledge = KnowledgeTab()
             with self._tab("Results"):
                 self.results = ResultsTab(shelf)
             with self._tab("Routes"):

@@ -17,19 +17,20 @@ from typing import Any
 import gradio as gr
 from gradio.events import Dependency
 
-from prunescope.app.page.details import Updates
+from prunescope.app.page.errand import POLL_SECONDS
 from prunescope.app.page.exports import write_exports
 from prunescope.app.page.files import Folder
 from prunescope.app.page.jobs import Job
+from prunescope.app.page.knowledge_events import KnowledgeEvents
 from prunescope.app.page.layout import Layout
 from prunescope.app.page.opening import Opener, Opening
 from prunescope.app.page.settings import SIDES, SideName, encoder_of
 from prunescope.app.page.shown import Shown
 from prunescope.app.page.tab import Tab
 from prunescope.app.page.tabs import Tabs
+from prunescope.app.page.widgets import Updates
 from prunescope.errors import InputError
 
-_POLL_SECONDS = 0.08
 _TO_THE_TOP = "() => window.scrollTo({top: 0})"
 _QUIET: dict[str, Any] = {
     "show_progress": "hidden",
@@ -60,6 +61,7 @@ class Events:
         self._listen_for_routes()
         details.results.listen(details.tabs["results"], _QUIET)
         details.routes.listen(details.tabs["routes"], _QUIET)
+        KnowledgeEvents(layout, tabs, _QUIET)
 
         sides = [
             (side.method, side.knobs, side.knobs_set_elsewhere) for side in layout.sides.values()
@@ -170,7 +172,7 @@ class Events:
             sent = live
             if not shown.busy:
                 return
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
 
     def _draw_details(self, open_tab: str, request: gr.Request) -> Updates:
         return self._layout.details.draw(open_tab, self._tab(request).shown)

@@ -11,6 +11,7 @@ from prunescope.app.page.shelf import Shelf
 from prunescope.app.page.shown import Shown
 from prunescope.app.page.side_column import SideColumn
 from prunescope.app.page.sidebar import Sidebar
+from prunescope.app.page.status import status_line
 from prunescope.budget import DEFAULT_BUDGET
 from prunescope.layout import MediaKind
 from prunescope.viewers import route_views, tables
@@ -91,7 +92,7 @@ class Layout:
         """The value of every component that changes while a job runs."""
         values: dict[Any, str] = {
             self.bus: news.for_canvas(shown),
-            self.sidebar.status: news.status(shown),
+            self.sidebar.status: status_line(shown.status, shown.busy, shown.failed),
             self.sidebar.about: news.about(shown.scene),
             self.unpruned: shown.a.unpruned_text,
         }

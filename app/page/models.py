@@ -17,10 +17,12 @@ if TYPE_CHECKING:
 class ModelHost:
     """Holds one of the models that the operator listed at a time."""
 
-    def __init__(self, names: list[str], device: str | None, dtype: str | None) -> None:
+    def __init__(
+        self, names: list[str], device: str | None, dtype: str | None, weights: str | None = None
+    ) -> None:
         self.names = names
         self.line = WaitingLine()
-        self._device, self._dtype = device, dtype
+        self._device, self._dtype, self._weights = device, dtype, weights
         self._lock = threading.Lock()
         self._console = ProgressLine()
         self._current: tuple[str, Future[Runner]] | None = None
@@ -76,7 +78,7 @@ class ModelHost:
             from prunescope.engine.runner import Runner
 
             release_memory()  # of the model before
-            future.set_result(Runner(name, self._device, self._dtype, self._note))
+            future.set_result(Runner(name, self._device, self._dtype, self._note, self._weights))
             outcome = f"Loaded {name}."
         except Exception as error:
             # A new error, as the old one's traceback would keep half a model in memory.

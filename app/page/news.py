@@ -36,12 +36,6 @@ def for_canvas(shown: Shown) -> str:
     )
 
 
-def status(shown: Shown) -> str:
-    state = "failed" if shown.failed else "busy" if shown.busy else "idle"
-    role = "alert" if shown.failed else "status"
-    return f'<p class="{state}" role="{role}">{escape(shown.status)}</p>'
-
-
 def about(scene: Scene | None) -> str:
     if scene is None:
         return ""

@@ -8,10 +8,10 @@ from typing import Any
 import gradio as gr
 
 from prunescope import assets
-from prunescope.app.page.details import Updates
 from prunescope.app.page.files import Upload
 from prunescope.app.page.layout import OPENING_METHODS, Layout
 from prunescope.app.page.tab import Tab
+from prunescope.app.page.widgets import Updates
 from prunescope.errors import InputError
 from prunescope.evaluation import marking
 from prunescope.media import Media, load

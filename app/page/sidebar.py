@@ -43,7 +43,7 @@ class Sidebar:
         with gr.Row(elem_id="buttons"):
             self.ask = gr.Button("Ask", variant="primary", min_width=0, scale=2, elem_id="ask")
             self.stop = gr.Button("Stop", min_width=0, elem_id="stop")
-        self.status = widgets.report(elem_id="status")
+        self.status = widgets.report(elem_id="status", elem_classes="status")
         self.about = widgets.report(elem_id="about")
         self._add_sampling(frames)
         self._add_options(models)

@@ -1,6 +1,5 @@
 """One browser tab's input and results, and the one job that may be running for it."""
 
-import logging
 import threading
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,11 +7,13 @@ from typing import Literal
 
 from prunescope.app.page.files import Folder
 from prunescope.app.page.jobs import Job
+from prunescope.app.page.library import Library
 from prunescope.app.page.models import ModelHost
-from prunescope.app.page.settings import SIDES, Settings, share_of
+from prunescope.app.page.settings import SIDES, Sampling, Settings, share_of
 from prunescope.app.page.shown import Scene, Shown
+from prunescope.app.page.status import explained
 from prunescope.engine.query import check_question
-from prunescope.errors import OUT_OF_MEMORY, InputError, one_line, out_of_memory
+from prunescope.errors import OUT_OF_MEMORY, InputError
 from prunescope.media.base import Media
 from prunescope.media.mask import Mask
 from prunescope.media.sampling import Sample, take_sample
@@ -21,17 +22,17 @@ from prunescope.progress import CancelledError
 
 Purpose = Literal["input", "mask", "exports", "latest upload"]
 
-_log = logging.getLogger(__name__)
-
 
 class Tab:
     def __init__(self, host: ModelHost) -> None:
         self.shown = Shown()
         self.media: Media | None = None
         self.mask: Mask | None = None
+        self.library = Library()
         self._host = host
         self._lock = threading.RLock()
         self._stop = threading.Event()
+        self._stop_errand = threading.Event()
         self._folders: dict[Purpose, Folder | None] = {}
 
     def hold(self, purpose: Purpose, folder: Folder | None) -> None:
@@ -45,7 +46,8 @@ class Tab:
     def close(self) -> None:
         with self._lock:
             self._stop.set()
-            self.shown, self.media, self.mask = Shown(), None, None
+            self._stop_errand.set()
+            self.shown, self.media, self.mask, self.library = Shown(), None, None, Library()
         for purpose in list(self._folders):
             self.hold(purpose, None)
         release_memory()
@@ -63,9 +65,24 @@ class Tab:
             self._stop.set()
             self.shown = replace(self.shown, status=message, failed=True, busy=False)
 
+    def new_errand(self) -> threading.Event:
+        """Stop the last errand, and return the event that stops the next."""
+        with self._lock:
+            self._stop_errand.set()
+            self._stop_errand = threading.Event()
+            return self._stop_errand
+
+    def sample(self, wanted: Sampling) -> Sample:
+        if self.media is None:
+            raise InputError("Drop a picture, clip or scan first, or pick an example.")
+        return take_sample(
+            self.media, wanted.frames, wanted.frame_range, wanted.tiles, wanted.window
+        )
+
     def stop(self) -> None:
         with self._lock:
             self._stop.set()
+            self._stop_errand.set()
             if self.shown.busy:
                 shown = replace(self.shown, status="Stopped. Ask goes on from here.", busy=False)
                 for name in SIDES:
@@ -101,13 +118,8 @@ class Tab:
             threading.Thread(target=_work, args=(job, work), daemon=True).start()
 
     def _scene_for(self, settings: Settings) -> Scene:
-        if self.media is None:
-            raise InputError("Drop a picture, clip or scan first, or pick an example.")
+        sample, scene = self.sample(settings.sampling), self.shown.scene
         share_of(settings.percent)
-        wanted, scene = settings.sampling, self.shown.scene
-        sample = take_sample(
-            self.media, wanted.frames, wanted.frame_range, wanted.tiles, wanted.window
-        )
         unchanged = scene and scene.sample.key == sample.key and scene.mask is self.mask
         return scene if scene and unchanged else Scene(sample, self.mask)
 
@@ -139,14 +151,8 @@ def _work(job: Job, work: Callable[[Job], None]) -> None:
         status, failed = "Done.", False
     except CancelledError:
         return
-    except InputError as error:
-        status = str(error)
     except Exception as error:
-        if out_of_memory(error):
-            status = OUT_OF_MEMORY
-        else:
-            _log.exception("A run failed")
-            status = f"The run failed with {type(error).__name__}: {one_line(error)}."
+        status = explained(error)
     if status == OUT_OF_MEMORY:  # only now has the traceback let go of the run's tensors
         job.host.clear_cache()
     job.publish(lambda shown: replace(shown, status=status, failed=failed, busy=False))

@@ -5,6 +5,9 @@ from typing import Any
 
 import gradio as gr
 
+Updates = dict[Any, Any]
+"""New values or properties, by component."""
+
 _IMPORT = "import(new URL('prunescope/canvas/{}.js', document.baseURI))"
 _ON_CLICK = """element.addEventListener('click', ({target}) => {
     const value = target.closest('[data-pick]')?.dataset.pick;

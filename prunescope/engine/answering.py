@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import partial
 
+from torch import Tensor
+
 from prunescope.engine.pipeline import Pipeline, Prefilled
 from prunescope.models.decoder import Continuation
 from prunescope.progress import Progress
@@ -13,6 +15,8 @@ class Answer:
     ids: list[int]
     text: str
     finished: bool
+    probability: float
+    """That the model gives to the whole answer."""
 
 
 def answer_of(pipeline: Pipeline) -> Answer:
@@ -25,10 +29,18 @@ def _write(pipeline: Pipeline, prefilled: Prefilled) -> Answer:
     watcher.report(Progress("Writing the answer"))
     with meter.step("decode"):
         continuation = Continuation(adapter.decoder, prefilled.past)
-        ids = [int(prefilled.first_logits.argmax())]
-    while ids[-1] not in adapter.stop_tokens and len(ids) < pipeline.query.max_new_tokens:
+        token, probability = _likeliest(prefilled.first_logits)
+    ids = [token]
+    while token not in adapter.stop_tokens and len(ids) < pipeline.query.max_new_tokens:
         # A character can span tokens; hold back the half that has come so far.
         watcher.on_text(adapter.text_of(ids).rstrip("\ufffd"))
         with meter.step("decode"):
-            ids.append(int(continuation.feed(ids[-1:]).argmax()))
-    return Answer(ids, adapter.text_of(ids), ids[-1] in adapter.stop_tokens)
+            token, chance = _likeliest(continuation.feed([token])[0])
+        ids.append(token)
+        probability *= chance
+    return Answer(ids, adapter.text_of(ids), token in adapter.stop_tokens, probability)
+
+
+def _likeliest(logits: Tensor) -> tuple[int, float]:
+    token = int(logits.argmax())
+    return token, float(logits.softmax(dim=0)[token])

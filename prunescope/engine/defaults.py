@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_NEW_TOKENS = 48
 
 

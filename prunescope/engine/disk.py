@@ -18,14 +18,17 @@ from prunescope.models.adapter import Projected
 from prunescope.models.towers import Patches
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("PRUNESCOPE_CACHE_DIR") or user_cache_path("prunescope"))
+
+
 class DiskCache:
     """Drops the least recently used first. A full disk or a damaged file is only a miss."""
 
     def __init__(self, identity: str) -> None:
         """``identity`` is all that an encoding depends on beside its key."""
         self._identity = identity
-        root = os.environ.get("PRUNESCOPE_CACHE_DIR") or user_cache_path("prunescope")
-        self._folder = Path(root) / "encodings"
+        self._folder = cache_folder() / "encodings"
 
     def get(self, key: Hashable) -> Timed[Any] | None:
         path = self._path(key)

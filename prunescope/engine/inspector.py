@@ -28,10 +28,14 @@ class Inspector:
         *,
         device: str | None = None,
         dtype: str | None = None,
+        weights: str | PathLike[str] | None = None,
         on_progress: Callable[[Progress], None] = ignore,
     ) -> None:
-        """``model`` is a hub id or a folder. ``device`` and ``dtype`` follow the hardware."""
-        self._runner = Runner(chosen_model(model), device, dtype, on_progress)
+        """``model`` is a hub id or a folder. ``device`` and ``dtype`` follow the hardware.
+
+        ``weights`` is a folder that `prunescope skip train` wrote.
+        """
+        self._runner = Runner(chosen_model(model), device, dtype, on_progress, weights)
 
     def run(
         self,

@@ -8,11 +8,12 @@ from torch import Tensor
 from prunescope.engine.applying import apply_selection, compose_cuts
 from prunescope.engine.checks import check_length, check_recipe
 from prunescope.engine.meter import Meter
-from prunescope.engine.query import Query
+from prunescope.engine.query import Blindfold, Query
 from prunescope.engine.recipe import Recipe
 from prunescope.engine.resampling import smaller_sample
 from prunescope.engine.signals import SignalSource
 from prunescope.engine.vision import Vision
+from prunescope.engine.weights import WeightFinder
 from prunescope.methods.contract import checked_selection
 from prunescope.methods.signals import Signals
 from prunescope.models.adapter import Adapter
@@ -31,11 +32,15 @@ class Prefilled:
 
 
 class Pipeline:
-    def __init__(self, adapter: Adapter, query: Query, recipe: Recipe, meter: Meter) -> None:
+    def __init__(
+        self, adapter: Adapter, weights: WeightFinder, query: Query, recipe: Recipe, meter: Meter
+    ) -> None:
         self.adapter, self.query, self.recipe, self.meter = adapter, query, recipe, meter
         self.positions: Positions = recipe.positions or adapter.default_positions
         method, sample = recipe.method, query.sample
         check_recipe(adapter, recipe, sample)
+        self._weights = weights
+        self.trained = weights.require() if "trained_saliency" in method.reads else None
         # A method that shrinks the input needs the full one only to draw on, so that is not timed.
         self._shrinks = "smaller_input" in method.reads
         full = Vision(adapter, sample, recipe.encoder, meter.aside() if self._shrinks else meter)
@@ -51,14 +56,14 @@ class Pipeline:
         check_length(
             adapter, sample, self.vision.layout, len(self.prompt_ids), query.max_new_tokens
         )
-        self.prompt_key = self.vision.key, query.question
+        self.prompt_key = self.vision.key, query.question, query.blindfolds
         # With every token kept the method is bypassed, and all such runs are the same run.
         self.cuts = method.cuts(adapter.decoder.depth) if self.prunes and not self._shrinks else ()
         self.key = self.prompt_key, (method, self.keep, self.positions) if self.cuts else None
 
     def with_recipe(self, recipe: Recipe) -> "Pipeline":
         """The same run so far, going on with another recipe."""
-        return Pipeline(self.adapter, self.query, recipe, self.meter)
+        return Pipeline(self.adapter, self._weights, self.query, recipe, self.meter)
 
     def state_at(self, layer: int) -> PromptState:
         """The unpruned prompt, as the input of ``layer``."""
@@ -68,6 +73,8 @@ class Pipeline:
         def embed() -> PromptState:
             with self.meter.step("prefill"):
                 state = self.adapter.start(vision.prepared, self.prompt_ids, vision.tokens())
+                for blindfold in self.query.blindfolds:
+                    state = state.hiding(blindfold.tokens, self._rows_of(blindfold))
                 return replace(state, injections=vision.injections())
 
         # Not shared: it is no work, yet would mark every prefill as reused.
@@ -76,6 +83,15 @@ class Pipeline:
             return embedded
         key = "layers", self.prompt_key, layer
         return self.meter.cached(key, partial(self._advance, embedded, layer))
+
+    def _rows_of(self, blindfold: Blindfold) -> slice:
+        def row_at(character: int) -> int:
+            """Where the prompt would go another way, if the question ended here."""
+            ids = self.adapter.prompt_ids(self.vision.prepared, self.query.question[:character])
+            length = min(len(ids), len(self.prompt_ids))
+            return int((ids[:length] == self.prompt_ids[:length]).cumprod(dim=0).sum())
+
+        return slice(row_at(blindfold.start), row_at(blindfold.stop))
 
     def pruning(self) -> Pruning:
         if not self.prunes:
@@ -91,7 +107,7 @@ class Pipeline:
 
     def signals(self, cut: int = 0) -> Signals:
         embedded, at_cut = partial(self.state_at, 0), partial(self._state_before, cut)
-        source = SignalSource(self.vision, self.query.question, embedded, at_cut)
+        source = SignalSource(self.vision, self.query.question, embedded, at_cut, self.trained)
         tensors = {name: source.make(name) for name in self.recipe.method.reads}
         return Signals(self.layout, tensors, cut)
 

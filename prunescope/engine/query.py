@@ -9,12 +9,22 @@ from prunescope.media.sampling import Sample
 
 
 @dataclass(frozen=True)
+class Blindfold:
+    """The characters from ``start`` to ``stop`` of a question may not attend to these tokens."""
+
+    start: int
+    stop: int
+    tokens: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Query:
     sample: Sample
     question: str
     max_new_tokens: int
     mask: Mask | None = None
     """Measured against the selection; the model never sees it."""
+    blindfolds: tuple[Blindfold, ...] = ()
 
 
 def make_query(

@@ -8,6 +8,7 @@ from typing import cast, get_args
 
 from prunescope.budget import DEFAULT_BUDGET, Budget, parse_budget, tokens_asked
 from prunescope.engine.route_files import resolve_encoder
+from prunescope.engine.weights import Weights
 from prunescope.errors import unknown
 from prunescope.methods.base import Method
 from prunescope.methods.encoder import EncoderPlan
@@ -27,10 +28,15 @@ class Recipe:
         fixed = self.method.fixed_count(total)
         return tokens_asked(self.budget, total) if fixed is None else fixed
 
-    def record(self, positions: Positions) -> RecipeRecord:
-        knobs = dataclasses.asdict(self.method)
+    def record(self, positions: Positions, trained: Weights | None) -> RecipeRecord:
         return RecipeRecord(
-            self.method.name, self.method.title, knobs, self.budget, self.encoder.spec, positions
+            method=self.method.name,
+            title=self.method.title,
+            knobs=dataclasses.asdict(self.method),
+            budget=self.budget,
+            encoder=self.encoder.spec,
+            positions=positions,
+            weights=trained.digest if trained else None,
         )
 
 

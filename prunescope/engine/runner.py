@@ -5,6 +5,7 @@ import platform
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import metadata
+from os import PathLike
 from statistics import fmean
 
 import numpy as np
@@ -15,6 +16,7 @@ from prunescope.engine.meter import Meter
 from prunescope.engine.pipeline import Pipeline
 from prunescope.engine.query import Query
 from prunescope.engine.recipe import Recipe, make_recipe
+from prunescope.engine.weights import WeightFinder, Weights
 from prunescope.layout import clipped
 from prunescope.media.picture import Picture
 from prunescope.media.sampling import take_sample
@@ -32,12 +34,15 @@ class Runner:
         device: str | None = None,
         dtype: str | None = None,
         on_progress: Callable[[Progress], None] = ignore,
+        weights: str | PathLike[str] | None = None,
     ) -> None:
         self.model = model
+        given = None if weights is None else Weights.open(weights)
         self.device = hardware.choose_device(device)
         number_type = hardware.choose_dtype(self.device, dtype)
         self.hardware = hardware.describe(self.device, number_type)
         self.adapter = open_adapter(model, self.device, number_type, on_progress)
+        self.weights = WeightFinder(model, self.adapter.fingerprint, self.device, given)
         self.cache = StageCache()
         self._versions = _versions()
         self._warm_up()
@@ -64,7 +69,7 @@ class Runner:
 
     def pipeline(self, query: Query, recipe: Recipe, watcher: Watcher | None = None) -> Pipeline:
         meter = Meter(self.cache, self.device, watcher or Watcher())
-        return Pipeline(self.adapter, query, recipe, meter)
+        return Pipeline(self.adapter, self.weights, query, recipe, meter)
 
     def run(self, query: Query, recipe: Recipe, watcher: Watcher | None = None) -> Run:
         return self.finish(self.pipeline(query, recipe, watcher))
@@ -99,7 +104,7 @@ class Runner:
                 spacing=sample.spacing,
                 notes=media.notes,
             ),
-            recipe=pipeline.recipe.record(pipeline.positions),
+            recipe=pipeline.recipe.record(pipeline.positions, pipeline.trained),
             tokens=TokenCounts(
                 total=len(layout),
                 asked=pipeline.recipe.asked(len(layout)),

@@ -9,7 +9,9 @@ from torch import Tensor
 
 from prunescope.engine.encoding import EncodedCrop, patch_attention, patch_keys
 from prunescope.engine.vision import Vision
+from prunescope.engine.weights import Weights
 from prunescope.errors import InputError
+from prunescope.methods.qvs import place_facts
 from prunescope.methods.signals import Signal
 from prunescope.models.inputs import Crop
 from prunescope.models.prompt import PromptState
@@ -22,6 +24,7 @@ class SignalSource:
     embedded: Callable[[], PromptState]
     """The input of the first layer."""
     at_cut: Callable[[], PromptState]
+    trained: Weights | None = None
 
     def make(self, name: Signal) -> Tensor:
         """A tensor of the caller's own, which shares no memory with the cache."""
@@ -62,6 +65,12 @@ class SignalSource:
                 )
             case "input_tokens":
                 return vision.tokens
+            case "trained_saliency":
+                assert self.trained
+                scorer, layout = self.trained.scorer, vision.layout
+                return lambda: scorer(
+                    vision.tokens(), adapter.embed_text(self.question), place_facts(layout)
+                )
 
         embedded, state = self.embedded(), self.at_cut()
         text = len(embedded.hidden) - 1 - int(embedded.visual[-1])

@@ -1,24 +1,33 @@
 """A folder whose results are appended as they come, so that killed work goes on where it was."""
 
 import dataclasses
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
+from prunescope.engine.weights import QVS_FILE
 from prunescope.errors import InputError
 from prunescope.formats import read_versioned, write_json
-from prunescope.progress import Progress
-from prunescope.sweep_record import Latency, Result
+from prunescope.progress import Progress, tracked
 from prunescope.tables import bad_line
 
 RESULTS_FILE, TIMINGS_FILE = "results.jsonl", "timings.jsonl"
-_OUTPUTS = (RESULTS_FILE, "summary.json", "summary.csv", "report.html", "routes.json")
-_E = TypeVar("_E", Result, Latency)
+_OUTPUTS = (RESULTS_FILE, "summary.json", "summary.csv", "report.html", "routes.json", QVS_FILE)
+
+
+class _Entry(Protocol):
+    @property
+    def question(self) -> str: ...
+
+    @property
+    def setting(self) -> str: ...
+
+
+_E = TypeVar("_E", bound=_Entry)
 
 
 class Journal(Generic[_E]):
@@ -41,26 +50,21 @@ class Journal(Generic[_E]):
     def extend(
         self, entries: Iterable[_E], task: str, count: int, report: Callable[[Progress], None]
     ) -> None:
-        """Write each of ``count`` entries as it comes, and report how long the rest will take."""
+        """Write each of ``count`` entries as it comes."""
         with self._path.open("ab") as file:
             file.truncate(self._whole)
-            for done, entry in enumerate(entries, 1):
-                if done == 1:
-                    start = time.monotonic()  # after the model has loaded
+            for entry in tracked(entries, task, count, "answers", report):
                 if self._keep(entry):
                     self._whole += file.write(self._format.dump_json(entry) + b"\n")
                     file.flush()
-                minutes = (time.monotonic() - start) / done * (count - done) / 60
-                left = f", about {minutes:.0f} min left" if minutes >= 1 else ""
-                report(Progress(task, done, count, f"answers{left}"))
 
     def _keep(self, entry: _E) -> bool:
         return self.entries.setdefault((entry.question, entry.setting), entry) is entry
 
 
 @contextmanager
-def claimed(file: Path, plan: Any, noun: str) -> Iterator[None]:
-    """Hold the folder of ``file`` for ``plan``. It must be new, or hold that same plan."""
+def claimed(file: Path, plan: Any, noun: str, work: str = RESULTS_FILE) -> Iterator[None]:
+    """Hold the folder of ``file`` for ``plan``. Any files like ``work`` must be of that plan."""
     folder = file.parent
     with ExitStack() as stack:
         try:
@@ -71,8 +75,7 @@ def claimed(file: Path, plan: Any, noun: str) -> Iterator[None]:
         except OSError as error:
             raise InputError(f"Cannot write to {str(folder)!r}: {error.strerror}.") from error
         # A plan that failed before its first answer, as for a mistyped model, holds no claim.
-        results = folder / RESULTS_FILE
-        if file.exists() and results.exists() and results.stat().st_size:
+        if file.exists() and any(path.stat().st_size for path in folder.glob(work)):
             stored = read_versioned(file, type(plan), noun, plan.format_version)
             if differing := list(_differences(stored, plan)):
                 raise InputError(

@@ -36,11 +36,11 @@ class Task:
 
 
 def measure(runner: Runner, task: Task) -> Iterator[Result]:
-    media, asking = _open(task), task.asking
+    media, asking = open_input(task.work[0][0]), task.asking
     masks = cache(lambda path: load_mask(path, media))
     pairs = [(question, setting) for question, settings in task.work for setting in settings]
     for question, setting in sorted(pairs, key=lambda pair: _encoding_order(pair[1])):
-        with _naming(question):
+        with naming(question):
             mask = masks(question.mask) if question.mask else None
             unpruned = _pipeline(runner, media, question, Setting(UNPRUNED), asking)
             pipeline = _pipeline(runner, media, question, setting, asking)
@@ -51,7 +51,7 @@ def measure(runner: Runner, task: Task) -> Iterator[Result]:
 
 
 def time_uncached(runner: Runner, task: Task) -> Iterator[Latency]:
-    media = _open(task)
+    media = open_input(task.work[0][0])
     for question, settings in task.work:
         for setting in settings:
             pipeline = _pipeline(runner.uncached(), media, question, setting, task.asking)
@@ -65,8 +65,8 @@ def _encoding_order(setting: Setting) -> tuple[object, ...]:
     return setting.frames or 0, str(plan.merging or ""), [-block for block in plan.skipped]
 
 
-def _open(task: Task) -> Media:
-    with _naming(question := task.work[0][0]):
+def open_input(question: Question) -> Media:
+    with naming(question):
         media = load(question.media)
         if media.fingerprint != question.fingerprint:
             raise InputError(f"{media.name!r} has changed since the work began.")
@@ -74,19 +74,24 @@ def _open(task: Task) -> Media:
 
 
 @contextmanager
-def _naming(question: Question) -> Iterator[None]:
+def naming(question: Question) -> Iterator[None]:
     try:
         yield
     except InputError as error:
         raise InputError(f"The question on line {question.line}: {error}") from error
 
 
+def query_of(media: Media, question: Question, asking: Asking, frames: int | None = None) -> Query:
+    sample = take_sample(media, frames or asking.frames, None, asking.tiles, asking.window)
+    text, length = marking.prompt_of(question, asking), marking.longest_answer(question, asking)
+    return Query(sample, text, length)
+
+
 def _pipeline(
     runner: Runner, media: Media, question: Question, setting: Setting, asking: Asking
 ) -> Pipeline:
-    sample = take_sample(media, setting.frames or asking.frames, None, asking.tiles, asking.window)
-    text, length = marking.prompt_of(question, asking), marking.longest_answer(question, asking)
-    return runner.pipeline(Query(sample, text, length), recipe_of(setting, asking.positions))
+    query = query_of(media, question, asking, setting.frames)
+    return runner.pipeline(query, recipe_of(setting, asking.positions))
 
 
 def _result(

@@ -30,11 +30,12 @@ class ModelSpec:
     device: str | None = None
     dtype: str | None = None
     plugins: tuple[str, ...] = ()
+    weights: str | None = None
     on_disk: bool = True
     """Whether encodings are kept in the disk cache."""
 
     def open(self, report: Callable[[Progress], None] = ignore) -> Runner:
-        runner = Runner(self.model, self.device, self.dtype, report)
+        runner = Runner(self.model, self.device, self.dtype, report, self.weights)
         if self.on_disk:
             runner.cache.disk = DiskCache(runner.identity)
         return runner
@@ -53,7 +54,8 @@ class Workers:
         self.spec, self.report = spec, report
 
     @cached_property
-    def _runner(self) -> Runner:
+    def runner(self) -> Runner:
+        """In this process, even if the other work is on a cluster."""
         return self.spec.open(self.report)
 
     def run(
@@ -61,7 +63,7 @@ class Workers:
     ) -> Iterator[_R]:
         """All results, in any order. Tasks that are timed run ``alone``."""
         for task in tasks:
-            yield from job(self._runner, task)
+            yield from job(self.runner, task)
 
     def describe(self, plans: Sequence[EncoderPlan] = ()) -> ModelFacts:
         """Also refuses any of ``plans`` that the model cannot follow."""

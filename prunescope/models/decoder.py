@@ -66,6 +66,24 @@ class Decoder:
             previous_input=state.hidden,
         )
 
+    def gated_logits(self, state: PromptState, log_gate: Tensor, count: int) -> Tensor:
+        """The logits of the last ``count`` rows, with a gradient to each visual token's gate.
+
+        A gate scales all attention to its token, so that 1 keeps it and 0 is as good as dropping.
+        """
+        hidden, length = state.hidden, len(state.hidden)
+        bias = log_gate.new_zeros(length).index_copy(0, state.visual, log_gate).to(hidden.dtype)
+        for index, layer in enumerate(self._layers):
+            sees = self._mask(index, length, length, state.sees, hidden.device)
+            hidden = layer(
+                hidden[None],
+                attention_mask=bias.where(sees, -torch.inf)[None, None],
+                position_embeddings=self.rotary(self.rotary_kinds[index], hidden, state.positions),
+            )[0]
+            if index < len(state.injections):
+                hidden = hidden.index_add(0, state.visual, state.injections[index])
+        return self.logits(hidden[-count:])
+
     def attention_rows(self, state: PromptState, count: int) -> Tensor:
         """count x N: from the last rows to the visual tokens in the last layer run, over heads."""
         assert state.previous_input is not None

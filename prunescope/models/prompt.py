@@ -1,7 +1,7 @@
 """A prompt on its way through the language model."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -40,6 +40,14 @@ class PromptState:
     @property
     def tokens(self) -> Tensor:
         return self.hidden[self.visual]
+
+    def hiding(self, tokens: Sequence[int], rows: slice) -> "PromptState":
+        """In which ``rows`` attend to none of these visual tokens."""
+        length = len(self.hidden)
+        causal = self.visual.new_ones(length, length, dtype=torch.bool).tril()
+        sees = causal if self.sees is None else self.sees.clone()
+        sees[rows, self.visual[list(tokens)]] = False
+        return replace(self, sees=sees)
 
     def reduced(
         self, kept: list[int], reduce: Callable[[Tensor], Tensor], positions: Positions

@@ -11,6 +11,7 @@ import torch
 import prunescope as ps
 from prunescope.app.cli import main
 from prunescope.engine.answering import answer_of
+from prunescope.engine.query import Blindfold
 from prunescope.layout import Tile
 from prunescope.media.picture import Picture
 from prunescope.models.checkpoint import ADAPTERS
@@ -76,6 +77,36 @@ def test_pruned_cached_decoding_equals_one_masked_pass_of_the_stock_model(family
     torch.testing.assert_close(
         decoded_logits(pipeline, ids), stock.logits[0, length - 1 :], **CLOSE
     )
+
+
+def test_a_shut_gate_equals_dropping_and_an_open_one_the_full_model(family, examples):
+    pruned, full = (pipeline_of(family, examples["image"], m, 0.3) for m in ("random", "none"))
+    state, decoder = full.state_at(0), full.adapter.decoder
+    if any(window and window < len(state.hidden) for window in decoder.windows):
+        pytest.skip("dropping tokens brings others into a sliding window")
+    shut = torch.full((len(state.visual),), -1e9)
+    shut[pruned.pruning().selection.kept] = 0
+    for log_gate, pipeline in ((shut, pruned), (0 * shut, full)):
+        logits = decoder.gated_logits(state, log_gate, 1)[0]
+        torch.testing.assert_close(logits, pipeline.prefilled().first_logits, **CLOSE)
+
+
+def test_a_blindfold_hides_the_picture_from_its_own_text_alone(family, examples):
+    plain = pipeline_of(family, examples["image"])
+    everything = tuple(range(len(plain.layout)))
+    query = replace(
+        plain.query, question="Facts: abc? Why", blindfolds=(Blindfold(7, 10, everything),)
+    )
+    blind = family._runner.pipeline(query, plain.recipe)
+    state = blind.state_at(0)
+    rows = (~state.sees[:, state.visual].any(dim=1)).nonzero()[:, 0]
+    assert blind.adapter.text_of(blind.prompt_ids[rows[rows > state.visual[-1]]]) == "abc"
+
+    other = replace(state, hidden=state.hidden.index_fill(0, state.visual, 1))
+    first, second = (blind.adapter.decoder.advance(given).hidden for given in (state, other))
+    unmoved = (first == second).all(dim=1)
+    assert unmoved[rows[-3:]].all()
+    assert not unmoved[-1]
 
 
 @pytest.mark.parametrize(("kind", "layer"), [("image", 2), ("video", 1), ("volume", 3)])
@@ -155,7 +186,8 @@ def test_every_method_runs(family, examples, kind):
 
 
 def test_every_method_runs_in_half_precision_on_one_frame(family, examples):
-    half = ps.Inspector(family._runner.model, device="cpu", dtype="bfloat16")
+    model, weights = family._runner.model, family._runner.weights.found.folder
+    half = ps.Inspector(model, device="cpu", dtype="bfloat16", weights=weights)
     for method in BUDGETED:
         settings = {"frames": 1, "max_new_tokens": 2, "positions": "compact"}
         run = half.run(examples["video"], "?", method=method.name, **settings)

@@ -52,5 +52,6 @@ def signals_of(layout, content="random", seed=0, width=12):
         "prompt_attention": attention(5),
         "pixels": (0.045 * noise(frames, 20) * varied).cumsum(dim=0),
         "smaller_input": torch.tensor(small),
+        "trained_saliency": attention(),
     }
     return Signals(layout, tensors)

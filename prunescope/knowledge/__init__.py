@@ -1,0 +1,1 @@
+"""Answers from a user's passages: our small re-creation of SKIP."""

@@ -1,0 +1,143 @@
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from prunescope import assets
+from prunescope.engine.answering import answer_of
+from prunescope.engine.defaults import DEFAULT_EMBEDDER
+from prunescope.engine.query import Blindfold, Query
+from prunescope.engine.recipe import make_recipe
+from prunescope.engine.runner import Runner
+from prunescope.knowledge.asking import Found, Inquiry, ask, with_passages
+from prunescope.knowledge.fitted import Fitted
+from prunescope.knowledge.index import PassageIndex
+from prunescope.knowledge.passages import read_passages
+from prunescope.knowledge.regions import cluster, merged
+from prunescope.media.sampling import take_sample
+from prunescope.progress import Watcher
+from prunescope.skip_record import DENSE, Parts
+from prunescope.viewers import knowledge_views
+from tests.methods.synthetic import layout_of
+from tests.samples import COFFEE, KINDS
+
+
+@pytest.fixture(scope="module")
+def runner(tiny_model, trained):
+    return Runner(tiny_model, "cpu", weights=trained)
+
+
+@pytest.fixture(scope="module")
+def index():
+    return PassageIndex(read_passages([assets.PASSAGES]), DEFAULT_EMBEDDER)
+
+
+@pytest.fixture
+def answer(runner, index, examples):
+    """With the thresholds set by hand."""
+
+    def answer(kind="image", draft=None, edge=0.0, **parts):
+        fitted = Fitted.beside(runner.weights.found)
+        calibration = replace(fitted.calibration, draft_threshold=draft, edge_threshold=edge)
+        query = Query(take_sample(examples[kind], 2), "Which <b>coffee</b>?", 3)
+        inquiry = Inquiry(runner, index, query, Parts(**parts), Watcher())
+        return inquiry.answer(replace(fitted, calibration=calibration))
+
+    return answer
+
+
+def test_regions_follow_place_and_feature():
+    layout = layout_of("image")
+    tokens = torch.eye(3).repeat_interleave(16, dim=0)
+    assert cluster(tokens, layout, [0, 5, 17, 18, 22, 47], 3) == [[17, 18, 22], [0, 5], [47]]
+
+
+@given(st.sets(st.integers(0, 47), min_size=1), st.integers(1, 5), st.sampled_from(KINDS))
+def test_regions_are_a_partition_of_the_kept_tokens(kept, count, kind):
+    regions = cluster(torch.zeros(48, 4), layout_of(kind), sorted(kept), count)
+    assert 1 <= len(regions) <= count
+    assert sorted(token for region in regions for token in region) == sorted(kept)
+
+
+def test_regions_take_turns_and_no_passage_comes_twice():
+    assert merged([[1, 2, 3], [1, 4, 2], [5, 0, 6]], 5) == [1, 5, 2, 4, 0]
+
+
+def test_every_edge_on_equals_dense_attention_and_one_off_does_not(runner, answer, examples):
+    found, query = answer(controller=False), Query(take_sample(examples["image"], 1), "Which?", 1)
+    dense = with_passages(query, Found(found.regions, found.passages))
+    first, *others = found.passages
+    cut = [replace(first, edges=[True, False, True]), *others]
+    sparse = with_passages(query, Found(found.regions, cut))
+    [blindfold] = sparse.blindfolds
+    assert sparse.question[blindfold.start : blindfold.stop].strip() == first.text
+    assert list(blindfold.tokens) == found.regions[1].tokens
+
+    def logits(query):
+        return runner.pipeline(query, make_recipe("qvs", 0.4)).prefilled().first_logits
+
+    masked = replace(dense, blindfolds=(Blindfold(blindfold.start, blindfold.stop, ()),))
+    torch.testing.assert_close(logits(masked), logits(replace(dense, blindfolds=())))
+    assert (logits(sparse) - logits(dense)).abs().max() > 1e-3
+    assert answer(controller=False, sparse_attention=False, edge=1).answer == found.answer
+
+
+def test_a_passage_with_no_edge_is_left_out_of_the_prompt(answer):
+    everything, best = answer(), answer(edge=1)
+    assert (len(best.passages), len(best.left_out)) == (1, len(everything.passages) - 1)
+    saved = sum(len(passage.text) + 1 for passage in best.left_out)  # a token for each byte
+    assert everything.tokens.prompt - best.tokens.prompt == saved
+
+
+def test_the_draft_answers_only_when_it_is_confident(answer):
+    confidence = answer(draft=0).draft.confidence
+    quick, slow = answer(draft=confidence), answer(draft=confidence * 1.01)
+    assert (quick.fast_path, quick.answer) == (True, quick.draft.answer)
+    assert (quick.passages, quick.regions, quick.timings_ms["retrieve"]) == ([], [], 0)
+    assert quick.tokens.all_passes == quick.tokens.prompt
+    assert (slow.fast_path, len(slow.regions)) == (False, 3)
+    forced = answer(draft=0, fast_path=False)
+    assert (forced.draft, forced.answer) == (None, slow.answer)
+    assert slow.tokens.all_passes == forced.tokens.all_passes + quick.tokens.prompt
+
+
+def test_the_dense_control_is_the_plain_model_on_the_passages(runner, index, examples):
+    query = Query(take_sample(examples["image"], 1), "Which?", 4)
+    dense = ask(runner, index, query, DENSE)
+    assert (len(dense.regions), len(dense.passages), dense.tokens.visual) == (1, 4, 320)
+    text = with_passages(query, Found(dense.regions, dense.passages)).question
+    plain = runner.pipeline(replace(query, question=text), make_recipe("none"))
+    assert (dense.answer, dense.tokens.prompt) == (answer_of(plain).text, len(plain.prompt_ids))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_input_is_answered_and_drawn_with_text_left_as_text(answer, examples, kind):
+    found = answer(kind)
+    found = replace(found, passages=[replace(found.passages[0], id="<i>", text="<img>")])
+    drawn = knowledge_views.regions_view(found, examples[kind], (0,))
+    assert {f">{number}</text>" in drawn for number in (1, 2, 3)} == {True}
+    drawn += knowledge_views.comparison(found, found) + knowledge_views.edges_table(found)
+    assert [text for text in ("<b>coffee", "<img>", "<b><i>") if text in drawn] == []
+
+
+def test_the_command_prints_its_record_and_each_part_switches_off(prunescope, trained):
+    def asked(*flags):
+        words = ["skip", "ask", COFFEE, "-q", "What?", "--passages", assets.PASSAGES, "--json"]
+        status, out, message = prunescope(*words, "--max-new-tokens=1", "--tiles=1", *flags)
+        return json.loads(out) if status == 0 else message
+
+    found = asked("--weights", trained, "--no-fast-path")
+    assert (found["fast_path"], found["budgets"]["by_controller"]) == (False, True)
+    assert {p["id"] for p in found["passages"]} <= {
+        i for r in found["regions"] for i in r["passages"]
+    }
+    assert min(found["timings_ms"][stage] for stage in ("encode", "retrieve", "answer")) > 0
+    few = asked("--weights", trained, "--no-fast-path", "--no-regions", "--no-controller")
+    assert (len(few["regions"]), few["tokens"]["visual"]) == (1, 13)
+    assert "prunescope skip train" in asked()
+    untrained = asked("--no-qvs", "--no-retrieval")
+    assert (untrained["tokens"]["visual"], untrained["passages"]) == (64, [])
+    assert "not fitted" in untrained["notes"][0]

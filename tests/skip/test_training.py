@@ -1,0 +1,159 @@
+import shutil
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import prunescope as ps
+from prunescope.engine.answering import answer_of
+from prunescope.engine.weights import Weights
+from prunescope.evaluation.journal import Journal
+from prunescope.formats import read_versioned
+from prunescope.knowledge.fitted import Calibration, Fitted
+from prunescope.methods.qvs import QvsScorer
+from prunescope.progress import CancelledError, ignore
+from prunescope.training import examples as examples_module
+from prunescope.training.examples import Example, make_example
+from prunescope.training.fitting import draft_threshold, fit_controller
+from prunescope.training.plans import FittingPlan, TrainingPlan
+from prunescope.training.qvs import gated_divergence, phases, train_scorer
+from prunescope.training.trials import Trial
+from tests.engine.stock import pipeline_of
+from tests.samples import COFFEE
+from tests.test_record import RECORDS
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def unpruned(tiny, examples):
+    return pipeline_of(tiny, examples["image"])
+
+
+def test_effects_equal_finite_differences_of_the_gate(unpruned):
+    example, ids = make_example(unpruned), answer_of(unpruned).ids
+
+    def log_probability(token, nudge):
+        log_gate = torch.zeros(len(example.effects)).index_fill(0, token, nudge)
+        logits = unpruned.adapter.decoder.gated_logits(example.state, log_gate, len(ids))
+        return logits.log_softmax(dim=1)[range(len(ids)), ids].sum()
+
+    assert example.reference.argmax(dim=1).tolist() == ids
+    for token in example.effects.abs().topk(3).indices:
+        slope = (log_probability(token, 0.01) - log_probability(token, -0.01)) / 0.02
+        assert float(example.effects[token]) == pytest.approx(float(slope), rel=0.05)
+
+
+def test_the_gate_teaches_which_tokens_to_keep(unpruned):
+    example, decoder = make_example(unpruned), unpruned.adapter.decoder
+    scores = torch.zeros(len(example.effects), requires_grad=True)
+    optimiser, losses = torch.optim.Adam([scores], 0.1), []
+    torch.manual_seed(0)
+    for _ in range(120):
+        optimiser.zero_grad()
+        losses.append(gated_divergence(decoder, scores, example))
+        losses[-1].backward()
+        optimiser.step()
+    assert sum(losses[-20:]) < 0.8 * sum(losses[:20])
+
+
+def test_the_scorer_is_small_and_minds_the_question():
+    assert sum(weight.numel() for weight in QvsScorer(8192).parameters()) < 2e6
+    scorer, tokens, places = QvsScorer(16).eval(), torch.randn(9, 16), torch.zeros(9, 5)
+    first, second = (scorer(tokens, torch.randn(3, 16), places) for _ in range(2))
+    assert (first - second).std() > 0
+
+
+def test_a_killed_run_resumes_to_the_same_weights_and_learns(tiny, trained, tmp_path):
+    files = sorted((trained / "examples").iterdir())[:3]
+    schedule = phases(tiny._runner.adapter.decoder, 16)
+
+    def train(name, seed=0, report=ignore):
+        return train_scorer(files, schedule, seed, CPU, tmp_path / name, report)
+
+    def kill(progress):
+        if progress.done == 50:
+            raise CancelledError
+
+    with pytest.raises(CancelledError):
+        train("broken", report=kill)
+    steps = []
+    resumed, whole = train("broken", report=steps.append), train("whole")
+    assert len(steps) == 80 - 40
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
+    assert not train("other", seed=1).token.weight.equal(whole.token.weight)
+    example = Example.load(files[0], CPU)
+    scores = whole(example.state.tokens, example.question, example.places)
+    assert torch.corrcoef(torch.stack([scores, example.effects.abs()]))[0, 1] > 0.3
+
+
+def test_the_command_resumes_and_keeps_splits_apart(
+    prunescope, labelled, trained, tmp_path, monkeypatch
+):
+    folder = shutil.copytree(trained, tmp_path / "again")
+    (folder / "knowledge.safetensors").unlink()
+    monkeypatch.setattr(examples_module, "make_example", None)
+    flags = ["--tiles=1", "--short-tokens=1", "--limit=12", "--passages", ps.assets.PASSAGES]
+    assert prunescope("skip", "train", labelled, *flags, "--steps=8", "--out", folder)[0] == 0
+    for name in ("knowledge.safetensors", "development/results.jsonl"):
+        assert (folder / name).read_bytes() == (trained / name).read_bytes()
+    status, _, message = prunescope("skip", "train", labelled, *flags, "--out", folder)
+    assert (status, "other settings (steps)" in message) == (2, True)
+
+    training = read_versioned(folder / "training.json", TrainingPlan, "plan", 1).questions
+    held = read_versioned(folder / "development/fitting.json", FittingPlan, "plan", 1).questions
+    assert (len(training), len(held)) == (8, 4)
+    assert {q.fingerprint for q in training}.isdisjoint(q.fingerprint for q in held)
+
+
+def test_weights_are_tied_to_their_model(prunescope, tiny_model, trained, tmp_path):
+    run = ["run", COFFEE, "-q", "?", "--method=qvs", "--max-new-tokens=1"]
+    status, _, message = prunescope(*run)
+    assert status == 2
+    assert f"prunescope skip train QUESTIONS --model {tiny_model} --out DIR" in message
+    assert "Encoding" not in message
+    assert "trained for another model" in prunescope(*run, "--weights", RECORDS / "weights-1")[2]
+    assert "no qvs.safetensors" in prunescope(*run, "--weights", tmp_path)[2]
+    (tmp_path / "qvs.safetensors").write_text("junk")
+    assert "Cannot read" in prunescope(*run, "--weights", tmp_path)[2]
+    found = ps.Inspector(tiny_model, weights=trained).run(COFFEE, "?", method="qvs", budget=9)
+    assert found.recipe.weights == Weights.open(trained).digest
+    assert found.selection.order == torch.tensor(found.selection.scores).topk(9).indices.tolist()
+
+
+def test_stored_weights_and_training_files_open():
+    folder = RECORDS / "weights-1"
+    weights = Weights.open(folder)
+    fitted = Fitted.beside(weights)
+    assert fitted.budgets(torch.zeros(fitted.calibration.features)).by_controller
+    assert Fitted.beside(replace(weights, digest="retrained")) is None
+    example = Example.load(folder / "examples" / "0.safetensors", CPU)
+    assert weights.scorer(example.state.tokens, example.question, example.places).shape == (64,)
+    assert read_versioned(folder / "training.json", TrainingPlan, "plan", 1).steps == 1
+    plan = read_versioned(folder / "development" / "fitting.json", FittingPlan, "plan", 1)
+    trials = Journal(folder / "development" / "results.jsonl", Trial).entries
+    assert (plan.questions[0].id, "dense") in trials
+
+
+def test_the_controller_spends_only_where_a_question_needs_it():
+    features = torch.randn(200, 12, generator=torch.Generator().manual_seed(0))
+    easy = features[:, 2] > 0
+    controller = fit_controller(features, torch.stack([easy, easy | ~easy], dim=1), 0)
+    choices = {"choices": [(0.1, 2), (0.4, 4)], "edge_threshold": 0, "draft_threshold": None}
+    fitted = Fitted(
+        Calibration(qvs="", embedder="", features=12, questions=200, **choices), controller
+    )
+    counts = [fitted.budgets(torch.eye(12)[2] * sign).passages for sign in (2.5, -2.5)]
+    assert counts == [2, 4]
+
+
+@given(st.lists(st.tuples(st.floats(0, 1), st.booleans()), max_size=12))
+def test_the_draft_threshold_is_the_lowest_reliable_one(drafts):
+    def reliable(threshold):
+        taken = [good for confidence, good in drafts if confidence >= threshold]
+        return len(taken) >= 3 and 5 * sum(taken) >= 4 * len(taken)
+
+    expected = min((c for c, good in drafts if good and reliable(c)), default=None)
+    assert draft_threshold([c for c, _ in drafts], [good for _, good in drafts]) == expected
