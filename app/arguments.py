@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 from typing import NoReturn
 
-from prunescope.engine.defaults import DEFAULT_EMBEDDER, DEFAULT_MODEL, MAX_NEW_TOKENS
+from prunescope.assets import PLAIN_QUESTION
+from prunescope.engine.defaults import BENCH_TOKENS, DEFAULT_EMBEDDER, DEFAULT_MODEL, MAX_NEW_TOKENS
 from prunescope.errors import InputError
 from prunescope.version import __version__
 
@@ -16,6 +17,7 @@ COMMANDS = {
     "lesions": "plant nodules in scans, and count how often each method keeps them",
     "routes": "search for the encoder blocks that can be skipped",
     "skip": "train or ask our small re-creation of SKIP, which answers from passages",
+    "bench": "time our stages, a recipe and the Fast preset against stock transformers",
     "check": "check a checkpoint against the stock model, and its token layout",
 }
 _SKIP_COMMANDS = {
@@ -51,6 +53,7 @@ def make_parser() -> argparse.ArgumentParser:
     }
     _add_serve_arguments(commands["serve"])
     _add_run_arguments(commands["run"])
+    _add_bench_arguments(commands["bench"])
     _add_eval_arguments(commands["eval"])
     _add_lesions_arguments(commands["lesions"])
     _add_routes_arguments(commands["routes"])
@@ -104,11 +107,8 @@ def _add_run_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("media", nargs="*", metavar="MEDIA", help="a picture, clip or scan; or a DICOM series")
     add("-q", "--question", metavar="TEXT")
-    add("--method", metavar="NAME", help="default: dive if a budget is given, otherwise none")
-    add("--budget", help="a share such as 20%% (the default), or a count such as 64")
-    add("--encoder", metavar="SPEC", help="mpm:2,5, tome:40, skip:4,9, mpm+skip:9, routes.json")
-    add("--set", action="append", default=[], metavar="KNOB=VALUE", help="set a method's knob")
-    add("--positions", help="keep the survivors' position ids (the default), or compact them")
+    add("--fast", action="store_true", help="the Fast preset; other flags override its parts")
+    _add_recipe_arguments(command, "dive if a budget is given, otherwise none")
     _add_sampling_arguments(command)
     add("--mask", action="append", metavar="FILE", help="a mask or label map to measure against")
     add("--replay", type=Path, metavar="FILE", help="repeat a saved run; other flags override it")
@@ -116,14 +116,36 @@ def _add_run_arguments(command: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="DIR", help="write the record and overlay pictures here")
 
 
-def _add_sampling_arguments(command: argparse.ArgumentParser) -> None:
+def _add_bench_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("media", nargs="*", metavar="MEDIA", help="default: an example photo")
+    add("-q", "--question", default=PLAIN_QUESTION, metavar="TEXT")
+    _add_recipe_arguments(command, "dive")
+    _add_sampling_arguments(command, f"written by every run (default: {BENCH_TOKENS})")
+    add("--repeats", type=int, default=3, metavar="N", help="default: 3")
+    add("--json", action="store_true", help="print every time, not just the table")
+    command.set_defaults(method="dive", max_new_tokens=BENCH_TOKENS)
+
+
+def _add_recipe_arguments(command: argparse.ArgumentParser, method: str) -> None:
+    add = command.add_argument
+    add("--method", metavar="NAME", help=f"default: {method}")
+    add("--budget", help="a share such as 20%% (the default), or a count such as 64")
+    add("--encoder", metavar="SPEC", help="mpm:2,5, tome:40, skip:4,9, mpm+bf16, routes.json")
+    add("--set", action="append", default=[], metavar="KNOB=VALUE", help="set a method's knob")
+    add("--positions", help="keep the survivors' position ids (the default), or compact them")
+
+
+def _add_sampling_arguments(
+    command: argparse.ArgumentParser, length: str = f"default: {MAX_NEW_TOKENS}"
+) -> None:
     add = command.add_argument
     add("--series", type=int, metavar="N", help="which DICOM series (default: the longest)")
     add("--frames", type=int, metavar="N", help="frames or slices (default: 12; 32 on a GPU)")
     add("--frame-range", metavar="FIRST-LAST", help="sample only these, counted from 0")
     add("--tiles", type=int, metavar="N", help="along a picture's longer side")
     add("--window", help=_WINDOW_HELP)
-    add("--max-new-tokens", type=int, metavar="N", help=f"default: {MAX_NEW_TOKENS}")
+    add("--max-new-tokens", type=int, metavar="N", help=length)
 
 
 def _add_question_arguments(command: argparse.ArgumentParser, *, timed: bool = True) -> None:

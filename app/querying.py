@@ -4,8 +4,11 @@ import argparse
 from collections.abc import Callable
 
 from prunescope.engine.defaults import MAX_NEW_TOKENS, chosen_model
+from prunescope.engine.fast import Choices
 from prunescope.engine.query import Query, make_query
+from prunescope.engine.recipe import Recipe, make_recipe
 from prunescope.engine.runner import Runner
+from prunescope.errors import InputError
 from prunescope.media import load
 from prunescope.media.mask import load_mask
 from prunescope.media.sampling import take_sample
@@ -27,3 +30,17 @@ def query_of(options: argparse.Namespace) -> Query:
 def runner_of(options: argparse.Namespace, report: Callable[[Progress], None]) -> Runner:
     model = chosen_model(options.model)
     return Runner(model, options.device, options.dtype, report, options.weights)
+
+
+def recipe_of(options: argparse.Namespace) -> Recipe:
+    chosen = Choices(options.method, options.budget, options.encoder)
+    if getattr(options, "fast", False):
+        chosen = chosen.or_fast(choose_device(options.device))
+    return make_recipe(*chosen, dict(map(_split_setting, options.set)), options.positions)
+
+
+def _split_setting(setting: str) -> tuple[str, str]:
+    name, equals, value = setting.partition("=")
+    if not equals:
+        raise InputError(f"Bad --set {setting!r}: give KNOB=VALUE.")
+    return name.strip().replace("-", "_"), value.strip()

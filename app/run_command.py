@@ -4,10 +4,9 @@ import argparse
 from pathlib import Path
 
 from prunescope.app.console import ProgressLine, say, writing_to
-from prunescope.app.querying import query_of, runner_of
+from prunescope.app.querying import query_of, recipe_of, runner_of
 from prunescope.app.replay import compare_with_record, fill_from_record
 from prunescope.engine.query import Query
-from prunescope.engine.recipe import make_recipe
 from prunescope.errors import InputError
 from prunescope.media.volume import Volume
 from prunescope.progress import Watcher
@@ -24,8 +23,7 @@ def execute(options: argparse.Namespace) -> None:
         options = fill_from_record(options, recorded)
     if not options.media or options.question is None:
         raise InputError("Give an input and a question: prunescope run MEDIA -q TEXT.")
-    knobs = dict(map(_split_setting, options.set))
-    recipe = make_recipe(options.method, options.budget, options.encoder, knobs, options.positions)
+    recipe = recipe_of(options)
     query = query_of(options)
     if options.out:
         with writing_to(options.out):
@@ -41,13 +39,6 @@ def execute(options: argparse.Namespace) -> None:
     _summarise(run, query)
     if recorded:
         say(compare_with_record(run, recorded))
-
-
-def _split_setting(setting: str) -> tuple[str, str]:
-    name, equals, value = setting.partition("=")
-    if not equals:
-        raise InputError(f"Bad --set {setting!r}: give KNOB=VALUE.")
-    return name.strip().replace("-", "_"), value.strip()
 
 
 def _summarise(run: Run, query: Query) -> None:

@@ -57,18 +57,20 @@ class EncoderPlan:
 
     merging: PatchMerging | None = None
     skipped: tuple[int, ...] = ()
+    bf16: bool = False
+    """Whether a float32 encoder does its products in bfloat16."""
     found_for: tuple[str, str] | None = field(default=None, compare=False, repr=False)
     """For a searched route: the name and fingerprint of the only model that it is for."""
 
     def __bool__(self) -> bool:
-        return bool(self.merging or self.skipped)
+        return bool(self.merging or self.skipped or self.bf16)
 
     @property
     def spec(self) -> str | None:
         parts = [self.merging.spec] if self.merging else []
         if self.skipped:
             parts.append(blocks_spec("skip", self.skipped))
-        return "+".join(parts) or None
+        return "+".join(parts + ["bf16"] * self.bf16) or None
 
     @property
     def merges_before(self) -> tuple[int, ...]:

@@ -18,10 +18,12 @@ def make_encoder(spec: str | None) -> EncoderPlan:
         if name == "skip":
             skipped = {*plan.skipped, *parse_blocks(argument, "skip:4,9")}
             plan = replace(plan, skipped=tuple(sorted(skipped)))
+        elif part.strip() == "bf16":
+            plan = replace(plan, bf16=True)
         elif name in MERGINGS:
             if plan.merging:
                 raise InputError(f"Bad encoder {spec!r}: it can merge in only one way at a time.")
             plan = replace(plan, merging=MERGINGS[name].parse(argument if colon else None))
         elif colon or name not in ("", "none"):
-            raise unknown("encoder reduction", name, [*MERGINGS, "skip", "none"])
+            raise unknown("encoder reduction", name, [*MERGINGS, "skip", "bf16", "none"])
     return plan

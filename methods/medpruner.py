@@ -1,7 +1,6 @@
 """MedPruner: drop slices that look like the last one kept, then thin the others by attention."""
 
 import math
-from bisect import bisect_left
 from dataclasses import dataclass
 
 import torch
@@ -9,6 +8,7 @@ from torch import Tensor
 
 from prunescope.methods.base import Method, best_first
 from prunescope.methods.knobs import knob
+from prunescope.methods.sharing import nearest_to_zero
 from prunescope.methods.signals import Signals
 from prunescope.methods.visionzip import Zipper
 from prunescope.selection import Selection
@@ -57,9 +57,7 @@ class MedPruner(Method):
             counts = (dominant(mass) + contextual).clamp_max(frames.shape[1])
             return int(counts.sum()) + len(frames) - len(retained) - keep
 
-        masses = held.unique().tolist()
-        above = bisect_left(masses, 0, key=excess)
-        mass = self.mass or min(masses[max(0, above - 1) : above + 1], key=lambda m: abs(excess(m)))
+        mass = self.mass or nearest_to_zero(held.unique().tolist(), excess)
         counts = dict(zip(retained, dominant(mass).tolist(), strict=True))
         zipper = Zipper(signals["encoder_keys"])
         for index, frame in enumerate(frames):

@@ -37,7 +37,7 @@ class PruneSid(Method):
         unit = normalize(tokens, dim=1)
         upper_sum = (unit.sum(dim=0).square().sum() + unit.square().sum()) / 2
         threshold = max(18 * keep / total, 1) * float(upper_sum) / total**2
-        ranked = best_first(scores)
+        unit, group, ranked = unit.cpu(), group.cpu(), best_first(scores).cpu()
         groups = [_suppress(unit, ranked[group[ranked] == at], threshold) for at in range(count)]
         sizes = np.array([len(members) for members, _ in groups])
         quotas = _quotas(keep, sizes, np.array([survivors for _, survivors in groups]))
@@ -48,7 +48,7 @@ class PruneSid(Method):
 def _suppress(unit: Tensor, members: Tensor, threshold: float) -> tuple[list[int], int]:
     """``members``, survivors first, and the number of survivors. They come best first."""
     alive = torch.ones(len(members), dtype=torch.bool)
-    rows = unit[members].cpu()
+    rows = unit[members]
     for place in range(len(members)):
         if alive[place]:
             alive[place + 1 :] &= rows[place + 1 :] @ rows[place] <= threshold

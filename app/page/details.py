@@ -19,6 +19,10 @@ from prunescope.record import Run
 from prunescope.viewers import body, plots, tables, wording
 
 _WAITING = '<p class="ps-hint">This fills in when both answers are ready.</p>'
+_BENCH_HINT = (
+    "Times side A, the unpruned run and the Fast preset against stock transformers, on this input. "
+    "It takes as long as some 15 uncached runs. Stop ends it."
+)
 _CURVE_HINT = (
     "Finds where each side leaves the unpruned answer, at nine budgets. "
     "Click the curve to set the slider."
@@ -37,6 +41,11 @@ class Details:
             with self._tab("Timings"):
                 self.stage_bars = gr.Plot(container=False, elem_id="stage-bars")
                 self.stage_times = widgets.report(elem_id="stage-times")
+                with gr.Row(elem_classes="action"):
+                    self.bench = gr.Button("Run a benchmark", size="md", scale=0, elem_id="bench")
+                    widgets.hint(_BENCH_HINT)
+                self.bench_status = widgets.report(elem_id="bench-status", elem_classes="status")
+                self.bench_table = widgets.report(elem_id="bench-table")
             with self._tab("Difference"), gr.Row():
                 with gr.Column():
                     widgets.canvas("difference", elem_id="difference")

@@ -26,6 +26,7 @@ from prunescope.app.page.layout import Layout
 from prunescope.app.page.opening import Opener, Opening
 from prunescope.app.page.settings import SIDES, SideName, encoder_of
 from prunescope.app.page.shown import Shown
+from prunescope.app.page.speed_events import SpeedEvents
 from prunescope.app.page.tab import Tab
 from prunescope.app.page.tabs import Tabs
 from prunescope.app.page.widgets import Updates
@@ -62,6 +63,7 @@ class Events:
         details.results.listen(details.tabs["results"], _QUIET)
         details.routes.listen(details.tabs["routes"], _QUIET)
         KnowledgeEvents(layout, tabs, _QUIET)
+        SpeedEvents(layout, tabs, _QUIET)
 
         sides = [
             (side.method, side.knobs, side.knobs_set_elsewhere) for side in layout.sides.values()

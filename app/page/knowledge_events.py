@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Callable
 from dataclasses import fields
-from functools import partial
 from typing import Any
 
 import gradio as gr
@@ -33,11 +32,11 @@ class KnowledgeEvents:
         inputs = {*layout.controls, view.question, view.parts}
         outputs = [view.status, *view.results]
         raw: dict[str, Any] = options | {"preprocess": False}
-        gr.on(
-            [view.ask.click, view.question.submit], partial(self._ask, None), inputs, outputs, **raw
-        )
-        for example, button in view.examples.items():
-            button.click(partial(self._ask, example), inputs, outputs, **raw)
+        self._examples: dict[Any, assets.Example] = {
+            button: example for example, button in view.examples.items()
+        }
+        clicks = [button.click for button in (view.ask, *self._examples)]
+        gr.on([view.question.submit, *clicks], self._ask, inputs, outputs, **raw)
         view.upload.upload(self._take, view.upload, [view.about, view.status], **raw)
 
     def _take(self, files: list[dict[str, Any]], request: gr.Request) -> list[Any]:
@@ -52,16 +51,16 @@ class KnowledgeEvents:
             return [gr.skip(), status_line(str(error), busy=False, failed=True)]
         self._tabs.get(request.session_hash).library = Library(passages)
         return [
-            about_passages([f"Your {len(passages):,} passages serve your own questions.", *notes]),
+            about_passages([f"Passages of your own: {len(passages):,}.", *notes]),
             "",
         ]
 
     async def _ask(
-        self, example: assets.Example | None, values: Updates, request: gr.Request
+        self, values: Updates, request: gr.Request, event: gr.EventData
     ) -> AsyncIterator[Updates]:
         """An example brings its own picture and passages, and leaves the user's as they are."""
         tab, view, host = self._tabs.get(request.session_hash), self._view, self._tabs.host
-        settings = self._layout.settings(values)
+        settings, example = self._layout.settings(values), self._examples.get(event.target)
         parts = Parts(**{part.name: part.name in values[view.parts] for part in fields(Parts)})
 
         def work(watcher: Watcher, show: Callable[[Updates], None]) -> None:

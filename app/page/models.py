@@ -4,10 +4,12 @@ import threading
 from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING
 
+from prunescope import assets
 from prunescope.app.console import ProgressLine, say
 from prunescope.app.page.waiting import WaitingLine
+from prunescope.engine.disk import DiskCache
 from prunescope.errors import InputError, one_line, unknown
-from prunescope.models.hardware import release_memory
+from prunescope.models.hardware import choose_device, release_memory
 from prunescope.progress import Progress, Watcher
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ class ModelHost:
     ) -> None:
         self.names = names
         self.line = WaitingLine()
+        self.device = choose_device(device)
         self._device, self._dtype, self._weights = device, dtype, weights
         self._lock = threading.Lock()
         self._console = ProgressLine()
@@ -78,7 +81,10 @@ class ModelHost:
             from prunescope.engine.runner import Runner
 
             release_memory()  # of the model before
-            future.set_result(Runner(name, self._device, self._dtype, self._note, self._weights))
+            runner = Runner(name, self._device, self._dtype, self._note, self._weights)
+            # Nothing that is made from a visitor's upload outlasts their tab.
+            runner.cache.disk = DiskCache(runner.identity, only_under=assets.FOLDER)
+            future.set_result(runner)
             outcome = f"Loaded {name}."
         except Exception as error:
             # A new error, as the old one's traceback would keep half a model in memory.

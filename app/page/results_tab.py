@@ -8,7 +8,6 @@ import gradio as gr
 from prunescope.app.page import widgets
 from prunescope.app.page.shelf import Shelf
 from prunescope.errors import InputError
-from prunescope.evaluation.summary import summarise
 from prunescope.sweep_record import COSTS, UNPRUNED, Summary
 from prunescope.viewers import sweep_report
 
@@ -53,7 +52,7 @@ class ResultsTab:
     def _summary(self, name: str | None) -> Summary:
         if name is None:
             raise InputError(_NONE_FOUND)
-        if not (summary := summarise(self.shelf.open_sweep(name), "random")).rows:
+        if not (summary := self.shelf.summary(name)).rows:
             raise InputError("This sweep has no results yet.")
         return summary
 

@@ -1,11 +1,14 @@
 """The sweeps and routes that the page offers. Visitors pick from these, and never name a path."""
 
+from functools import lru_cache
 from pathlib import Path
 
 from prunescope import assets
 from prunescope.errors import unknown
+from prunescope.evaluation.summary import summarise
 from prunescope.evaluation.sweep import PLAN_FILE, Sweep
 from prunescope.route_record import Routes
+from prunescope.sweep_record import Summary
 
 _DEPTHS = ("", "*/", "*/*/")
 
@@ -24,6 +27,10 @@ class Shelf:
     def open_sweep(self, name: str) -> Sweep:
         return Sweep.open(_pick("sweep", name, self.sweeps()))
 
+    def summary(self, name: str) -> Summary:
+        folder = _pick("sweep", name, self.sweeps())
+        return _summary(folder, tuple(path.stat().st_mtime_ns for path in folder.glob("*.json*")))
+
     def open_routes(self, name: str) -> Routes:
         return Routes.load(_pick("route search", name, self.routes()))
 
@@ -36,6 +43,12 @@ class Shelf:
     def _name(self, path: Path) -> str:
         assert self._root
         return path.name if path == self._root else path.relative_to(self._root).as_posix()
+
+
+@lru_cache(maxsize=4)
+def _summary(folder: Path, changed: tuple[int, ...]) -> Summary:
+    """It takes seconds, so it is kept until the files have ``changed``."""
+    return summarise(Sweep.open(folder), "random")
 
 
 def _pick(what: str, name: str, offered: dict[str, Path]) -> Path:

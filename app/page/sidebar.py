@@ -42,6 +42,7 @@ class Sidebar:
         )
         with gr.Row(elem_id="buttons"):
             self.ask = gr.Button("Ask", variant="primary", min_width=0, scale=2, elem_id="ask")
+            self.fast = gr.Button("Fast", min_width=0, elem_id="fast")
             self.stop = gr.Button("Stop", min_width=0, elem_id="stop")
         self.status = widgets.report(elem_id="status", elem_classes="status")
         self.about = widgets.report(elem_id="about")

@@ -3,7 +3,7 @@
 import dataclasses
 import sys
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -24,6 +24,9 @@ class Timed(Generic[_T]):
 
 
 class Shelf(Protocol):
+    def takes(self, paths: Sequence[str]) -> bool:
+        """Whether it is for the input that came from these files."""
+
     def get(self, key: Hashable) -> Timed[Any] | None: ...
 
     def put(self, key: Hashable, result: Timed[Any]) -> None: ...

@@ -6,6 +6,7 @@ from pathlib import Path
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_NEW_TOKENS = 48
+BENCH_TOKENS = 24
 
 
 def chosen_model(given: str | os.PathLike[str] | None) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,10 +25,14 @@ def cache_folder() -> Path:
 class DiskCache:
     """Drops the least recently used first. A full disk or a damaged file is only a miss."""
 
-    def __init__(self, identity: str) -> None:
+    def __init__(self, identity: str, only_under: Path | None = None) -> None:
         """``identity`` is all that an encoding depends on beside its key."""
-        self._identity = identity
+        self._identity, self._only_under = identity, only_under
         self._folder = cache_folder() / "encodings"
+
+    def takes(self, paths: Sequence[str]) -> bool:
+        folder = self._only_under
+        return folder is None or {Path(path).resolve().parent for path in paths} == {folder}
 
     def get(self, key: Hashable) -> Timed[Any] | None:
         path = self._path(key)

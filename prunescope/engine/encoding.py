@@ -1,5 +1,7 @@
-"""One crop through the vision encoder, with any merging or skipping of its blocks."""
+"""Crops through the vision encoder, with any merging or skipping of its blocks."""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 import torch
@@ -9,7 +11,7 @@ from prunescope.engine.meter import Meter
 from prunescope.methods.encoder import BetweenBlocks, EncoderPlan, InsideBlocks
 from prunescope.models.adapter import Adapter, Projected
 from prunescope.models.inputs import Crop
-from prunescope.models.towers import Patches, Tower
+from prunescope.models.towers import Patches, PlainTower, Tower
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def encode_crop(adapter: Adapter, crop: Crop, plan: EncoderPlan, meter: Meter) -
                 return _Underway(patches := tower.embed(crop), patches)
 
         skipped = tuple(block for block in plan.skipped if block < count)
-        key = "blocks", crop.key, plan.merging, skipped, count
+        key = "blocks", crop.key, replace(plan, skipped=skipped), count
         return meter.cached(key, compute) if meter.cache.keeps_blocks else compute()
 
     done = after(len(tower.blocks))
@@ -61,6 +63,34 @@ def encode_crop(adapter: Adapter, crop: Crop, plan: EncoderPlan, meter: Meter) -
         taps = dict(done.taps)
         projected = adapter.project([taps[block] for block in tower.taps], crop)
     return EncodedCrop(projected, done.last_input, done.merge_stages, done.rows_per_block)
+
+
+def encode_batch(
+    adapter: Adapter, crops: Sequence[Crop], plan: EncoderPlan, meter: Meter
+) -> list[EncodedCrop]:
+    """As `encode_crop` for each, with one pass of every block. The plan must not merge."""
+    tower, running = adapter.tower, running_blocks(adapter.tower, plan)
+    assert isinstance(tower, PlainTower)
+    with meter.step("encode"):
+        embedded = [tower.embed(crop) for crop in crops]
+        values = last_input = torch.stack([patches.values for patches in embedded])
+    taps = {}
+    for block in range(len(tower.blocks)):
+        if block in running:
+            with meter.step("encode"), _precision(plan, values):
+                values, last_input = tower.run_batch(block, values), values
+        if block in tower.taps:
+            taps[block] = values
+    with meter.step("encode"):
+        return [
+            EncodedCrop(
+                adapter.project([taps[block][at, patches.row_of] for block in tower.taps], crop),
+                replace(patches, values=last_input[at].clone()),
+                merge_stages=(),
+                rows_per_block=(len(patches.values),) * len(running),
+            )
+            for at, (crop, patches) in enumerate(zip(crops, embedded, strict=True))
+        ]
 
 
 def _advance(tower: Tower, block: int, done: _Underway, plan: EncoderPlan) -> _Underway:
@@ -96,12 +126,22 @@ def patch_keys(tower: Tower, crop: EncodedCrop, plan: EncoderPlan) -> Tensor:
 
 def _run_block(tower: Tower, block: int, patches: Patches, plan: EncoderPlan) -> Patches:
     if not isinstance(plan.merging, InsideBlocks):
-        return replace(patches, values=tower.run_block(block, patches))
+        with _precision(plan, patches.values):
+            return replace(patches, values=tower.run_block(block, patches))
     keys, sizes = tower.keys(block, patches).mean(dim=1), patches.sizes
-    patches = replace(patches, values=tower.attend(block, patches, sizes.log()))
+    with _precision(plan, patches.values):
+        patches = replace(patches, values=tower.attend(block, patches, sizes.log()))
     given = (rows[tower.has_cls :] for rows in (patches.values, keys, sizes))
     patches = _merged(tower, patches, *plan.merging.merge(*given, after_cls=tower.has_cls))
-    return replace(patches, values=tower.feed_forward(block, patches.values))
+    with _precision(plan, patches.values):
+        return replace(patches, values=tower.feed_forward(block, patches.values))
+
+
+def _precision(plan: EncoderPlan, values: Tensor) -> AbstractContextManager[object]:
+    """Only products are narrowed. The residual stream, and any matching on it, stay as they are."""
+    if plan.bf16 and values.dtype == torch.float32:
+        return torch.autocast(values.device.type, torch.bfloat16)
+    return nullcontext()
 
 
 def _merged(tower: Tower, patches: Patches, values: Tensor, index: Tensor) -> Patches:

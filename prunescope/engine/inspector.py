@@ -6,6 +6,7 @@ from os import PathLike
 
 from prunescope.budget import Budget
 from prunescope.engine.defaults import MAX_NEW_TOKENS, chosen_model
+from prunescope.engine.fast import Choices
 from prunescope.engine.query import make_query
 from prunescope.engine.recipe import make_recipe
 from prunescope.engine.runner import Runner
@@ -45,6 +46,7 @@ class Inspector:
         method: str | None = None,
         budget: Budget | str | None = None,
         encoder: str | None = None,
+        fast: bool = False,
         set: Mapping[str, object] | None = None,
         positions: str | None = None,
         series: int | None = None,
@@ -63,7 +65,9 @@ class Inspector:
         A float ``budget`` is a share and an int is a count. ``on_text`` hears the answer so far
         after each token. Setting ``stop`` from any thread raises `CancelledError` here.
         """
-        recipe = make_recipe(method, budget, encoder, set, positions)
+        chosen = Choices(method, budget, encoder)
+        chosen = chosen.or_fast(self._runner.device) if fast else chosen
+        recipe = make_recipe(*chosen, set, positions)
         if not isinstance(media, Media):
             media = load(media, series=series)
         elif series is not None and series != (media.series or 1):

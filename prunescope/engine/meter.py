@@ -48,6 +48,10 @@ class Meter:
             synchronise(self._device)
             self._spent[stage] += 1000 * (time.perf_counter() - start)
 
+    def charge(self, stage: Stage, milliseconds: float) -> None:
+        """For a share of work that was timed `aside`."""
+        self._spent[stage] += milliseconds
+
     def cached(
         self,
         key: Hashable,
@@ -76,8 +80,9 @@ class Meter:
             before = dict(self._spent)
             value = compute()
             cost = {stage: self._spent[stage] - before[stage] for stage in STAGES}
-            for shelf in filter(None, (self.cache, disk)):
-                shelf.put(key, Timed(value, cost))
+            self.cache.put(key, Timed(value, cost))
+            if disk:
+                disk.put(key, Timed(value, cost))
             return value
         for stage, milliseconds in result.milliseconds.items():
             if milliseconds:

@@ -1,7 +1,6 @@
 """A recipe: an optional encoder reduction, then a token method at a budget."""
 
 import dataclasses
-from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import cast, get_args
@@ -13,6 +12,7 @@ from prunescope.errors import unknown
 from prunescope.methods.base import Method
 from prunescope.methods.encoder import EncoderPlan
 from prunescope.methods.registry import make_method
+from prunescope.methods.sharing import nearest_to_zero
 from prunescope.record import Positions, RecipeRecord
 
 
@@ -47,9 +47,7 @@ def count_for_layer_average(method: Method, share: float, total: int, depth: int
         average = total if keep == total else method.layer_average(keep, total, depth)
         return average - share * total
 
-    counts = range(1, total + 1)
-    above = bisect_left(counts, 0.0, key=excess)
-    return min(counts[max(0, above - 1) : above + 1], key=lambda keep: abs(excess(keep)))
+    return nearest_to_zero(range(1, total + 1), excess)
 
 
 def make_recipe(

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,6 +17,7 @@ from prunescope.engine.query import Query
 from prunescope.engine.recipe import make_recipe
 from prunescope.engine.runner import Runner
 from prunescope.engine.vision import visuals_of
+from prunescope.evaluation.stock import GREEDY, stock_inputs
 from prunescope.layout import Box
 from prunescope.media import load
 from prunescope.media.sampling import Sample, take_sample
@@ -59,14 +59,12 @@ def check_model(runner: Runner, watcher: Watcher) -> Iterator[Finding]:
 
 @torch.inference_mode()
 def _equals_stock(pipeline: Pipeline) -> tuple[bool, str]:
-    inputs = _stock_inputs(pipeline)
+    inputs = stock_inputs(pipeline.adapter, pipeline.query)
     if not inputs["input_ids"][0].equal(pipeline.prompt_ids):
         return False, "the prompt differs from the processor's"
     stock = pipeline.adapter.model.generate(
         **inputs,
-        do_sample=False,
-        repetition_penalty=1.0,
-        use_cache=True,
+        **GREEDY,
         max_new_tokens=_NEW_TOKENS,
         output_logits=True,
         return_dict_in_generate=True,
@@ -99,7 +97,7 @@ def _equals_masking(pipeline: Pipeline) -> tuple[bool | None, str]:
     length = len(pipeline.prompt_ids)
     if any(window and window < length for window in pipeline.adapter.decoder.windows):
         return None, "the prompt is longer than the model's sliding window"
-    inputs, state = _stock_inputs(pipeline), pipeline.state_at(0)
+    inputs, state = stock_inputs(pipeline.adapter, pipeline.query), pipeline.state_at(0)
     inputs["attention_mask"][0, state.visual] = 0
     inputs["attention_mask"][0, state.visual[pipeline.pruning().selection.kept]] = 1
     stock = pipeline.adapter.model(**inputs, position_ids=state.positions, logits_to_keep=1)
@@ -145,12 +143,6 @@ def _painted(visuals: Visuals, frames: tuple[int, ...], box: Box) -> Visuals:
     for frame in frames:
         pixels[visuals.indices.index(frame)][top:bottom, left:right] = _PAINT
     return replace(visuals, frames=pixels)
-
-
-def _stock_inputs(pipeline: Pipeline) -> Any:
-    adapter, query = pipeline.adapter, pipeline.query
-    _, inputs = adapter.process(visuals_of(query.sample), query.question)
-    return inputs.to(adapter.model.device, adapter.model.dtype)
 
 
 def _decoded_logits(pipeline: Pipeline, ids: list[int]) -> Tensor:

@@ -11,6 +11,7 @@ from prunescope.errors import InputError, one_line, unknown
 from prunescope.record import Hardware
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+_BF16_INSTRUCTIONS = ("avx512_bf16", "amx_bf16")
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -39,6 +40,17 @@ def choose_dtype(device: torch.device, name: str | None = None) -> torch.dtype:
 
 def default_frames(device: torch.device) -> int:
     return 12 if device.type == "cpu" else 32
+
+
+def crops_at_once(device: torch.device) -> int:
+    """One crop already fills a CPU. On an accelerator, launches would take most of the time."""
+    return 1 if device.type == "cpu" else 16
+
+
+def gains_from_bf16(device: torch.device) -> bool:
+    """A CPU without instructions for it runs bfloat16 several times slower than float32."""
+    found = torch.cpu.get_capabilities()
+    return device.type == "cpu" and any(found.get(name) for name in _BF16_INSTRUCTIONS)
 
 
 def free_memory(device: torch.device) -> int:

@@ -127,8 +127,12 @@ class PlainTower(Tower):
         return self.model.pre_layrnorm(embedded) if self.has_cls else embedded
 
     def run_block(self, index: int, patches: Patches) -> Tensor:
-        output: Tensor = self.blocks[index](patches.values[None], None)
-        return output[0]
+        return self.run_batch(index, patches.values[None])[0]
+
+    def run_batch(self, index: int, values: Tensor) -> Tensor:
+        """B x R x E."""
+        output: Tensor = self.blocks[index](values, None)
+        return output
 
     def attend(self, index: int, patches: Patches, key_bias: Tensor) -> Tensor:
         block, values = self.blocks[index], patches.values

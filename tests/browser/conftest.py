@@ -34,7 +34,7 @@ def findings(tiny_model, labelled, tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def server(tiny_model, storage, findings, tmp_path_factory):
+def server(tiny_model, storage, findings, trained, tmp_path_factory):
     second = save_tiny("qwen3_vl", tmp_path_factory.mktemp("models") / "tiny-qwen")
     (plugin := findings / "mine.py").write_text(SCORING)
     flags = [
@@ -42,6 +42,7 @@ def server(tiny_model, storage, findings, tmp_path_factory):
         f"--model={second}",
         f"--plugin={plugin}",
         f"--results={findings}",
+        f"--weights={trained}",
     ]
     uploads = {"GRADIO_TEMP_DIR": str(storage)}
     with serve(*flags, "--device", "cpu", env=os.environ | uploads) as running:

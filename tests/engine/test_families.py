@@ -10,6 +10,7 @@ import torch
 
 import prunescope as ps
 from prunescope.app.cli import main
+from prunescope.engine import vision
 from prunescope.engine.answering import answer_of
 from prunescope.engine.query import Blindfold
 from prunescope.layout import Tile
@@ -215,6 +216,22 @@ def test_merging_in_the_encoder_works_or_is_refused_with_the_reason(family, exam
         first, *_, last = run.patch_merges.owners[0]
         assert len(run.patch_merges.grids[0]) == len(first) > len(set(first)) > len(set(last))
         assert next(overlay_pictures(examples["image"], run, None))[1].width > 500
+
+
+@pytest.mark.parametrize("encoder", [None, "skip:1,4"])
+def test_a_batch_of_tiles_equals_one_at_a_time(family, examples, monkeypatch, encoder):
+    def encoded():
+        family._runner.cache.clear()
+        pipeline = pipeline_of(family, examples["volume"], encoder=encoder)
+        rows = [crop.rows_per_block for crop in pipeline.vision.crops()]
+        return pipeline.vision.tokens(), source(pipeline).make("saliency"), rows
+
+    singly, batches, encode = encoded(), [], vision.encode_batch
+    monkeypatch.setattr(vision, "crops_at_once", lambda _: 16)
+    monkeypatch.setattr(vision, "encode_batch", lambda *a: batches.append(len(a[1])) or encode(*a))
+    torch.testing.assert_close(encoded(), singly, atol=1e-4, rtol=1e-4)
+    free_sizes = "qwen" in family._runner.adapter.model.config.model_type
+    assert batches == ([] if free_sizes else [len(singly[2])])
 
 
 def test_a_centre_crop_is_laid_out_where_it_lies(family, examples):

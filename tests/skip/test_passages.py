@@ -25,7 +25,8 @@ def read(tmp_path, name, content, **options):
     [
         (
             "p.jsonl",
-            '{"id":"a","title":"Cat","text":"It purrs,\\n softly."}\n{"id":"b","text":"Dogs bark."}',
+            '{"id":"a","title":"Cat","text":"It purrs,\\n softly."}\n'
+            '{"id":"b","text":"Dogs bark."}',
         ),
         ("p.json", json.dumps([{"_id": p.id, "contents": p.text} for p in TWO], indent=1)),
         (

@@ -1,0 +1,113 @@
+"""The SKIP re-creation against dense retrieval, no retrieval, and each of its parts switched off.
+
+Its arguments are those of `prunescope skip train`, on the test split of `knowledge_questions`.
+"""
+
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from benchmarks.ratios import with_interval
+from prunescope.app import sweeping
+from prunescope.app.arguments import make_parser
+from prunescope.engine.runner import Runner
+from prunescope.evaluation import marking
+from prunescope.evaluation.journal import RESULTS_FILE, Journal
+from prunescope.evaluation.measuring import open_input, query_of
+from prunescope.evaluation.questions import by_input
+from prunescope.evaluation.statistics import Bootstrap, Floats
+from prunescope.knowledge.asking import ask
+from prunescope.skip_record import DENSE, Parts, SkipAnswer
+from prunescope.sweep_record import Asking, Question
+from prunescope.training.trials import Source, index_of
+
+_WAYS = {
+    "Dense retrieval": DENSE,
+    "No retrieval": replace(DENSE, retrieval=False),
+    "SKIP": Parts(),
+    "without QVS": Parts(qvs=False),
+    "without regions": Parts(regions=False),
+    "without sparse attention": Parts(sparse_attention=False),
+    "without the controller": Parts(controller=False),
+    "without the fast path": Parts(fast_path=False),
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    question: str
+    setting: str
+    found: SkipAnswer
+
+
+def _answer(runner: Runner, task: tuple[Source, Asking, list[Question]]) -> Iterator[Outcome]:
+    source, asking, questions = task
+    media, index = open_input(questions[0]), index_of(source)
+    for question in questions:
+        for name, parts in _WAYS.items():
+            yield Outcome(
+                question.id, name, ask(runner, index, query_of(media, question, asking), parts)
+            )
+    runner.cache.clear()
+
+
+def main() -> None:
+    options = make_parser().parse_args(["skip", "train", *sys.argv[1:]])
+    asking, questions = sweeping.asking_of(options), sweeping.questions_of(options)
+    rows = map(json.loads, options.questions.read_text().splitlines())
+    wanted = {row["id"]: row["passage"] for row in rows}
+    options.out.mkdir(parents=True, exist_ok=True)
+    journal = Journal(options.out / RESULTS_FILE, Outcome)
+    left = [q for q in questions if any((q.id, name) not in journal.entries for name in _WAYS)]
+    source = Source(options.passages.resolve(), options.embedder, "")
+    with sweeping.workers_of(options) as workers:
+        outcomes = workers.run(_answer, [(source, asking, group) for group in by_input(left)])
+        journal.extend(outcomes, "Answering", len(left) * len(_WAYS), workers.report)
+    found = {name: [journal.entries[q.id, name].found for q in questions] for name in _WAYS}
+    _report(questions, found, wanted, asking)
+
+
+def _report(
+    questions: list[Question],
+    found: dict[str, list[SkipAnswer]],
+    wanted: dict[str, str],
+    asking: Asking,
+) -> None:
+    bootstrap = Bootstrap([question.fingerprint for question in questions])
+    needs_facts = np.array([question.capability != "naming" for question in questions])
+    print(f"{len(questions)} questions, of which {needs_facts.sum()} need facts.")
+
+    def scores(name: str) -> Floats:
+        pairs = zip(found[name], questions, strict=True)
+        return np.array([100 * (marking.score(own.answer, q, asking) or 0) for own, q in pairs])
+
+    def shown(values: Floats) -> str:
+        return with_interval(bootstrap.means(values), 0)
+
+    print(
+        "| | Accuracy | Minus dense | Facts only | Recall | Prompt | All prompts | s | Fast path |"
+    )
+    for name, answers in found.items():
+        pairs = zip(answers, questions, strict=True)
+        recalled = np.array([wanted[q.id] in [p.id for p in own.passages] for own, q in pairs])
+        later = [sum(a.timings_ms.values()) - a.timings_ms["encode"] for a in answers]
+        cells = [
+            name,
+            shown(scores(name)),
+            shown(scores(name) - scores("Dense retrieval")),
+            shown(np.where(needs_facts, scores(name), np.nan)),
+            f"{100 * recalled[needs_facts].mean():.0f}",
+            f"{np.mean([own.tokens.prompt for own in answers]):.0f}",
+            f"{np.mean([own.tokens.all_passes for own in answers]):.0f}",
+            f"{np.mean(later) / 1000:.1f}",
+            f"{100 * np.mean([own.fast_path for own in answers]):.0f}",
+        ]
+        print(f"| {' | '.join(cells)} |")
+    print(f"Encoding: {np.mean([own.timings_ms['encode'] for own in answers]) / 1000:.1f} s more.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,24 @@
+"""Timing a piece of work, and printing a figure with its spread."""
+
+import time
+from collections.abc import Callable, Sequence
+from statistics import median
+
+from prunescope.evaluation.statistics import Floats, estimate
+
+
+def milliseconds(work: Callable[[], object]) -> float:
+    """``work`` must end by reading its result on the host, which synchronises any device."""
+    start = time.perf_counter()
+    work()
+    return 1000 * (time.perf_counter() - start)
+
+
+def spread(values: Sequence[float], digits: int = 1) -> str:
+    return "{:.{n}f} ({:.{n}f}–{:.{n}f})".format(median(values), min(values), max(values), n=digits)
+
+
+def with_interval(means: Floats, digits: int) -> str:
+    """``means`` are a `Bootstrap`'s."""
+    low, high = estimate(means)[1] or (means[0], means[0])
+    return f"{means[0]:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"

@@ -1,0 +1,27 @@
+"""The Fast preset: the stacked recipe that brings the first token soonest at a small loss."""
+
+from typing import NamedTuple
+
+import torch
+
+from prunescope.budget import Budget
+from prunescope.models.hardware import gains_from_bf16
+
+FAST_PERCENT = 33
+
+
+class Choices(NamedTuple):
+    """The first arguments of `make_recipe`."""
+
+    method: str | None = None
+    budget: Budget | str | None = None
+    encoder: str | None = None
+
+    def or_fast(self, device: torch.device) -> "Choices":
+        """With the preset's value for each that is not given."""
+        encoder = "mpm:2,5+bf16" if gains_from_bf16(device) else "mpm:2,5"
+        return Choices(
+            "dive" if self.method is None else self.method,
+            FAST_PERCENT / 100 if self.budget is None else self.budget,
+            encoder if self.encoder is None else self.encoder,
+        )

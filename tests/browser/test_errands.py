@@ -1,0 +1,47 @@
+"""The Knowledge tab, the benchmark and the Fast preset."""
+
+import pytest
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.browser
+
+
+def test_an_example_and_then_ones_own_passages_are_answered_from(ui, tmp_path):
+    page = ui.page
+    ui.open_tab("Knowledge")
+    page.get_by_label("Fast path").uncheck()
+    page.get_by_role("button", name="The cat's name").click()
+    expect(page.locator("#knowledge-status")).to_have_text("Done.", timeout=90_000)
+    expect(page.locator("#regions svg text")).to_have_text(["1", "2", "3"])
+    expect(page.locator("#knowledge-answers h4")).to_have_text(["SKIP (re-creation)", "Dense"])
+    expect(page.locator("#edges")).to_contain_text("●")
+
+    def give(name, text):
+        (tmp_path / name).write_text(text)
+        with page.expect_file_chooser() as chooser:
+            page.click("#passages")
+        chooser.value.set_files(tmp_path / name)
+
+    give("mine.md", "<img src=x onerror=fail()> ${fail()} is a fact.")
+    expect(page.locator("#about-passages")).to_contain_text("Passages of your own: 1.")
+    give("bad.csv", "a,b\n1,2")
+    expect(page.locator("#knowledge-status")).to_contain_text("'bad.csv' is neither")
+    page.click("#knowledge-ask")
+    expect(page.locator("#knowledge-status")).to_have_text("The question is empty.")
+    page.locator("#knowledge-question :is(input, textarea)").fill("What is <b>it</b>?")
+    page.click("#knowledge-ask")
+    expect(page.locator("#edges")).to_contain_text(
+        "<img src=x onerror=fail()> ${fail()} is a fact."
+    )
+    expect(page.locator("#regions")).to_contain_text("What is <b>it</b>?")
+
+
+def test_the_fast_preset_runs_and_is_benchmarked(ui):
+    ui.choose("tiles", "1")
+    with ui.settling():
+        ui.page.click("#fast")
+    expect(ui.page.locator("#stage-times")).to_contain_text("A: DIVE + encoder mpm:2,5")
+    expect(ui.page.locator("#verdict-a")).to_contain_text("21 of 64 tokens")
+    ui.page.click("#bench")
+    expect(ui.page.locator("#bench-status")).to_have_text("Done.", timeout=90_000)
+    expect(ui.page.locator("#bench-table")).to_contain_text("Stock generate")
