@@ -32,7 +32,7 @@ def execute(options: argparse.Namespace) -> None:
     passages = read_passages([options.passages], say) if options.passages else []
     questions, development = sweeping.questions_of(options), []
     if options.development:
-        development = read_questions(options.development, options.limit, options.seed, say)
+        development = read_questions(options.development, note=say)
     elif passages:
         questions, development = hold_out(questions, options.seed)
     plan = TrainingPlan(

@@ -16,9 +16,11 @@ import numpy as np
 from PIL import Image
 
 from prunescope.evaluation.questions import read_questions
+from prunescope.methods.sharing import spread
 from prunescope.sweep_record import Asking
 
 _LEAST_AREA = 0.015
+_DEVELOPMENT_PHOTOS = 18  # each of its questions is answered ten ways
 # Which WordNet sense a COCO category means, and what to call it unnamed, are model-labelled.
 _SENSES = {
     "animal": "giraffe 02439033, dog 02084071, cat 02121620, bird 01503061, bear 02131653, "
@@ -58,9 +60,11 @@ def main(data: Path, out: Path) -> None:
         | {"question": row["question"] + Asking.suffix}
         for row in _rows(data / "vqa" / "questions.jsonl")
     ]
+    free = list(dict.fromkeys(row["media"] for row in derived if row["media"] not in held))
+    development = {free[at] for at in spread(_DEVELOPMENT_PHOTOS, len(free))}
     splits = {
         "training": [row for row in plain if row["media"] not in held],
-        "development": [row for row in derived if row["media"] not in held],
+        "development": [row for row in derived if row["media"] in development],
         "test": [row for row in derived if row["media"] in held],
     }
     out.mkdir(parents=True, exist_ok=True)

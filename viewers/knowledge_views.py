@@ -7,7 +7,7 @@ from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
-from skimage.measure import approximate_polygon, find_contours
+from skimage.measure import find_contours
 
 from prunescope.media.base import Media
 from prunescope.skip_record import Region, Retrieved, SkipAnswer
@@ -131,11 +131,16 @@ def _cells(region: Region, frame: int, size: tuple[int, int]) -> NDArray[np.bool
 
 
 def _path(inside: NDArray[np.bool_], stretch: NDArray[np.float64]) -> str:
-    outlines = (approximate_polygon(line, 0.1) for line in find_contours(np.pad(inside, 1), 0.5))
+    outlines = (_corners(line) for line in find_contours(np.pad(inside, 1), 0.5))
     return "".join(
         "M" + "L".join(f"{x:.1f},{y:.1f}" for x, y in stretch * (line[:, ::-1] - 0.5)) + "Z"
         for line in outlines
     )
+
+
+def _corners(line: NDArray[np.float64]) -> NDArray[np.float64]:
+    turns = np.diff(line, 2, axis=0).any(axis=1)
+    return line[np.pad(turns, 1, constant_values=True)]
 
 
 def _draft(found: SkipAnswer) -> str:

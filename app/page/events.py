@@ -18,7 +18,6 @@ import gradio as gr
 from gradio.events import Dependency
 
 from prunescope.app.page.errand import POLL_SECONDS
-from prunescope.app.page.exports import write_exports
 from prunescope.app.page.files import Folder
 from prunescope.app.page.jobs import Job
 from prunescope.app.page.knowledge_events import KnowledgeEvents
@@ -199,6 +198,9 @@ class Events:
         }
 
     def _export(self, request: gr.Request) -> Any:
+        # Here, as it brings matplotlib along, which the page should not wait for.
+        from prunescope.app.page.exports import write_exports
+
         tab = self._tab(request)
         tab.hold("exports", folder := Folder(served=True))
         try:
