@@ -99,10 +99,8 @@ class Events:
         def listen(event: Any, opening: Opening, *control: Any) -> None:
             def handle(values: Updates, request: gr.Request, news: gr.EventData) -> Updates:
                 tab, updates = self._tab(request), {}
-                if news.target is results.broken:
-                    values[results.broken] = news.value
                 try:
-                    updates = opening(tab, values)
+                    updates = opening(tab, values | {gr.EventData: news})
                 except InputError as error:
                     tab.fail(str(error))
                     if tab.media:

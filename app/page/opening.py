@@ -23,7 +23,7 @@ _EXAMPLE_QUESTIONS = {example.question for example in assets.EXAMPLES} - {assets
 
 
 class Opener:
-    """Each public method takes the tab and the values of `inputs` and of its own control.
+    """Each public method takes the tab, and the values of `inputs`, its control and `gr.EventData`.
 
     It returns updates for `outputs`, or raises InputError and leaves the tab as it was.
     """
@@ -81,7 +81,7 @@ class Opener:
         bar, a = layout.sidebar, layout.sides["a"]
         sweep, key = results.shelf.open_sweep(values[results.sweep]), values[results.setting]
         plan, asking = sweep.plan, sweep.plan.asking
-        result = sweep.results.get((values[results.broken], key))
+        result = sweep.results.get((values[gr.EventData].value, key))
         if result is None:
             raise InputError("That question is no longer in this sweep.")
         question = next(found for found in plan.questions if found.id == result.question)
