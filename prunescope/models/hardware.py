@@ -3,6 +3,9 @@
 import ctypes
 import gc
 import platform
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
 
 import psutil
 import torch
@@ -49,8 +52,20 @@ def crops_at_once(device: torch.device) -> int:
 
 def gains_from_bf16(device: torch.device) -> bool:
     """A CPU without instructions for it runs bfloat16 several times slower than float32."""
-    found = torch.cpu.get_capabilities()
-    return device.type == "cpu" and any(found.get(name) for name in _BF16_INSTRUCTIONS)
+    return device.type == "cpu" and any(_cpu().get(name) for name in _BF16_INSTRUCTIONS)
+
+
+def gains_from_one_row(device: torch.device) -> bool:
+    """On an Intel CPU the stock product is the quicker one.
+
+    This goes by the maker and not by a timing, so that one machine always rounds alike.
+    """
+    return device.type == "cpu" and str(_cpu().get("cpu_name")).startswith("AMD")
+
+
+@cache
+def _cpu() -> Mapping[str, Any]:
+    return torch.cpu.get_capabilities()
 
 
 def free_memory(device: torch.device) -> int:
@@ -69,7 +84,7 @@ def describe(device: torch.device, dtype: torch.dtype) -> Hardware:
     if device.type == "cuda":
         name = torch.cuda.get_device_name(device)
     else:
-        name = str(torch.cpu.get_capabilities().get("cpu_name", device.type))
+        name = str(_cpu().get("cpu_name", device.type))
     return Hardware(str(device), name, str(dtype).removeprefix("torch."), torch.get_num_threads())
 
 

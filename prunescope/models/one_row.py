@@ -15,7 +15,7 @@ _MOST_BANDS = 16
 
 
 class _BandedLinear(nn.Module):
-    """The stock float32 product runs on one core. A batch of the weight's bands uses them all."""
+    """On AMD the stock float32 product runs on one core. A batch of bands uses them all."""
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()

@@ -12,6 +12,7 @@ from prunescope.engine import fast, vision
 from prunescope.engine.query import Query
 from prunescope.engine.recipe import make_recipe
 from prunescope.media.sampling import take_sample
+from prunescope.models import hardware
 from prunescope.models.one_row import for_one_row
 from prunescope.progress import Watcher
 from tests.engine.stock import pipeline_of
@@ -27,6 +28,16 @@ def test_the_one_row_twin_shares_its_weights_and_leaves_the_stock_module_alone(o
             weight.normal_()
     torch.testing.assert_close(twin(row), stock(row))
     assert (type(stock[1]), type(twin[1]) is torch.nn.Linear) == (torch.nn.Linear, False)
+
+
+def test_only_an_amd_cpu_decodes_with_the_twin_and_the_answer_is_the_same(tiny_model, monkeypatch):
+    answers = set()
+    for name, twinned in (("Intel Xeon", False), ("AMD EPYC", True)):
+        monkeypatch.setattr(hardware, "_cpu", lambda name=name: {"cpu_name": name})
+        inspector = ps.Inspector(tiny_model, device="cpu")
+        answers.add(inspector.run(COFFEE, "?", tiles=1, max_new_tokens=6).answer)
+        assert ("one_row" in vars(inspector._runner.adapter.decoder)) == twinned
+    assert len(answers) == 1
 
 
 def test_a_batch_leaves_out_what_is_cached_and_shares_its_time(fresh, examples, monkeypatch):
