@@ -134,7 +134,12 @@ def _finds_paint(plain: Pipeline) -> tuple[bool, str]:
         if tile.frame == last.frame:
             count += (covered := int(under[tokens].sum()))
             found += int(under[tokens][np.argsort(-change[tokens])[: 2 * covered]].sum())
-    return found >= _LEAST_FOUND * count, f"{found} of {count} painted tokens changed most"
+    return enough_found(found, count), f"{found} of {count} painted tokens changed most"
+
+
+def enough_found(found: int, count: int) -> bool:
+    """Rounded down, or else a small region would have room for no stray token at all."""
+    return found >= max(int(_LEAST_FOUND * count), min(count, 2))
 
 
 def _painted(visuals: Visuals, frames: tuple[int, ...], box: Box) -> Visuals:

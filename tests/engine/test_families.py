@@ -13,6 +13,7 @@ from prunescope.app.cli import main
 from prunescope.engine import vision
 from prunescope.engine.answering import answer_of
 from prunescope.engine.query import Blindfold
+from prunescope.evaluation.parity import enough_found
 from prunescope.layout import Tile
 from prunescope.media.picture import Picture
 from prunescope.models.checkpoint import ADAPTERS
@@ -266,3 +267,8 @@ def test_check_finds_a_faulty_adapter(tiny_model, monkeypatch, capsys, fault):
     assert main(["check", "--model", tiny_model]) == 1
     subject = "Tokens lie where they look" if fault == "mirrored" else "Unpruned equals stock"
     assert f"FAIL  {subject}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("count", "least"), [(1, 1), (2, 2), (4, 3), (20, 16)])
+def test_check_allows_a_stray_token_even_in_a_small_region(count, least):
+    assert (enough_found(least, count), enough_found(least - 1, count)) == (True, False)
