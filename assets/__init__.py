@@ -43,8 +43,20 @@ QUESTIONS = FOLDER / "questions.csv"
 PASSAGES = FOLDER / "passages.jsonl"
 
 
-def route_presets() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((FOLDER.parent / "routes").glob("*.json"))}
+@dataclass(frozen=True)
+class RoutePreset:
+    """The winner of a search in docs/results.md, and the weights that it was found for."""
+
+    model: str
+    fingerprint: str
+    blocks: tuple[int, ...]
+
+
+_SMOLVLM2_256M = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct", "056881ca9e621f4e"
+ROUTE_PRESETS = {
+    "smolvlm2-256m-shared": RoutePreset(*_SMOLVLM2_256M, (7, 10)),
+    "smolvlm2-256m-ocr": RoutePreset(*_SMOLVLM2_256M, (7, 9)),
+}
 
 
 def weight_folders() -> list[Path]:

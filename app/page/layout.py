@@ -31,9 +31,9 @@ class Layout:
             with gr.Column(scale=0, min_width=290, elem_id="sidebar"):
                 self.sidebar = Sidebar(models, frames)
             with gr.Column(min_width=300, elem_id="main"):
-                self._add_main(page, shelf)
+                self._add_main(page, models, shelf)
 
-    def _add_main(self, page: gr.Blocks, shelf: Shelf) -> None:
+    def _add_main(self, page: gr.Blocks, models: list[str], shelf: Shelf) -> None:
         with gr.Row(elem_id="scrubbers"):
             with gr.Column(min_width=300):
                 self.budget = gr.Slider(
@@ -45,7 +45,7 @@ class Layout:
         with gr.Row():
             for name in SIDES:
                 with gr.Column(min_width=300, elem_classes="side"):
-                    self.sides[name] = SideColumn(name, OPENING_METHODS["image"][name])
+                    self.sides[name] = SideColumn(name, OPENING_METHODS["image"][name], models)
         self.unpruned = widgets.answer_box("Unpruned answer", "answer-unpruned", lines=2)
         with gr.Row():
             for column in self.sides.values():

@@ -3,7 +3,6 @@
 from functools import lru_cache
 from pathlib import Path
 
-from prunescope import assets
 from prunescope.errors import unknown
 from prunescope.evaluation.summary import summarise
 from prunescope.evaluation.sweep import PLAN_FILE, Sweep
@@ -21,8 +20,7 @@ class Shelf:
         return {self._name(path.parent): path.parent for path in self._find(PLAN_FILE)}
 
     def routes(self) -> dict[str, Path]:
-        found = {self._name(path): path for path in self._find("routes-*.json")}
-        return found | {f"route:{name}": path for name, path in assets.route_presets().items()}
+        return {self._name(path): path for path in self._find("routes-*.json")}
 
     def open_sweep(self, name: str) -> Sweep:
         return Sweep.open(_pick("sweep", name, self.sweeps()))

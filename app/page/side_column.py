@@ -9,6 +9,8 @@ import gradio as gr
 
 from prunescope.app.page import widgets
 from prunescope.app.page.settings import SideName
+from prunescope.assets import ROUTE_PRESETS
+from prunescope.engine.route_files import PRESET
 from prunescope.methods.base import Method
 from prunescope.methods.encoder_spec import MERGINGS
 from prunescope.methods.knobs import Knob, knobs_of
@@ -25,10 +27,15 @@ _STORE_KNOB = """(stored, value) => {{
 
 
 class SideColumn:
-    def __init__(self, name: SideName, method: str) -> None:
+    def __init__(self, name: SideName, method: str, models: list[str]) -> None:
         self.name = name
         methods = [(found.title, found.name) for found in token_methods().values()]
         encoders = [(f"Encoder with {found.title}", key) for key, found in MERGINGS.items()]
+        encoders += [
+            (f"Route {key}", PRESET + key)
+            for key, preset in ROUTE_PRESETS.items()
+            if preset.model in models
+        ]
         plain: dict[str, Any] = {"container": False, "min_width": 0}
         with gr.Row(elem_classes="side-head"):
             widgets.report(f"<b>{name.upper()}</b>", elem_classes=["side-name", f"side-{name}"])

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
+import prunescope as ps
 from prunescope.evaluation.questions import read_questions
 from prunescope.evaluation.routes import evolution
 from prunescope.evaluation.routes.damage import damage_of
@@ -221,6 +222,20 @@ def test_a_route_file_works_as_an_encoder_for_its_own_model_alone(
         weights | {"lm_head.weight": weights["lm_head.weight"] + 1}, copy / "model.safetensors"
     )
     assert "found for another model" in prunescope(*ask, "--model", copy)[2]
+
+
+@pytest.mark.real_weights
+@pytest.mark.parametrize(("name", "skips"), [("shared", "skip:7,10"), ("ocr", "skip:7,9")])
+def test_a_preset_skips_its_blocks_on_its_own_model_alone(real, tiny, name, skips):
+    asking = {"tiles": 1, "max_new_tokens": 1, "encoder": f"route:smolvlm2-256m-{name}"}
+    assert real.run(COFFEE, "What?", **asking).recipe.encoder == skips
+    with pytest.raises(ps.InputError, match="found for another model"):
+        tiny.run(COFFEE, "What?", **asking)
+
+
+def test_a_mistyped_preset_is_named(tiny):
+    with pytest.raises(ps.InputError, match="Did you mean 'smolvlm2-256m-ocr'"):
+        tiny.run(COFFEE, "What?", encoder="route:smolvlm-256m-ocr")
 
 
 @pytest.mark.parametrize(
