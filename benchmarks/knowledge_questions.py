@@ -20,7 +20,7 @@ from prunescope.methods.sharing import spread
 from prunescope.sweep_record import Asking
 
 _LEAST_AREA = 0.015
-_DEVELOPMENT_PHOTOS = 18  # each of its questions is answered ten ways
+_DEVELOPMENT_PHOTOS = 10  # each of its questions is answered ten ways
 # Which WordNet sense a COCO category means, and what to call it unnamed, are model-labelled.
 _SENSES = {
     "animal": "giraffe 02439033, dog 02084071, cat 02121620, bird 01503061, bear 02131653, "
