@@ -27,7 +27,7 @@ def execute(options: argparse.Namespace) -> None:
             setting = f"{'':<{_INDENT}}{knob.name}={json.dumps(knob.default)}"
             print(_hanging(setting, knob.help + choices, _INDENT + 26))
         print()
-    print("Each stacks with less work in the encoder: --encoder mpm, tome:40, skip:9 or bf16.")
+    print("Each stacks with less work in the encoder: --encoder mpm, tome:40, skip:9, bf16, int8.")
 
 
 def _hanging(head: str, text: str, indent: int) -> str:

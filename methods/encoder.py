@@ -8,6 +8,8 @@ from torch import Tensor
 
 from prunescope.errors import InputError
 
+NARROW_TYPES = ("bf16", "int8")
+
 
 @dataclass(frozen=True)
 class PatchMerging(ABC):
@@ -57,20 +59,22 @@ class EncoderPlan:
 
     merging: PatchMerging | None = None
     skipped: tuple[int, ...] = ()
-    bf16: bool = False
-    """Whether a float32 encoder does its products in bfloat16."""
+    products: str | None = None
+    """One of `NARROW_TYPES`, if the encoder's blocks multiply in a type other than their own."""
     found_for: tuple[str, str] | None = field(default=None, compare=False, repr=False)
     """For a searched route: the name and fingerprint of the only model that it is for."""
 
     def __bool__(self) -> bool:
-        return bool(self.merging or self.skipped or self.bf16)
+        return bool(self.merging or self.skipped or self.products)
 
     @property
     def spec(self) -> str | None:
         parts = [self.merging.spec] if self.merging else []
         if self.skipped:
             parts.append(blocks_spec("skip", self.skipped))
-        return "+".join(parts + ["bf16"] * self.bf16) or None
+        if self.products:
+            parts.append(self.products)
+        return "+".join(parts) or None
 
     @property
     def merges_before(self) -> tuple[int, ...]:

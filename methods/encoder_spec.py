@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from prunescope.errors import InputError, unknown
-from prunescope.methods.encoder import EncoderPlan, PatchMerging, parse_blocks
+from prunescope.methods.encoder import NARROW_TYPES, EncoderPlan, PatchMerging, parse_blocks
 from prunescope.methods.mpm import EncoderMpm
 from prunescope.methods.tome import ToMe
 
@@ -18,12 +18,14 @@ def make_encoder(spec: str | None) -> EncoderPlan:
         if name == "skip":
             skipped = {*plan.skipped, *parse_blocks(argument, "skip:4,9")}
             plan = replace(plan, skipped=tuple(sorted(skipped)))
-        elif part.strip() == "bf16":
-            plan = replace(plan, bf16=True)
+        elif name in NARROW_TYPES and not colon:
+            if plan.products not in (None, name):
+                raise InputError(f"Bad encoder {spec!r}: choose either bf16 or int8.")
+            plan = replace(plan, products=name)
         elif name in MERGINGS:
             if plan.merging:
                 raise InputError(f"Bad encoder {spec!r}: it can merge in only one way at a time.")
             plan = replace(plan, merging=MERGINGS[name].parse(argument if colon else None))
         elif colon or name not in ("", "none"):
-            raise unknown("encoder reduction", name, [*MERGINGS, "skip", "bf16", "none"])
+            raise unknown("encoder reduction", name, [*MERGINGS, "skip", *NARROW_TYPES, "none"])
     return plan

@@ -43,6 +43,8 @@ def check_encoder(adapter: Adapter, plan: EncoderPlan) -> None:
         obstacle = "at least one block must run"
     elif plan.merging and tower.merge_obstacle:
         obstacle = f"this encoder cannot merge patches, as {tower.merge_obstacle}"
+    elif plan.products == "int8" and adapter.model.device.type != "cpu":
+        obstacle = "int8 is only for a CPU"
     if obstacle:
         raise InputError(f"Cannot apply {plan.spec}: {obstacle}.")
 

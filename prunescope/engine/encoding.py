@@ -11,6 +11,7 @@ from prunescope.engine.meter import Meter
 from prunescope.methods.encoder import BetweenBlocks, EncoderPlan, InsideBlocks
 from prunescope.models.adapter import Adapter, Projected
 from prunescope.models.inputs import Crop
+from prunescope.models.int8 import Int8Products
 from prunescope.models.towers import Patches, PlainTower, Tower
 
 
@@ -139,7 +140,9 @@ def _run_block(tower: Tower, block: int, patches: Patches, plan: EncoderPlan) ->
 
 def _precision(plan: EncoderPlan, values: Tensor) -> AbstractContextManager[object]:
     """Only products are narrowed. The residual stream, and any matching on it, stay as they are."""
-    if plan.bf16 and values.dtype == torch.float32:
+    if plan.products == "int8":
+        return Int8Products()
+    if plan.products == "bf16" and values.dtype == torch.float32:
         return torch.autocast(values.device.type, torch.bfloat16)
     return nullcontext()
 

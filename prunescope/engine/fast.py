@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 
 from prunescope.budget import Budget
-from prunescope.models.hardware import gains_from_bf16
+from prunescope.models.hardware import gains_from_bf16, gains_from_int8
 
 FAST_PERCENT = 33
 
@@ -19,9 +19,9 @@ class Choices(NamedTuple):
 
     def or_fast(self, device: torch.device) -> "Choices":
         """With the preset's value for each that is not given."""
-        encoder = "mpm:2,5+bf16" if gains_from_bf16(device) else "mpm:2,5"
+        narrow = "+bf16" if gains_from_bf16(device) else "+int8" * gains_from_int8(device)
         return Choices(
             "dive" if self.method is None else self.method,
             FAST_PERCENT / 100 if self.budget is None else self.budget,
-            encoder if self.encoder is None else self.encoder,
+            f"mpm:2,5{narrow}" if self.encoder is None else self.encoder,
         )

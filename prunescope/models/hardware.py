@@ -55,6 +55,10 @@ def gains_from_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and any(_cpu().get(name) for name in _BF16_INSTRUCTIONS)
 
 
+def gains_from_int8(device: torch.device) -> bool:
+    return device.type == "cpu" and bool(_cpu().get("avx512_vnni"))
+
+
 def gains_from_one_row(device: torch.device) -> bool:
     """On an Intel CPU the stock product is the quicker one.
 

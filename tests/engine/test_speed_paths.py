@@ -11,8 +11,10 @@ from prunescope.app.page.models import ModelHost
 from prunescope.engine import fast, vision
 from prunescope.engine.query import Query
 from prunescope.engine.recipe import make_recipe
+from prunescope.errors import InputError
 from prunescope.media.sampling import take_sample
 from prunescope.models import hardware
+from prunescope.models.int8 import Int8Products
 from prunescope.models.one_row import for_one_row
 from prunescope.progress import Watcher
 from tests.engine.stock import pipeline_of
@@ -49,22 +51,43 @@ def test_a_batch_leaves_out_what_is_cached_and_shares_its_time(fresh, examples, 
     assert 0 < runs[0].timings_ms.encode < runs[1].timings_ms.encode == runs[2].timings_ms.encode
 
 
-@pytest.mark.parametrize("encoder", ["bf16", "tome:8+bf16"])
-def test_bf16_changes_the_tokens_only_a_little(tiny, examples, encoder):
+@pytest.mark.parametrize("encoder", ["bf16", "tome:8+bf16", "int8", "tome:8+int8"])
+def test_narrow_products_change_the_tokens_only_a_little(tiny, examples, encoder):
     narrow, plain = (
         pipeline_of(tiny, examples["image"], encoder=spec).vision.tokens()
-        for spec in (encoder, encoder.removesuffix("bf16"))
+        for spec in (encoder, encoder.rpartition("+")[0])
     )
     assert narrow.dtype == plain.dtype
     assert not narrow.equal(plain)
     assert torch.cosine_similarity(narrow, plain).mean() > 0.99
 
 
-@pytest.mark.parametrize(("gains", "encoder"), [(True, "mpm:2,5+bf16"), (False, "mpm:2,5")])
+@pytest.mark.parametrize("bias", [True, False])
+def test_int8_keeps_small_rows_as_exact_as_outlying_ones(bias):
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(48, 20, bias).requires_grad_(False)
+    rows = torch.randn(2, 4, 48) * torch.tensor([0, 1e-3, 1, 1e3])[:, None]
+    with Int8Products():
+        narrow = layer(rows)
+    errors = (narrow - layer(rows)).norm(dim=2)
+    assert (errors <= 0.02 * (rows @ layer.weight.T).norm(dim=2)).all()
+    assert (errors[:, 1:] > 0).all()
+
+
+def test_an_encoder_multiplies_in_one_type_only():
+    with pytest.raises(InputError, match="either bf16 or int8"):
+        make_recipe("none", encoder="bf16+int8")
+
+
+@pytest.mark.parametrize(
+    ("bf16", "int8", "encoder"),
+    [(True, True, "mpm:2,5+bf16"), (False, True, "mpm:2,5+int8"), (False, False, "mpm:2,5")],
+)
 def test_the_fast_preset_suits_the_hardware_and_is_recorded(
-    tiny, prunescope, monkeypatch, gains, encoder
+    tiny, prunescope, monkeypatch, bf16, int8, encoder
 ):
-    monkeypatch.setattr(fast, "gains_from_bf16", lambda _: gains)
+    monkeypatch.setattr(fast, "gains_from_bf16", lambda _: bf16)
+    monkeypatch.setattr(fast, "gains_from_int8", lambda _: int8)
     recipe = tiny.run(COFFEE, "?", fast=True, max_new_tokens=1).recipe
     assert (recipe.method, recipe.budget, recipe.encoder) == ("dive", 0.33, encoder)
     words = ["run", COFFEE, "-q?", "--fast", "--budget=9", "--max-new-tokens=1", "--json"]
