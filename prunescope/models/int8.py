@@ -9,7 +9,7 @@ from torch.nn.functional import linear
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
-_rounded_weights = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+_rounded_weights = WeakIdKeyDictionary()
 
 
 class Int8Products(TorchFunctionMode):

@@ -209,7 +209,7 @@ def test_skipping_a_block_equals_the_stock_model_with_that_block_as_the_identity
     assert (whole - skipped).abs().max() > 0.01
 
 
-@pytest.mark.parametrize("encoder", ["mpm:1,3+skip:2", "tome:8"])
+@pytest.mark.parametrize("encoder", ["mpm:1,3+skip:2+int8", "tome:8"])
 def test_merging_in_the_encoder_works_or_is_refused_with_the_reason(family, examples, encoder):
     windowed = name_of(family) == "qwen2_5_vl"
     with pytest.raises(ps.InputError, match="fixed windows") if windowed else nullcontext():
