@@ -28,9 +28,17 @@ def tiny_model(tmp_path_factory):
     return str(save_tiny("smolvlm", tmp_path_factory.mktemp("tiny-smolvlm")))
 
 
+def with_qvs(model, folder):
+    """Opened from a folder as a user's would be, with a scorer so that every method runs."""
+    (questions := folder / "questions.csv").write_text(f"media,question\n{COFFEE},What?\n")
+    train = ["skip", "train", str(questions), f"--model={model}", "--steps=1", "--long-tokens=2"]
+    assert main([*train, f"--out={folder}/qvs"]) == 0
+    return ps.Inspector(model, device="cpu", weights=folder / "qvs")
+
+
 @pytest.fixture(scope="session")
-def tiny(tiny_model):
-    return ps.Inspector(tiny_model, device="cpu")
+def tiny(tiny_model, tmp_path_factory):
+    return with_qvs(tiny_model, tmp_path_factory.mktemp("scorer"))
 
 
 @pytest.fixture
@@ -57,12 +65,9 @@ def examples():
 
 @pytest.fixture(scope="session", params=FAMILIES)
 def family(request, tmp_path_factory):
-    """A tiny model of each family, opened from a folder as a user's would be, and its QVS."""
+    """A tiny model of each family."""
     folder = save_tiny(request.param, tmp_path_factory.mktemp(request.param))
-    (questions := folder / "questions.csv").write_text(f"media,question\n{COFFEE},What?\n")
-    train = ["skip", "train", questions, "--model", folder, "--steps=1"]
-    assert main([*map(str, train), "--long-tokens=2", f"--out={folder}/qvs"]) == 0
-    return ps.Inspector(folder, device="cpu", weights=folder / "qvs")
+    return with_qvs(folder, folder)
 
 
 @pytest.fixture

@@ -48,7 +48,7 @@ def server(tiny_model, storage, findings, trained, tmp_path_factory):
     with serve(*flags, "--device", "cpu", env=os.environ | uploads) as running:
         running.wait_for("Loaded")
         yield running
-        assert "Traceback" not in running.log.read_text()
+        assert "Traceback" not in (log := running.log.read_text()), log
     assert list(storage.glob("prunescope-*")) == []
 
 

@@ -42,7 +42,8 @@ def test_a_broken_question_opens_in_the_viewer(ui, findings):
     ui.open_tab("Results")
     expect(ui.page.locator("#by-time .scatterlayer")).to_be_visible()
     ui.page.fill("#loss input", "100")
-    expect(ui.page.locator("#advice")).to_contain_text("The cheapest setting within 100 points")
+    # Whether any is cheaper depends on the clock.
+    expect(ui.page.locator("#advice")).to_contain_text("setting within 100 points")
     expect(ui.page.locator("#sweep-table")).to_contain_text("=<b>x")
     question, pruned, unpruned = Sweep.open(findings / "sweep").broken_by("dive layer=1 at 8")[0]
     with ui.settling():

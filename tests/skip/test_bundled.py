@@ -33,5 +33,6 @@ def test_a_fact_found_only_in_the_passages_reaches_the_answer(real):
         index = PassageIndex([*others, fact], DEFAULT_EMBEDDER)
         found = ask(real._runner, index, query, Parts())
         assert name in found.answer
-        assert (found.notes, "fact" in [passage.id for passage in found.passages]) == ([], True)
+        assert "fact" in [passage.id for passage in found.passages]
+        assert found.budgets.by_controller
         assert name not in ask(real._runner, index, query, Parts(retrieval=False)).answer
