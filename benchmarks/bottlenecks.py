@@ -1,4 +1,4 @@
-"""Where the time goes in the Fast preset's first token, and in each later token."""
+"""Where the time goes in DIVE's selection, the Fast preset's first token, and each later token."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,6 +6,7 @@ from functools import partial
 import torch
 from torch.profiler import profile
 
+from benchmarks.dive import inputs, own_order
 from benchmarks.ratios import milliseconds, spread
 from benchmarks.selection import MODEL
 from prunescope import assets
@@ -33,7 +34,9 @@ def main() -> None:
     runner = Runner(MODEL, "cpu")
     query = Query(take_sample(load(assets.EXAMPLES[0].path), 1), "Describe this picture.", 1)
     fast = make_recipe(*Choices().or_fast(runner.device))
-    print(f"{runner.hardware}\nFirst token, {fast.encoder.spec}:")
+    print(f"{runner.hardware}\nDIVE's selection:")
+    _print_operators(partial(own_order, *inputs(seed=0, device=runner.device)))
+    print(f"First token, {fast.encoder.spec}:")
     _print_operators(lambda: runner.uncached().run(query, fast))
     print(f"  {runner.uncached().run(query, fast).timings_ms}")
 

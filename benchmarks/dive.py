@@ -17,6 +17,12 @@ from prunescope.models.hardware import choose_device, describe
 _TOKENS, _WIDTH, _TEXT, _KEEP, _ROUNDS = 576, 4096, 40, 64, 7
 
 
+def inputs(seed: int, device: torch.device) -> tuple[Tensor, Tensor, int]:
+    torch.manual_seed(seed)
+    rows = (torch.randn(_TOKENS + _TEXT, _WIDTH) + 0.5 * torch.randn(_WIDTH)).to(device)
+    return rows[:_TOKENS], rows[_TOKENS:], _KEEP
+
+
 def plain_order(visual: Tensor, prompt: Tensor, keep: int) -> list[int]:
     """The definition, on whole matrices of explicit residuals."""
     visual, prompt = normalize(visual, dim=1), normalize(prompt, dim=1)
@@ -41,12 +47,7 @@ def own_order(visual: Tensor, prompt: Tensor, keep: int) -> list[int]:
 def main() -> None:
     device, same, times = choose_device(*sys.argv[1:]), 0, []
     for seed in range(_ROUNDS):
-        torch.manual_seed(seed)
-        rows = (torch.randn(_TOKENS + _TEXT, _WIDTH) + 0.5 * torch.randn(_WIDTH)).to(device)
-        plain, own = (
-            partial(order, rows[:_TOKENS], rows[_TOKENS:], _KEEP)
-            for order in (plain_order, own_order)
-        )
+        plain, own = (partial(order, *inputs(seed, device)) for order in (plain_order, own_order))
         same += plain() == own()  # and the warm-up
         times.append((milliseconds(plain), milliseconds(own)))
     print(describe(device, torch.float32))

@@ -13,11 +13,11 @@ from prunescope.errors import InputError
 from prunescope.methods.base import Method, keep_best
 from prunescope.methods.dive_released import merge_dropped, refresh_interval, repair_halo
 from prunescope.methods.knobs import choice_knob, knob, layer_knob
-from prunescope.methods.products import RowProducts
 from prunescope.methods.signals import Signals, working_precision
+from prunescope.products import products_with
 from prunescope.selection import Ranking, Selection
 
-_EPSILON = 1e-8
+_EPSILON, _LEAST_NORM = 1e-8, 1e-12
 _MOST_RESIDUALS = 2048**2  # values kept for the heat map; longer inputs keep every few picks
 
 
@@ -107,14 +107,15 @@ class Dive(Method):
         """
         total = len(visual)
         visual = working_precision(visual)
-        rows = normalize(torch.cat([visual, torch.as_tensor(prompt).to(visual)]), dim=1)
-        alignment = rows[:total] @ rows[total:].T  # N x M: visual residuals against the prompt's
-        products = RowProducts(rows)
+        prompt = normalize(torch.as_tensor(prompt).to(visual), dim=1)
+        # The tokens' products are scaled instead, to spare a copy of the tokens.
+        norms, products = visual.norm(dim=1).clamp_min(_LEAST_NORM), products_with(visual)
+        alignment = visual @ prompt.T / norms[:, None]  # visual residuals against the prompt's
         # Exactly 1, so that a tie goes to the lowest index and not to rounding noise.
-        energy = rows.any(dim=1).to(rows.dtype)
-        overlaps = rows.new_empty(keep, len(rows))  # every row against each step's direction
+        energy = torch.cat([norms > _LEAST_NORM, prompt.any(dim=1)]).to(visual.dtype)
+        overlaps = energy.new_empty(keep, len(energy))  # every row against each step's direction
         removals = torch.empty_like(overlaps)
-        unpicked = torch.ones(total, dtype=torch.bool, device=rows.device)
+        unpicked = torch.ones(total, dtype=torch.bool, device=visual.device)
         weight = 0 if self.ablation == "no_prompt" else self.prompt_weight
 
         for step in range(keep):
@@ -129,7 +130,9 @@ class Dive(Method):
             explained = (own_overlap - own_removal) @ removals[:step]
             explained += own_removal @ overlaps[:step]
             length = energy.sqrt()
-            overlap = (products(rows[pick]) - explained)[0] / length[pick].clamp_min(_EPSILON)
+            picked = visual[pick][0] / norms[pick]
+            unexplained = torch.cat([products(picked) / norms, prompt @ picked]) - explained[0]
+            overlap = unexplained / length[pick].clamp_min(_EPSILON)
             # Cauchy-Schwarz. Without it, rounding explodes once duplicates are explained away.
             overlap = overlap.clamp(-length, length)
             removal = self.update_rate * overlap.relu()

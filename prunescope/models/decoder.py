@@ -13,9 +13,9 @@ from torch import Tensor
 from transformers.cache_utils import DynamicCache
 
 from prunescope.models.flops import BlockShape
-from prunescope.models.hardware import gains_from_one_row
 from prunescope.models.one_row import for_one_row, without_onednn
 from prunescope.models.prompt import LayerPast, PromptState
+from prunescope.products import gains_from_bands
 
 _SLIDING = "sliding_attention"
 
@@ -150,7 +150,7 @@ class Continuation:
 
     def feed(self, ids: Sequence[int]) -> Tensor:
         """Append ``ids``, and return the logits that follow each of them."""
-        alone = len(ids) == 1 and gains_from_one_row(self._device)
+        alone = len(ids) == 1 and gains_from_bands(self._device)
         with without_onednn() if alone else nullcontext():
             return self._feed(self._decoder.one_row if alone else self._decoder, ids)
 

@@ -59,14 +59,6 @@ def gains_from_int8(device: torch.device) -> bool:
     return device.type == "cpu" and bool(_cpu().get("avx512_vnni"))
 
 
-def gains_from_one_row(device: torch.device) -> bool:
-    """On an Intel CPU the stock product is the quicker one.
-
-    This goes by the maker and not by a timing, so that one machine always rounds alike.
-    """
-    return device.type == "cpu" and str(_cpu().get("cpu_name")).startswith("AMD")
-
-
 @cache
 def _cpu() -> Mapping[str, Any]:
     return torch.cpu.get_capabilities()

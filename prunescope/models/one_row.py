@@ -15,7 +15,7 @@ _MOST_BANDS = 16
 
 
 class _BandedLinear(nn.Module):
-    """On AMD the stock float32 product runs on one core. A batch of bands uses them all."""
+    """For a processor that `gains_from_bands`."""
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()

@@ -6,14 +6,13 @@ import pytest
 import torch
 
 import prunescope as ps
-from prunescope import assets
+from prunescope import assets, products
 from prunescope.app.page.models import ModelHost
 from prunescope.engine import fast, vision
 from prunescope.engine.query import Query
 from prunescope.engine.recipe import make_recipe
 from prunescope.errors import InputError
 from prunescope.media.sampling import take_sample
-from prunescope.models import hardware
 from prunescope.models.int8 import Int8Products
 from prunescope.models.one_row import for_one_row
 from prunescope.progress import Watcher
@@ -32,14 +31,16 @@ def test_the_one_row_twin_shares_its_weights_and_leaves_the_stock_module_alone(o
     assert (type(stock[1]), type(twin[1]) is torch.nn.Linear) == (torch.nn.Linear, False)
 
 
-def test_only_an_amd_cpu_decodes_with_the_twin_and_the_answer_is_the_same(tiny_model, monkeypatch):
-    answers = set()
-    for name, twinned in (("Intel Xeon", False), ("AMD EPYC", True)):
-        monkeypatch.setattr(hardware, "_cpu", lambda name=name: {"cpu_name": name})
+def test_only_an_amd_cpu_multiplies_in_bands_and_the_results_are_the_same(tiny_model, monkeypatch):
+    results, rows = [], torch.arange(57.0).view(19, 3)
+    for amd in (False, True):
+        monkeypatch.setattr(products, "_is_amd", lambda amd=amd: amd)
         inspector = ps.Inspector(tiny_model, device="cpu")
-        answers.add(inspector.run(COFFEE, "?", tiles=1, max_new_tokens=6).answer)
-        assert ("one_row" in vars(inspector._runner.adapter.decoder)) == twinned
-    assert len(answers) == 1
+        run = inspector.run(COFFEE, "?", method="dive", tiles=1, max_new_tokens=6)
+        results.append((run.answer, run.selection.order))
+        assert ("one_row" in vars(inspector._runner.adapter.decoder)) == amd
+        assert products.products_with(rows)(rows[1]).equal(rows @ rows[1])
+    assert results[0] == results[1]
 
 
 def test_a_batch_leaves_out_what_is_cached_and_shares_its_time(fresh, examples, monkeypatch):
