@@ -5,10 +5,12 @@ import pytest
 from pydantic import TypeAdapter
 
 import prunescope as ps
+from prunescope.bench_record import Bench
 from prunescope.evaluation.lesions import LesionReport
 from prunescope.formats import read_versioned
 from prunescope.record import FORMAT_VERSION
 from prunescope.route_record import Routes, SearchPlan
+from prunescope.skip_record import SkipAnswer
 from prunescope.sweep_record import Plan, Summary
 from tests.samples import CHEST_LABELS
 
@@ -50,6 +52,8 @@ def test_a_bad_record_is_explained(tmp_path, text, cause):
     [
         ("routes-1.json", Routes),
         ("search-1.json", SearchPlan),
+        ("bench-1.json", Bench),
+        ("skip-answer-1.json", SkipAnswer),
         ("lesions-1.json", LesionReport),
         ("sweep-1/sweep.json", Plan),
         ("sweep-1/summary.json", Summary),
