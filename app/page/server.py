@@ -1,5 +1,6 @@
 """Builds the page and starts its server."""
 
+import os
 from pathlib import Path
 
 import gradio as gr
@@ -27,6 +28,8 @@ def launch(
     logins: list[tuple[str, str]],
 ) -> tuple[gr.Blocks, str]:
     """Returns the running page and its address. The page asks nothing of any other server."""
+    # Gradio asks for the backend at every event. If none is set, the first imports pyplot.
+    os.environ.setdefault("MPLBACKEND", "agg")
     with gr.Blocks(title="prunescope", analytics_enabled=False, fill_width=True) as page:
         Events(page, Layout(page, models.names, frames, shelf), Tabs(models))
     theme = gr.themes.Base(
