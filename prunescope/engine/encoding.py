@@ -11,7 +11,7 @@ from prunescope.engine.meter import Meter
 from prunescope.methods.encoder import BetweenBlocks, EncoderPlan, InsideBlocks
 from prunescope.models.adapter import Adapter, Projected
 from prunescope.models.inputs import Crop
-from prunescope.models.int8 import Int8Products
+from prunescope.models.int8 import Int8Products, round_weights
 from prunescope.models.towers import Patches, PlainTower, Tower
 
 
@@ -44,6 +44,8 @@ def merging_blocks(tower: Tower, plan: EncoderPlan) -> list[int]:
 
 def encode_crop(adapter: Adapter, crop: Crop, plan: EncoderPlan, meter: Meter) -> EncodedCrop:
     tower = adapter.tower
+    if plan.products == "int8":
+        round_weights(tower.blocks)
 
     def after(count: int) -> _Underway:
         """The first ``count`` blocks. Plans that agree on those can share the work."""

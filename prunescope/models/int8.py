@@ -1,10 +1,10 @@
 """Linear layers in 8-bit integers, for a CPU with dot-product instructions for them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import linear
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
@@ -21,10 +21,23 @@ class Int8Products(TorchFunctionMode):
         return (_linear if func is linear else func)(*args, **(kwargs or {}))
 
 
-def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def round_weights(blocks: Iterable[nn.Module]) -> None:
+    """Ahead of their first product, so that no run's timings include it."""
+    for block in blocks:
+        for part in block.modules():
+            if type(part) is nn.Linear:
+                _rounded_weight(part.weight)
+
+
+def _rounded_weight(weight: Tensor) -> tuple[Tensor, Tensor]:
     if weight not in _rounded_weights:
-        _rounded_weights[weight] = _rounded(weight)
-    columns, column_steps = _rounded_weights[weight]
+        _rounded_weights[weight] = _rounded(weight.detach())
+    found: tuple[Tensor, Tensor] = _rounded_weights[weight]
+    return found
+
+
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    columns, column_steps = _rounded_weight(weight)
     rows, row_steps = _rounded(input.reshape(-1, input.shape[-1]))
     product = torch._int_mm(rows, columns.T).float().mul_(row_steps).mul_(column_steps.T)
     product = product if bias is None else product.add_(bias)
