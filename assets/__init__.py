@@ -33,7 +33,7 @@ EXAMPLES = (
 )
 
 KNOWLEDGE_EXAMPLES = (
-    Example("The cat's name", "cat.png", "What is this animal named?"),
+    Example("The cat's name", "cat.png", "What is this cat's name?"),
     Example("The rocket's payload", "rocket.jpg", "Which satellite did this carry?"),
     Example("The coins' origin", "coins.png", "Where were these found?"),
     Example("No passage needed", "cat.png", "Is this a cat? Answer with one word."),
