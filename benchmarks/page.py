@@ -36,14 +36,16 @@ _BUDGET = "#budget input[type=range]"
 
 
 def main() -> None:
-    started = time.perf_counter()
-    with serve(*sys.argv[1:]) as server, peak_memory(server.pid) as peak, sync_playwright() as tool:
+    with sync_playwright() as tool:  # the user's browser is open already
         page = chromium.launch(tool).new_page(viewport={"width": 1440, "height": 900})
-        ui = Driver(page, server.address)
-        print(f"Command to the page showing an example: {time.perf_counter() - started:.1f} s")
-        server.wait_for("Loaded")
-        _open_the_scan(ui)
-        _scrub(ui)
+        started = time.perf_counter()
+        with serve(*sys.argv[1:]) as server, peak_memory(server.pid) as peak:
+            print(f"Command to the server listening: {time.perf_counter() - started:.1f} s")
+            ui = Driver(page, server.address)
+            print(f"Command to the page showing an example: {time.perf_counter() - started:.1f} s")
+            server.wait_for("Loaded")
+            _open_the_scan(ui)
+            _scrub(ui)
     print(f"Peak memory of the server: {peak.bytes / 1e9:.2f} GB")
 
 
