@@ -16,6 +16,8 @@ from prunescope.methods.encoder_spec import MERGINGS
 from prunescope.methods.knobs import Knob, knobs_of
 from prunescope.methods.registry import token_methods
 
+APART_FROM_RENDERS: dict[str, Any] = {"concurrency_id": "renders", "concurrency_limit": 1}
+"""A render adds to Gradio's listeners while another, or an event that sets a State, walks them."""
 _LONGEST_SLIDER = 1000  # a seed has no use for one
 
 # In the browser, so that two knobs changed in quick succession cannot overwrite each other.
@@ -67,7 +69,8 @@ class SideColumn:
             f"Knobs and source of {self.name.upper()}", open=False, elem_id=f"knobs-{self.name}"
         ):
             triggers: list[Any] = [page.load, self.method.change, self.knobs_set_elsewhere.change]
-            gr.render([self.method, self.knobs], triggers, show_progress="hidden")(self._render)
+            inputs = [self.method, self.knobs]
+            gr.render(inputs, triggers, show_progress="hidden", **APART_FROM_RENDERS)(self._render)
 
     def _render(self, name: str, stored: str) -> None:
         method = token_methods()[name]

@@ -1,0 +1,19 @@
+import gradio as gr
+
+from prunescope.app.page.events import Events
+from prunescope.app.page.layout import Layout
+from prunescope.app.page.models import ModelHost
+from prunescope.app.page.shelf import Shelf
+from prunescope.app.page.tabs import Tabs
+
+
+def test_events_that_change_or_walk_the_listeners_run_one_at_a_time():
+    with gr.Blocks(analytics_enabled=False) as page:
+        Events(page, Layout(page, ["m"], 12, Shelf(None)), Tabs(ModelHost(["m"], "cpu", None)))
+    racing = [
+        event
+        for event in page.fns.values()
+        if event.renderable or any(output.stateful for output in event.outputs)
+    ]
+    assert len(racing) > 1
+    assert {(event.concurrency_id, event.concurrency_limit) for event in racing} == {("renders", 1)}
