@@ -25,7 +25,6 @@ from prunescope.app.page.layout import Layout
 from prunescope.app.page.opening import Opener, Opening
 from prunescope.app.page.settings import SIDES, SideName, encoder_of
 from prunescope.app.page.shown import Shown
-from prunescope.app.page.side_column import APART_FROM_RENDERS
 from prunescope.app.page.speed_events import SpeedEvents
 from prunescope.app.page.tab import Tab
 from prunescope.app.page.tabs import Tabs
@@ -69,7 +68,7 @@ class Events:
             (side.method, side.knobs, side.knobs_set_elsewhere) for side in layout.sides.values()
         ]
         painted = [component for side in sides for component in side]
-        layout.bus.paint(self._paint, set(painted), painted, **_QUIET | APART_FROM_RENDERS)
+        layout.bus.paint(self._paint, set(painted), painted, **_QUIET)
         layout.bus.budget(self._choose_budget, None, layout.budget, **_QUIET)
         shows_work = _QUIET | {"show_progress": "minimal"}
         details.export.click(

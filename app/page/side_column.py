@@ -16,8 +16,8 @@ from prunescope.methods.encoder_spec import MERGINGS
 from prunescope.methods.knobs import Knob, knobs_of
 from prunescope.methods.registry import token_methods
 
-APART_FROM_RENDERS: dict[str, Any] = {"concurrency_id": "renders", "concurrency_limit": 1}
-"""A render adds to Gradio's listeners while another, or an event that sets a State, walks them."""
+# A render adds to Gradio's listeners, which other renders and any event that sets a State walk.
+_ONE_AT_A_TIME: dict[str, Any] = {"concurrency_id": "renders", "concurrency_limit": 1}
 _LONGEST_SLIDER = 1000  # a seed has no use for one
 
 # In the browser, so that two knobs changed in quick succession cannot overwrite each other.
@@ -62,7 +62,7 @@ class SideColumn:
             self.answer = widgets.answer_box(f"Answer {name.upper()}", f"answer-{name}", lines=3)
             self.verdict = widgets.report(elem_id=f"verdict-{name}", elem_classes="verdict")
         self.knobs = gr.Textbox("{}", visible="hidden")
-        self.knobs_set_elsewhere = gr.State(0)
+        self.knobs_set_elsewhere = gr.Number(0, visible="hidden")
 
     def add_knobs(self, page: gr.Blocks) -> None:
         with gr.Accordion(
@@ -70,7 +70,7 @@ class SideColumn:
         ):
             triggers: list[Any] = [page.load, self.method.change, self.knobs_set_elsewhere.change]
             inputs = [self.method, self.knobs]
-            gr.render(inputs, triggers, show_progress="hidden", **APART_FROM_RENDERS)(self._render)
+            gr.render(inputs, triggers, show_progress="hidden", **_ONE_AT_A_TIME)(self._render)
 
     def _render(self, name: str, stored: str) -> None:
         method = token_methods()[name]
