@@ -1,7 +1,6 @@
 """The product of a matrix with one row, in the way that this processor does it soonest."""
 
 from collections.abc import Callable
-from functools import cache
 
 import torch
 from torch import Tensor
@@ -18,7 +17,6 @@ def gains_from_bands(device: torch.device) -> bool:
     return device.type == "cpu" and _is_amd()
 
 
-@cache
 def _is_amd() -> bool:
     return str(torch.cpu.get_capabilities().get("cpu_name")).startswith("AMD")
 

@@ -3,9 +3,6 @@
 import ctypes
 import gc
 import platform
-from collections.abc import Mapping
-from functools import cache
-from typing import Any
 
 import psutil
 import torch
@@ -52,16 +49,12 @@ def crops_at_once(device: torch.device) -> int:
 
 def gains_from_bf16(device: torch.device) -> bool:
     """A CPU without instructions for it runs bfloat16 several times slower than float32."""
-    return device.type == "cpu" and any(_cpu().get(name) for name in _BF16_INSTRUCTIONS)
+    found = torch.cpu.get_capabilities()
+    return device.type == "cpu" and any(found.get(name) for name in _BF16_INSTRUCTIONS)
 
 
 def gains_from_int8(device: torch.device) -> bool:
-    return device.type == "cpu" and bool(_cpu().get("avx512_vnni"))
-
-
-@cache
-def _cpu() -> Mapping[str, Any]:
-    return torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_vnni"))
 
 
 def free_memory(device: torch.device) -> int:
@@ -80,7 +73,7 @@ def describe(device: torch.device, dtype: torch.dtype) -> Hardware:
     if device.type == "cuda":
         name = torch.cuda.get_device_name(device)
     else:
-        name = str(_cpu().get("cpu_name", device.type))
+        name = str(torch.cpu.get_capabilities().get("cpu_name", device.type))
     return Hardware(str(device), name, str(dtype).removeprefix("torch."), torch.get_num_threads())
 
 
