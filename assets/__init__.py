@@ -57,13 +57,7 @@ class RoutePreset:
     encoder: str
 
 
-_SMALL_MODEL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
-FINGERPRINTS = {
-    _SMALL_MODEL: "9c9474d57a65705592944e6a9a946fed",
-    "HuggingFaceTB/SmolVLM2-500M-Video-Instruct": "63c58c3b029a83e7af9eaba10f5d7058",
-}
-"""What is bundled is for these."""
-_SMOLVLM2_256M = _SMALL_MODEL, FINGERPRINTS[_SMALL_MODEL]
+_SMOLVLM2_256M = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct", "9c9474d57a65705592944e6a9a946fed"
 ROUTE_PREFIX = "route:"
 ROUTE_PRESETS = {
     "smolvlm2-256m-shared": RoutePreset(*_SMOLVLM2_256M, "skip:7,10"),
@@ -73,8 +67,3 @@ ROUTE_PRESETS = {
 
 def weight_folders() -> list[Path]:
     return sorted(path.parent for path in FOLDER.parent.glob(f"weights/*/{QVS_FILE}"))
-
-
-def replaced_weights() -> dict[str | None, Path]:
-    """The scorers that earlier releases bundled, by the digest that their runs recorded."""
-    return {folder.name: folder for folder in FOLDER.parent.glob("weights/replaced/*")}

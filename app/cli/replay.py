@@ -27,14 +27,13 @@ def check_method(run: RunRecord, recipe: Recipe) -> None:
 
 
 def fill_from_record(flags: argparse.Namespace, run: RunRecord) -> argparse.Namespace:
-    """``flags``, with the record's model, weights, mask and question where none was given."""
+    """``flags``, with the record's model, mask and question where none was given."""
     beside = flags.replay.resolve().parent
     # A mask tends to lie with its input.
     near = [*(path.parent for path in paths_of(flags.media[:1])), beside]
     recorded = {
-        "model": _find_model(run, beside),
+        "model": run.model,
         "dtype": run.hardware.dtype,
-        "weights": assets.replaced_weights().get(run.recipe.weights),
         "question": run.question,
         "series": run.input.series,
         "mask": _find(run.mask.paths, near) if run.mask else None,
@@ -87,9 +86,6 @@ def _mask_change(mask: MaskRecord | None, recorded: MaskRecord | None) -> str:
     name = f"The mask {Path(recorded.paths[0]).name!r}" if recorded.paths else "The mask"
     if mask is None:
         return f"{name} is gone: give it with --mask."
-    # An older record has no fingerprint, so its coverage is all that there is to go by.
-    if not recorded.fingerprint and _counts(mask) != _counts(recorded):
-        return f"{name} gives other coverage."
     if recorded.fingerprint not in (None, mask.fingerprint):
         return f"{name} has changed."
     # The names come from a second file, which may have been with the mask only once.
@@ -97,10 +93,6 @@ def _mask_change(mask: MaskRecord | None, recorded: MaskRecord | None) -> str:
     if any(now[label] != then[label] for label in now.keys() & then.keys()):
         return f"{name} has other names for its labels."
     return ""
-
-
-def _counts(mask: MaskRecord) -> list[tuple[int, ...]]:
-    return [(c.label, c.kept, c.merged, c.dropped, c.never_sampled) for c in mask.coverage]
 
 
 def _label_names(mask: MaskRecord) -> dict[int, str]:
@@ -151,10 +143,3 @@ def _not_found(run: RunRecord) -> str:
         f"Cannot find {run.input.name!r}, which the run was made on. "
         f"{advice}: prunescope run MEDIA{mask} --replay FILE."
     )
-
-
-def _find_model(run: RunRecord, beside: Path) -> str:
-    """An older record may hold a relative path, from a folder above itself or its input."""
-    inputs = [folder for path in run.input.paths[:1] for folder in Path(path).parents]
-    folders = (folder / run.model for folder in (Path(), beside, *beside.parents, *inputs))
-    return next((str(found) for found in folders if (found / "config.json").is_file()), run.model)

@@ -16,19 +16,19 @@ from prunescope.evaluation.answers import Answers
 from prunescope.evaluation.frames import with_frames
 from prunescope.evaluation.questions import group_name
 from prunescope.evaluation.routes.damage import Scorer
-from prunescope.evaluation.routes.resuming import WORK, search_fingerprint
 from prunescope.evaluation.routes.search import Search, search_routes
 from prunescope.evaluation.routes.timed_search import TimedSearch, search_timed
 from prunescope.evaluation.routes.trials import Trials
 from prunescope.methods.framework.encoder import LOW_PRECISIONS
 from prunescope.methods.framework.encoder_spec import make_encoder
-from prunescope.records.journal import RESULTS_FILE, claimed, resumed
+from prunescope.records.journal import RESULTS_FILE, claimed
 from prunescope.records.routes import Routes, SearchPlan
 from prunescope.records.timed_routes import TimedRoutes
 from prunescope.viewers.reports import routes as report
 from prunescope.viewers.reports import timed_routes as timed_report
 from prunescope.viewers.reports.formatting import text_table
 
+_WORK = "results*.jsonl"  # the answers of either kind of search
 _ONLY_WITH = {
     "skip": ("capability", "pairs"),
     "speedup": ("max_merges", "max_skips", "precisions"),
@@ -46,13 +46,11 @@ def execute(flags: argparse.Namespace, output: Output) -> None:
             seed=flags.seed,
             questions=questions_of(flags, workers),
         )
-        plan = resumed(folder / "search.json", plan, "route search")
         model = workers.describe()
         options = with_frames(plan.prompt_options, plan.questions, model, say)
-        fingerprint = search_fingerprint(folder, model)
-        plan = replace(plan, model_fingerprint=fingerprint, prompt_options=options)
+        plan = replace(plan, model_fingerprint=model.fingerprint, prompt_options=options)
         outputs = RESULTS_FILE, "routes.json"
-        stack.enter_context(claimed(folder / "search.json", plan, "route search", outputs, WORK))
+        stack.enter_context(claimed(folder / "search.json", plan, "route search", outputs, _WORK))
         if isinstance(search, TimedSearch):
             timed = search_timed(plan, Trials(folder, options, workers), search)
             table, about = timed_report.sealed_cells(timed), timed_report.about(timed)

@@ -48,17 +48,16 @@ def prompt_options(frames: int, **given: Any) -> PromptOptions:
 def prompt_of(question: Question, options: PromptOptions) -> str:
     text, suffix, gap = question.text, options.suffix.strip(), " "
     wanted = bool(question.answers) and not _ASKS_FOR_A_WORD.search(text)
-    if options.rules > 1:
-        if question.metric and not _given(options, "suffix"):
-            suffix, gap = METRICS[question.metric].suffix, "\n"
-        if question.metric == "mme" and suffix:
-            text = _MME_ENDING.sub("", text)
-        if question.hint:
-            text = f"Context: {question.hint}\n{text}"
-        if question.options:
-            lettered = zip(ascii_uppercase, question.options, strict=False)
-            text += "".join(f"\n{letter}. {option}" for letter, option in lettered if option)
-            wanted, gap = True, "\n"
+    if question.metric and not _given(options, "suffix"):
+        suffix, gap = METRICS[question.metric].suffix, "\n"
+    if question.metric == "mme" and suffix:
+        text = _MME_ENDING.sub("", text)
+    if question.hint:
+        text = f"Context: {question.hint}\n{text}"
+    if question.options:
+        lettered = zip(ascii_uppercase, question.options, strict=False)
+        text += "".join(f"\n{letter}. {option}" for letter, option in lettered if option)
+        wanted, gap = True, "\n"
     return f"{text}{gap}{suffix}" if wanted and suffix.lower() not in text.lower() else text
 
 
@@ -66,7 +65,7 @@ def answer_length(question: Question, options: PromptOptions) -> int:
     """The most tokens that its answer may have."""
     if not question.answers:
         return options.long_tokens
-    if options.rules == 1 or _given(options, "short_tokens"):
+    if _given(options, "short_tokens"):
         return options.short_tokens
     usual = METRICS[question.metric].tokens if question.metric else options.short_tokens
     # A right answer that cannot fit would be marked wrong under every recipe.

@@ -19,10 +19,7 @@ def request_of(
     mask: Mask | None = None,
 ) -> Request:
     """``mask`` is the question's, if the caller has it open already."""
-    if not question.media:
-        recipe = _NO_PICTURE
-    elif options.rules > 1:
-        recipe = shuffled_for(question.fingerprint, recipe)
+    recipe = shuffled_for(question.fingerprint, recipe) if question.media else _NO_PICTURE
     complete = recipe.override(
         frames=recipe.frames or options.frames,
         max_new_tokens=answer_length(question, options),

@@ -26,9 +26,9 @@ from prunescope.evaluation.running import running
 from prunescope.evaluation.summary import summarise
 from prunescope.evaluation.workers import Workers
 from prunescope.inspector.question_files import QuestionOptions, ReadQuestions
-from prunescope.records.journal import RESULTS_FILE, resumed
+from prunescope.records.journal import RESULTS_FILE
 from prunescope.records.questions import PromptOptions
-from prunescope.records.sweep import PLAN_FILE, Plan, Summary, series_id
+from prunescope.records.sweep import Plan, Summary, series_id
 from prunescope.viewers.reports import sweep as report
 
 _OUTPUTS = (RESULTS_FILE, "summary.json", "summary.csv", "report.html")
@@ -140,8 +140,7 @@ def carry_out_sweep(
         recipes=planned.recipes,
         questions=found.questions,
     )
-    plan = resumed(folder / PLAN_FILE, plan, "sweep")
-    for line in replace(found, questions=plan.questions).about(plan.prompt_options):
+    for line in found.about(planned.options):
         note(line)
     make_folder(folder)
     model = workers.describe(planned.encoders)

@@ -49,11 +49,6 @@ class Embedder:
     def passages(self, texts: Sequence[str]) -> Tensor:
         return self._rows(self._model.encode_document, texts)
 
-    def gives(self, passages: Sequence[str], vectors: Tensor) -> bool:
-        """Whether it embeds these passages so, but for rounding."""
-        own = self._rows(self._model.encode_document, passages)
-        return own.shape == vectors.shape and own.allclose(vectors, rtol=0, atol=1e-5)
-
     def _rows(self, encode: Any, texts: Sequence[str]) -> Tensor:
         rows = encode(list(texts), normalize_embeddings=True, show_progress_bar=False)
         if not all_finite(vectors := torch.from_numpy(rows).float()):

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import logging
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from prunescope.models.digests import digest_of, file_digest
@@ -36,7 +38,20 @@ class Fingerprint:
         return Fingerprint(value, _sampled(used), sampled_with_unused=older)
 
     def matches(self, stored: str) -> bool:
-        return stored in (self.value, self.sampled, self.checkpoint, self.sampled_with_unused)
+        """Whether weights or a route that carry ``stored`` are for this model."""
+        if sampled := stored in (self.sampled, self.sampled_with_unused):
+            _warn_of_sample(stored)
+        return sampled or stored in (self.value, self.checkpoint)
+
+
+@lru_cache(maxsize=1)  # once, and not for every answer of a sweep
+def _warn_of_sample(stored: str) -> None:
+    logging.getLogger(__name__).warning(
+        "Those weights or that route have the short fingerprint %s, which covers only the first "
+        "256 bytes of each tensor. They are used, but if the model has been retrained since, they "
+        "are another model's. Train or search again to be sure.",
+        stored,
+    )
 
 
 def _sampled(files: list[Path]) -> str:

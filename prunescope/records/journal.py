@@ -3,7 +3,7 @@
 import dataclasses
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -19,7 +19,7 @@ from prunescope.core.files import (
     writing_to,
 )
 from prunescope.core.progress import Progress, tracked
-from prunescope.records.questions import Question, with_first_labels
+from prunescope.records.questions import Question
 from prunescope.records.tables import bad_line
 
 RESULTS_FILE, TIMINGS_FILE = "results.jsonl", "timings.jsonl"
@@ -103,20 +103,6 @@ class Journal(Generic[_E]):
         return self.entries.setdefault((entry.question, entry.setting), entry) is entry
 
 
-def resumed(file: Path, plan: _P, noun: str) -> _P:
-    """``plan``, with the rules of the work that ``file`` began, and uncropped if that was so."""
-    given: Any = plan
-    with suppress(InputError):  # there is none, or `claimed` will say what is wrong with it
-        stored = read_versioned(file, type(given), noun, given.format_version)
-        before, questions = stored.prompt_options, given.questions
-        crop = given.prompt_options.crop or ("none" if before.crop == "none" else None)
-        options = dataclasses.replace(given.prompt_options, crop=crop, rules=before.rules)
-        if before.rules == 1:
-            questions = with_first_labels(questions, stored.questions)
-        plan = dataclasses.replace(given, prompt_options=options, questions=questions)
-    return plan
-
-
 @contextmanager
 def claimed(
     file: Path,
@@ -160,6 +146,11 @@ def claimed(
 
 
 def other_settings(folder: Path, noun: str, names: Sequence[str]) -> InputError:
+    if "rules" in names:
+        return InputError(
+            f"The {noun} in {str(folder)!r} was begun under earlier marking rules. It still opens, "
+            "with its own marks. To go on, run the same command with a new --out."
+        )
     if "model_fingerprint" in names and "model" not in names:
         return InputError(
             f"The model's weights or configuration have changed since the {noun} in "
@@ -178,5 +169,5 @@ def _differences(stored: Any, given: Any) -> Iterator[str]:
         old, new = getattr(stored, field.name), getattr(given, field.name)
         if dataclasses.is_dataclass(new):
             yield from _differences(old, new)
-        elif old != new and (field.name, old) != ("model_fingerprint", None):
+        elif old != new:
             yield field.name

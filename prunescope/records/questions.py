@@ -1,8 +1,6 @@
 """A question and how it is asked, as sweeps, route searches and training store them."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Annotated, TypeVar
 
 from pydantic import Field
@@ -10,7 +8,7 @@ from pydantic import Field
 from prunescope.core.layout import Box, MediaKind
 
 RULES = 2
-"""Of asking and marking. 1 is the first release's."""
+"""Of asking and marking. Work under earlier rules opens with its own marks, and cannot go on."""
 
 _T = TypeVar("_T")
 _Later = Annotated[_T, Field(exclude_if=lambda value: not value)]
@@ -79,16 +77,3 @@ class PromptOptions:
     rules: int = 1
     explicit: _Later[tuple[str, ...]] = ()
     """Options that were given at their default value, which a benchmark's must not replace."""
-
-
-def with_first_labels(questions: Sequence[Question], stored: Sequence[Question]) -> list[Question]:
-    """The first release split labels at commas, and work that it began must be marked so still."""
-    earlier = {(one.fingerprint, one.text, one.answers): one for one in stored}
-
-    def kept(question: Question) -> Question:
-        parts = re.split(r"[;\n]|,(?!\d{3}\b)", "\n".join(question.answers))
-        answers = tuple(filter(None, map(str.strip, parts)))
-        old = earlier.get((question.fingerprint, question.text, answers))
-        return replace(question, answers=answers, voted=old.voted) if old else question
-
-    return list(map(kept, questions))

@@ -29,8 +29,6 @@ FORMAT_VERSION = 1
 
 Point = tuple[float, float, float, float]
 """x, y and z in DICOM's patient coordinates (LPS), and a diameter, all in mm."""
-_BEFORE_THE_KNOB: dict[str, dict[str, KnobValue]] = {"medpruner": {"merge_dropped": False}}
-"""What a method did in the records that lack a knob, where that is not its default."""
 
 Stage = Literal["prepare", "encode", "select", "prefill", "decode"]
 STAGES: tuple[Stage, ...] = ("prepare", "encode", "select", "prefill", "decode")
@@ -241,7 +239,7 @@ class RunRecord:
             method=recipe.method,
             budget=recipe.budget,
             encoder=recipe.encoder,
-            set=_BEFORE_THE_KNOB.get(recipe.method, {}) | recipe.knobs,
+            set=recipe.knobs,
             positions=recipe.positions,
             frames=max((len(stack.frames) for stack in stacks), default=None),
             frame_range=seen.frame_range or ends,

@@ -17,7 +17,7 @@ from prunescope.records.skip import FORMAT_VERSION, IndexMetadata
 from prunescope.records.tensors import read_tensors, write_tensors
 from prunescope.skip.passages import Passage
 
-_BATCH, _SPOT_CHECKS = 32, 8
+_BATCH = 32
 
 
 class PassageIndex:
@@ -32,9 +32,8 @@ class PassageIndex:
         report(Progress("Loading the embedder"))
         self.passages, self.embedder = passages, open_embedder(embedder)
         digests = [hashlib.sha256(passage.text.encode()).hexdigest()[:20] for passage in passages]
-        texts = {digest: passage.text for digest, passage in zip(digests, passages, strict=True)}
-        known, current = _read(file, self.embedder, texts) if file else ({}, False)
-        unchanged = current and list(known) == digests
+        known = _read(file, self.embedder) if file else {}
+        unchanged = list(known) == digests
         new = [at for at, digest in enumerate(digests) if digest not in known]
         new.sort(key=lambda at: len(passages[at].text))  # a batch is padded to its longest
         for start in range(0, len(new), _BATCH):
@@ -75,18 +74,10 @@ def _maker(embedder: Embedder) -> str:
     return f"{embedder.name} {embedder.fingerprint}"
 
 
-def _read(file: Path, embedder: Embedder, texts: dict[str, str]) -> tuple[dict[str, Tensor], bool]:
-    """Vectors by digest, and whether the file has the fingerprint. A bad index is an empty one."""
+def _read(file: Path, embedder: Embedder) -> dict[str, Tensor]:
+    """The stored vectors by digest. A damaged index, or another embedder's, has none."""
     with suppress(InputError, KeyError, ValueError):
         about, tensors = read_tensors(file, IndexMetadata, "index", FORMAT_VERSION)
-        known = dict(zip(about.digests, tensors["vectors"], strict=True))
         if about.embedder == _maker(embedder):
-            return known, True
-        # An older index has only the embedder's name, so a few of its vectors are made again.
-        some = [digest for digest in known if digest in texts][:_SPOT_CHECKS]
-        if about.embedder == embedder.name and some:
-            stored = torch.stack([known[digest] for digest in some])
-            with exclusive():
-                if embedder.gives([texts[digest] for digest in some], stored):
-                    return known, False
-    return {}, False
+            return dict(zip(about.digests, tensors["vectors"], strict=True))
+    return {}

@@ -68,8 +68,7 @@ class WeightSource:
 
     def load(self, model: ModelInfo) -> Weights:
         for weights in [self.given] if self.given else map(Weights.open, assets.weight_folders()):
-            about = weights.about
-            if model.matches(about.fingerprint if self.given else assets.FINGERPRINTS[about.model]):
+            if model.matches(weights.about.fingerprint):
                 return replace(weights, scorer=copy.deepcopy(weights.scorer).to(model.device))
         cause = "QVS has no weights for this model"
         if self.given:

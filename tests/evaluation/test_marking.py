@@ -5,9 +5,9 @@ import pytest
 from prunescope.evaluation import marking
 from prunescope.evaluation.prompts import answer_length, prompt_of, prompt_options
 from prunescope.inspector.question_files import ReadQuestions
-from prunescope.records.questions import PromptOptions, Question, with_first_labels
+from prunescope.records.questions import Question
 
-NOW, FIRST = prompt_options(1), PromptOptions(frames=1)
+NOW = prompt_options(1)
 ANIMALS = ("dog", "cat", "black cat", "bird")
 
 
@@ -16,60 +16,53 @@ def labelled(*answers, **fields):
 
 
 @pytest.mark.parametrize(
-    ("answer", "label", "first", "right"),
+    ("answer", "label", "right"),
     [
-        ("7", "-7", 1, 0),
-        ("-7", "7", 1, 0),
-        ("\u22127.", "-7", 1, 1),
-        (".5", "5", 1, 0),
-        (".5", "0.5", 0, 1),
-        ("-.50", "-0.5", 0, 1),
-        ("2.50", "2.5", 0, 1),
-        ("10", "1", 0, 0),
-        ("0.25", "0,25", 0, 1),
-        ("1,2,3", "1.2", 0, 0),
-        ("1200", "1.20E+03", 0, 1),
-        ("1,200", "1\xa0200", 0, 1),
-        ("<42", "42", 1, 0),
-        ("≥ 42", "42", 1, 0),
-        ("< 42", "<42", 1, 1),
-        ("1/2", "1", 1, 0),
-        ("½", "1/2", 1, 1),
-        ("3:30", "3", 1, 0),
-        ("1-2", "1", 1, 0),
-        ("1 or 2", "1", 1, 0),
-        ("Two hundred", "2", 1, 0),
-        ("5cm", "5 cm", 0, 1),
-        ("A, C", "C", 1, 0),
-        ("A, C", "A", 1, 0),
-        ("B and C", "B", 1, 0),
-        ("The answer is A.", "A", 0, 1),
-        ("Hepatitis B", "hepatitis A", 1, 0),
-        ("O+", "O-", 1, 0),
-        ("O-", "O", 1, 0),
-        ("O-.", "O-", 1, 1),
-        ("C#", "C++", 1, 0),
-        ("दाल", "दिल", 1, 0),
-        ("दिल।", "दिल", 1, 1),
-        ("ข้าว", "ข่าว", 1, 0),
-        ("是的。", "是", 0, 1),
-        ("不是", "是", 0, 0),
-        ("3个", "3", 0, 1),
-        ("Left lung", "left lung, lower lobe", 0, 0),
-        ("Left lung, lower lobe.", "left lung, lower lobe", 1, 1),
+        ("7", "-7", 0),
+        ("-7", "7", 0),
+        ("\u22127.", "-7", 1),
+        (".5", "5", 0),
+        (".5", "0.5", 1),
+        ("-.50", "-0.5", 1),
+        ("2.50", "2.5", 1),
+        ("10", "1", 0),
+        ("0.25", "0,25", 1),
+        ("1,2,3", "1.2", 0),
+        ("1200", "1.20E+03", 1),
+        ("1,200", "1\xa0200", 1),
+        ("<42", "42", 0),
+        ("≥ 42", "42", 0),
+        ("< 42", "<42", 1),
+        ("1/2", "1", 0),
+        ("½", "1/2", 1),
+        ("3:30", "3", 0),
+        ("1-2", "1", 0),
+        ("1 or 2", "1", 0),
+        ("Two hundred", "2", 0),
+        ("5cm", "5 cm", 1),
+        ("A, C", "C", 0),
+        ("A, C", "A", 0),
+        ("B and C", "B", 0),
+        ("The answer is A.", "A", 1),
+        ("Hepatitis B", "hepatitis A", 0),
+        ("O+", "O-", 0),
+        ("O-", "O", 0),
+        ("O-.", "O-", 1),
+        ("C#", "C++", 0),
+        ("दाल", "दिल", 0),
+        ("दिल।", "दिल", 1),
+        ("ข้าว", "ข่าว", 0),
+        ("是的。", "是", 1),
+        ("不是", "是", 0),
+        ("3个", "3", 1),
+        ("Left lung", "left lung, lower lobe", 0),
+        ("Left lung, lower lobe.", "left lung, lower lobe", 1),
     ],
 )
-def test_marks_now_and_in_an_old_sweep(answer, label, first, right):
-    assert marking.score(answer, labelled(label), FIRST) == first
+def test_marks(answer, label, right):
     for match in ("first-word", "contains"):
         assert marking.score(answer, labelled(label), replace(NOW, match=match)) == right
     assert marking.agree(answer, label, labelled(label), NOW) == right
-
-
-def test_an_old_sweep_keeps_the_labels_that_it_split_at_commas():
-    stored = [labelled("cat", "kitten"), labelled("left, lower", text="Where?")]
-    now = [labelled("cat, kitten"), stored[1], labelled("dog, puppy")]
-    assert with_first_labels(now, stored) == [*stored, now[2]]
 
 
 @pytest.mark.parametrize(
@@ -95,12 +88,11 @@ def test_matching(answer, expected, match, right):
     assert marking.matches(answer, expected, match) == right
 
 
-@pytest.mark.parametrize("options", [FIRST, NOW])
 @pytest.mark.parametrize("metric", ["", "vqa"])
-def test_vqa_accuracy(options, metric):
+def test_vqa_accuracy(metric):
     for votes, accuracy in enumerate([0, 0.3, 0.6, 0.9, 1]):
         question = labelled(*["red"] * votes, *["blue"] * (10 - votes), voted=True, metric=metric)
-        assert marking.score("Red.", question, options) == pytest.approx(accuracy)
+        assert marking.score("Red.", question, NOW) == pytest.approx(accuracy)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +161,6 @@ def test_agreement_reads_answers_as_the_marks_do():
     assert marking.agree("The answer is B.", "cat", labelled("A", options=ANIMALS), NOW)
     assert not marking.agree("Answer: B", "Answer: C", labelled("A", options=ANIMALS), NOW)
     assert not marking.agree("left lung", "left kidney", labelled("right lung"), NOW)
-    assert marking.agree("left lung", "left kidney", labelled("right lung"), FIRST)
     assert not marking.agree("It is 7", "It is -7", labelled(), NOW)
 
 
@@ -221,10 +212,9 @@ MME = labelled("yes", text="Is it? Please answer yes or no.", metric="mme")
         (labelled(), NOW, "Why?"),
         (labelled("x", text="Why? Use a single word."), NOW, "Why? Use a single word."),
         (MME, NOW, "Is it?\nAnswer the question using a single word or phrase."),
-        (MME, prompt_options(1, suffix=FIRST.suffix), "Is it? Answer with one word."),
+        (MME, prompt_options(1, suffix=NOW.suffix), "Is it? Answer with one word."),
         (CHOICE, NOW, f"{ASKED}\nAnswer with the option's letter from the given choices directly."),
         (CHOICE, prompt_options(1, suffix=""), ASKED),
-        (CHOICE, FIRST, "Why? Answer with one word."),
     ],
 )
 def test_prompts(question, options, prompt):
@@ -234,11 +224,10 @@ def test_prompts(question, options, prompt):
 def test_an_answer_has_room_unless_a_length_is_given():
     long = labelled("left lung, lower lobe")
     assert [answer_length(one, NOW) for one in (labelled("x"), MME, long)] == [6, 16, 32]
-    assert answer_length(MME, prompt_options(1, short_tokens=6)) == answer_length(long, FIRST) == 6
+    assert answer_length(MME, prompt_options(1, short_tokens=6)) == 6
 
 
 def test_the_preview_and_the_description_name_the_metric_and_the_rules():
     lines = ReadQuestions([MME], []).about(NOW)
     assert (lines[0], lines[2]) == ("First prompt: Is it?", "Expected answer: yes")
     assert lines[3] == "Metric: MME's accuracy and scores, under rules 2."
-    assert "rules 1" in marking.describe([MME], FIRST)

@@ -3,7 +3,6 @@ import math
 import random
 import shutil
 from collections import Counter
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -14,7 +13,6 @@ from safetensors.torch import load_file, save_file
 
 import prunescope as ps
 from benchmarks.route_search import optima_found, planted_damage
-from prunescope.core.files import write_json
 from prunescope.evaluation.questions import read_questions
 from prunescope.evaluation.routes import evolution
 from prunescope.evaluation.routes.damage import damage_of
@@ -210,13 +208,6 @@ def test_a_route_file_works_as_an_encoder_for_its_own_model_alone(
     routes = search("--long-tokens", 2, "--population", 2, questions=unlabelled)
     assert routes.damage == "kl"
     assert routes.scout_best.visited < routes.scout_best.possible
-    # As the first release left it: the plan names no model, and the result does.
-    plan = json.loads((tmp_path / "search.json").read_text())
-    del plan["model_fingerprint"]
-    write_json(tmp_path / "search.json", plan)
-    write_json(tmp_path / "routes.json", replace(routes, fingerprint="0" * 16))
-    assert "begun with another model" in search("--long-tokens", 2, questions=unlabelled)
-    write_json(tmp_path / "routes.json", routes)
     assert search("--long-tokens", 2, "--population", 2, questions=unlabelled) == routes
     ask = [
         "run",

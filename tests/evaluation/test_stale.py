@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from prunescope import assets
 from prunescope.evaluation import measuring
 from tests.evaluation.test_sweep import lines_of, rows_of
-from tests.samples import CHEST, write_picture
+from tests.samples import CHEST, STORED, write_picture
 
 PLUGIN = """
 from prunescope.methods import ScoringMethod
@@ -156,16 +156,13 @@ def test_rows_that_fail_are_listed_and_finished_rows_are_kept(sweep, write, answ
     assert not (tmp_path / "out" / "failures.json").exists()
 
 
-def test_a_sweep_of_the_first_release_goes_on_with_its_own_labels(sweep, write, answered, tmp_path):
-    write({"question": "A?", "answer": "cat|kitten"})
-    sweep("--short-tokens=1")
-    plan = json.loads((file := tmp_path / "out" / "sweep.json").read_text())
-    del plan["asking"]["rules"]
-    file.write_text(json.dumps(plan))
-    write({"question": "A?", "answer": "cat, kitten"})
-    answered.clear()
-    status, out, error = sweep("--short-tokens=1")
-    assert (status, answered, "rules 1" in out, "cat | kitten" in error) == (0, [], True, True)
+def test_a_sweep_under_earlier_marking_rules_says_how_to_go_on(sweep, tmp_path):
+    folder = shutil.copytree(STORED / "sweep-1", tmp_path / "out")
+    status, _, error = sweep()
+    assert status == 2
+    assert "earlier marking rules. It still opens" in error
+    for file in (STORED / "sweep-1").iterdir():
+        assert (folder / file.name).read_bytes() == file.read_bytes()
 
 
 def test_an_impossible_knob_is_refused_before_any_answer(sweep, answered):

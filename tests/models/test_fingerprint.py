@@ -15,9 +15,8 @@ import prunescope as ps
 from prunescope import assets
 from prunescope.core.files import write_json
 from prunescope.engine import Engine, Request
-from prunescope.evaluation.routes.resuming import search_fingerprint
 from prunescope.models import digests
-from prunescope.models.fingerprint import Fingerprint
+from prunescope.models.fingerprint import Fingerprint, _warn_of_sample
 from prunescope.models.loaded import LoadedModel
 from prunescope.records.routes import Routes
 from prunescope.records.timed_routes import load_search
@@ -98,7 +97,7 @@ def test_a_large_file_is_read_only_if_its_digest_is_not_known(tmp_path, monkeypa
     assert twice(link) == ({two}, 1)
 
 
-def test_other_weights_in_the_same_folder_get_only_what_has_the_sampled_fingerprint(copy, tmp_path):
+def test_a_retrained_model_is_never_silently_taken_for_the_original(copy, tmp_path, caplog):
     request = Request(ps.load(COFFEE), "?", ps.Recipe(tiles=1, max_new_tokens=1))
     first = Engine.open(str(copy), "cpu")
     reused = [first.with_empty_cache(disk=True).run(request).reused for _ in range(2)]
@@ -119,29 +118,14 @@ def test_other_weights_in_the_same_folder_get_only_what_has_the_sampled_fingerpr
         engine.check_encoder(ps.Recipe(encoder=str(tmp_path / "routes.json")))
 
     for use in (as_weights, as_route):
+        caplog.clear()
+        _warn_of_sample.cache_clear()
         use(first, first.model.fingerprint)
+        assert caplog.messages == []
         use(second, first.model.identity.sampled)
+        assert "if the model has been retrained" in caplog.text
         with pytest.raises(ps.InputError, match="another model"):
             use(second, first.model.fingerprint)
-
-
-def test_a_search_goes_on_only_under_the_fingerprint_of_its_answers(tiny, tmp_path):
-    model = replace(tiny._engine.model, identity=Fingerprint("new", "old"))
-    routes = Routes.load(STORED / "routes-1.json")
-
-    def resumed(planned=None, finished=None):
-        write_json(tmp_path / "search.json", {"model_fingerprint": planned} if planned else {})
-        if finished:
-            write_json(tmp_path / "routes.json", replace(routes, fingerprint=finished))
-        return search_fingerprint(tmp_path, model)
-
-    assert resumed("other") == "new"  # no answers yet
-    (tmp_path / "results.jsonl").write_text("{}\n")
-    assert [resumed(), resumed("new"), resumed("old")] == ["old", "new", "old"]
-    assert resumed(finished="old") == "old"
-    for stored in ({"planned": "other"}, {"finished": "other"}):
-        with pytest.raises(ps.InputError, match="begun with another model"):
-            resumed(**stored)
 
 
 def test_training_is_not_resumed_with_other_weights(prunescope, copy, tmp_path):
@@ -153,7 +137,8 @@ def test_training_is_not_resumed_with_other_weights(prunescope, copy, tmp_path):
     retrain(copy)
     shutil.rmtree(out / "examples")
     status, _, message = prunescope(*train)
-    assert (status, "begun with another model" in message) == (2, True)
+    assert status == 2
+    assert "weights or configuration have changed" in message
 
 
 def test_a_loaded_model_is_its_checkpoint_only_while_all_of_it_is(tiny_model):
@@ -185,4 +170,8 @@ def test_what_is_bundled_has_the_whole_fingerprint(real):
     searches = map(load_search, assets.ROUTE_SEARCHES.glob("*.json"))
     stored = {route.fingerprint for route in (*searches, *assets.ROUTE_PRESETS.values())}
     assert stored == {real._engine.model.fingerprint}
-    assert real._engine.trained_scorer().about.fingerprint == real._engine.model.identity.sampled
+    assert real._engine.trained_scorer().about.fingerprint == real._engine.model.fingerprint
+
+
+def test_every_bundled_scorer_has_a_whole_fingerprint():
+    assert {len(Weights.open(one).about.fingerprint) for one in assets.weight_folders()} == {32}

@@ -109,7 +109,7 @@ def test_the_index_is_built_once_and_follows_its_passages(tmp_path, monkeypatch)
     file.write_bytes(file.read_bytes()[:200])
     assert build(TWO) == (2, "b")
     file.write_bytes((STORED / "index-1.safetensors").read_bytes())
-    assert build(TWO) == (0, "b")
+    assert build(TWO) == (2, "b")  # it names no fingerprint
 
 
 def test_the_index_follows_its_embedder(tmp_path, monkeypatch):

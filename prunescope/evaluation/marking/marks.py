@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from prunescope.evaluation.marking import first_release, metrics, words
+from prunescope.evaluation.marking import metrics, words
 from prunescope.evaluation.marking.letters import picked
 from prunescope.records.questions import PromptOptions, Question
 
@@ -19,9 +19,6 @@ def matches(answer: str, expected: str, match: str) -> bool:
 def score(answer: str, question: Question, options: PromptOptions) -> float | None:
     if not question.answers:
         return None
-    if options.rules == 1:
-        marks = [first_release.matches(answer, one, options.match) for one in question.answers]
-        return metrics.by_votes(marks) if question.voted else float(any(marks))
     scores = [_mark(answer.strip(), one, question, options.match) for one in question.answers]
     return metrics.by_votes([one == 1 for one in scores]) if question.voted else float(max(scores))
 
@@ -29,9 +26,6 @@ def score(answer: str, question: Question, options: PromptOptions) -> float | No
 def agree(answer: str, unpruned: str, question: Question, options: PromptOptions) -> bool:
     """Answers agree if the marker reads the same in both, so never with two different marks."""
     by_start = bool(question.answers) and options.match == "first-word"
-    if options.rules == 1:
-        count = 1 if by_start else None
-        return first_release.words_of(answer)[:count] == first_release.words_of(unpruned)[:count]
     if score(answer, question, options) != score(unpruned, question, options):
         return False
     if any(readings := [reading(one, question) for one in (answer, unpruned)]):
@@ -69,7 +63,7 @@ def describe(questions: Iterable[Question], options: PromptOptions) -> str:
 
 
 def _title(question: Question, options: PromptOptions) -> str:
-    if question.metric and options.rules > 1:
+    if question.metric:
         return metrics.METRICS[question.metric].title
     return f"{'VQA ' * question.voted}accuracy ({options.match} match)"
 

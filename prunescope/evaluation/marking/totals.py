@@ -20,8 +20,6 @@ def benchmark_scores(
     answered: Sequence[tuple[Question, str]], options: PromptOptions
 ) -> dict[str, float]:
     """By title. All are in percent, but MME's, which give up to 200 for each category."""
-    if options.rules == 1:
-        return {}
     totals = {"pope": _pope, "mme": _mme, "choice": _circular, "medical": _medical}
     marked = defaultdict[str, _Marked](list)
     for question, answer in answered:

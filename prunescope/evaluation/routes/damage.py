@@ -33,7 +33,6 @@ class Scorer:
         self, plan: SearchPlan, capability: str | None, answers: Answers, workers: Workers
     ) -> None:
         self.answers, self.workers, self.capability = answers, workers, capability
-        self.model_fingerprint = plan.model_fingerprint
         self.cells = cells_of(plan.questions)
         self.splits = split_by_input(plan.questions, plan.seed)
         self.labelled = all(question.answers for question in plan.questions)

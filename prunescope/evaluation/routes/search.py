@@ -82,7 +82,7 @@ def search_routes(scorer: Scorer, search: Search) -> Routes:
     by_block = [scorer.by_capability(spec_of(single), seen) for single in singles]
     return Routes(
         model=scorer.workers.spec.model,
-        fingerprint=scorer.model_fingerprint or model.fingerprint,  # that of the stored answers
+        fingerprint=model.fingerprint,
         depth=depth,
         capability=scorer.capability,
         damage="accuracy" if scorer.labelled else "kl",

@@ -68,7 +68,7 @@ def search_timed(plan: SearchPlan, trials: Trials, search: TimedSearch) -> Timed
     on_front = set(front(scouted))
     return TimedRoutes(
         model=plan.model,
-        fingerprint=plan.model_fingerprint or model.fingerprint,
+        fingerprint=model.fingerprint,
         hardware=model.hardware,
         depth=space.depth,
         target=target,

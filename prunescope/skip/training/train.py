@@ -13,10 +13,9 @@ from prunescope.core.errors import InputError
 from prunescope.engine.internals import adapter_of
 from prunescope.evaluation.frames import with_frames
 from prunescope.evaluation.questions import by_input
-from prunescope.evaluation.routes.resuming import resumed_fingerprint
 from prunescope.evaluation.workers import Workers
 from prunescope.models.embedder import open_embedder
-from prunescope.records.journal import RESULTS_FILE, claimed, resumed
+from prunescope.records.journal import RESULTS_FILE, claimed
 from prunescope.records.questions import Question
 from prunescope.records.tensors import write_tensors
 from prunescope.records.training import Calibration, FittingPlan, TrainedFor, TrainingPlan
@@ -26,7 +25,7 @@ from prunescope.skip.training import examples
 from prunescope.skip.training.fitting import fit_parts
 from prunescope.skip.training.qvs import phases, train_scorer
 from prunescope.skip.training.trials import Corpus, Trials
-from prunescope.skip.weights import Weights, WeightSource
+from prunescope.skip.weights import WeightSource
 
 _DEVELOPMENT_SHARE = 0.3
 _CHECKPOINT = "checkpoint.pt"
@@ -60,17 +59,15 @@ class Training:
         # Whichever of these is left is resumed from, though the others be deleted.
         work = next((pattern for pattern in _WORK if any(folder.glob(pattern))), _WORK[0])
         model, asked = self._workers.describe(), [*self._plan.questions, *development]
-        fingerprint = resumed_fingerprint(
-            model, file, work, lambda: Weights.open(folder).about.fingerprint
-        )
         options = with_frames(self._plan.prompt_options, asked, model, self._note)
-        plan = replace(self._plan, model_fingerprint=fingerprint, prompt_options=options)
-        self._plan = resumed(file, plan, "training run")
+        self._plan = replace(
+            self._plan, model_fingerprint=model.fingerprint, prompt_options=options
+        )
         with claimed(file, self._plan, "training run", [QVS_FILE], work):
             # First, so that a mistyped embedder is not found only after QVS has trained.
             corpus = self._index(passages, path, embedder) if path else None
             if not (self._folder / QVS_FILE).exists():
-                self._train_qvs(fingerprint)
+                self._train_qvs(model.fingerprint)
             return self._fit(corpus, development) if corpus else None
 
     def _index(self, passages: list[Passage], path: Path, embedder: str) -> Corpus:

@@ -85,9 +85,8 @@ class Trials:
         return [index.best_match(vector)[1] for vector in index.embedder.queries(prompts)]
 
     def _score(self, question: Question, own: Trial) -> float:
-        # Marked anew, as a resumed trial's score may be from older rules.
-        if (score := marking.score(own.answer, question, self._options)) is not None:
-            return score
+        if own.score is not None:
+            return own.score
         dense = self._journal.entries[question.id, CONTROL]
         return float(marking.agree(own.answer, dense.answer, question, self._options))
 

@@ -4,11 +4,9 @@ import shutil
 import numpy as np
 import pytest
 
-from prunescope import assets
 from prunescope.methods.framework import registry
-from prunescope.skip.weights import Weights
 from tests.methods.framework.test_plugins import SCORING
-from tests.samples import COFFEE, phantom, write_nifti, write_picture
+from tests.samples import COFFEE, write_picture
 
 MATCHES = "The replay matches the record."
 
@@ -51,19 +49,14 @@ def test_a_model_given_by_a_relative_path_is_found_from_elsewhere(
     monkeypatch.chdir(tmp_path)
     file = record("--model=models/mine")
     monkeypatch.chdir(tmp_path.parent)
-    for _ in range(2):
-        run, verdict = replay(file)
-        assert (run["model"], verdict) == (str(model.resolve()), MATCHES)
-        edit(file, lambda stored: stored.update(model="models/mine"))  # as older records have it
+    run, verdict = replay(file)
+    assert (run["model"], verdict) == (str(model.resolve()), MATCHES)
 
 
-@pytest.mark.parametrize("older", [False, True])
-def test_a_changed_or_missing_mask_is_named(record, replay, tmp_path, older):
+def test_a_changed_or_missing_mask_is_named(record, replay, tmp_path):
     labels = np.zeros((400, 600), np.uint8)
     labels[:100, :200] = 255
     file = record("--budget=9", "--mask", mask := write_picture(tmp_path / "mask.png", labels))
-    if older:
-        edit(file, lambda stored: stored["mask"].pop("fingerprint"))
     assert replay(file)[1] == MATCHES
     write_picture(mask, labels[::-1])
     assert "in: mask. The mask 'mask.png' " in replay(file)[1]
@@ -78,14 +71,6 @@ def test_a_plugins_record_asks_for_the_plugin(record, replay, tmp_path, monkeypa
     registry._plugins.clear()
     assert "--plugin FILE.py" in replay(file)[1]
     assert replay(file, "--plugin", plugin)[1] == MATCHES
-
-
-def test_a_record_replays_with_the_scorer_of_its_release(record, replay, trained, monkeypatch):
-    shipped = assets.replaced_weights()
-    assert [Weights.open(folder).digest for folder in shipped.values()] == list(shipped) != []
-    file = record("--method=qvs", "--budget=20%", "--weights", trained)
-    monkeypatch.setattr(assets, "replaced_weights", lambda: {Weights.open(trained).digest: trained})
-    assert replay(file)[1] == MATCHES
 
 
 def test_a_budget_prunes_an_unpruned_record(record, replay):
@@ -107,18 +92,6 @@ def test_labels_differ_only_if_both_runs_name_them(record, replay, tmp_path):
     assert replay(file)[1].endswith("has other names for its labels.")
     names.unlink()
     assert replay(file)[1] == MATCHES
-
-
-def test_a_record_from_before_medpruner_merged_on_dropped_slices_matches(
-    prunescope, replay, tmp_path
-):
-    scan = write_nifti(tmp_path / "scan.nii", np.repeat(phantom()[:1], 3, axis=0))
-    flags = "--method=medpruner", "--set=merge_dropped=false", "--max-new-tokens=3"
-    assert prunescope("run", scan, "-q?", *flags, "--out", tmp_path / "out")[0] == 0
-    file = tmp_path / "out" / "run.json"
-    edit(file, lambda stored: stored["recipe"]["knobs"].pop("merge_dropped"))
-    assert replay(file)[1] == MATCHES
-    assert "selection" in replay(file, "--set=merge_dropped=true")[1]
 
 
 def said(role, *parts):
