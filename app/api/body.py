@@ -1,6 +1,7 @@
 """The body of a chat completion, and the engine's request for it."""
 
 import io
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,10 +11,11 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
 from prunescope.app.api.errors import ApiError
+from prunescope.core import limits
 from prunescope.core.decoding import decoding_options
 from prunescope.core.errors import InputError
 from prunescope.core.recipe import Recipe
-from prunescope.engine import Request
+from prunescope.engine import Request, resolve
 from prunescope.inspector.messages import read_messages
 from prunescope.media import Media, load
 from prunescope.media.files import explained
@@ -21,6 +23,10 @@ from prunescope.media.opening import open_bytes
 from prunescope.media.sniff import Format, sniff, sniff_stream
 from prunescope.media.urls import content_of, path_of, scheme_of
 
+CLIP_ADVICE = (
+    "Send a clip as one video_url part. lmms-eval sends its frames as pictures, unless you add "
+    "pass_video_url=True to --model_args."
+)
 # Each would change the answer, so to ignore any other value would mislead.
 _UNSUPPORTED: dict[str, object] = {
     "n": 1,
@@ -28,7 +34,6 @@ _UNSUPPORTED: dict[str, object] = {
     "presence_penalty": 0,
     "logit_bias": {},
     "logprobs": False,
-    "tools": [],
     "response_format": {"type": "text"},
 }
 
@@ -54,6 +59,9 @@ class Body(BaseModel):
 
     @classmethod
     def read(cls, content: bytes | bytearray) -> Self:
+        # Parsing takes time and memory for each value, and no picture's data has a comma.
+        if content.count(b",") > limits.CONVERSATION_LENGTH.value + 10 * limits.MESSAGES.value:
+            raise limits.MESSAGES.refusal("The body has too many messages or parts")
         try:
             body = cls.model_validate_json(content)
         except ValidationError as error:
@@ -64,14 +72,22 @@ class Body(BaseModel):
             if getattr(body, name, None) not in (None, neutral):
                 message = f"This server does not support {name}. Leave it out."
                 raise ApiError(400, message, name, "unsupported_parameter")
+        for name in ("tool_choice", "function_call"):
+            if getattr(body, name, None) not in (None, "none", "auto"):
+                message = f'This server cannot call tools. Leave out {name}, or make it "auto".'
+                raise ApiError(400, message, name, "unsupported_parameter")
         return body
 
     def request(self, recipe: Recipe, media_root: Path | None) -> Request:
         """It opens the pictures and clips."""
         sampling = self.temperature, self.top_p, self.top_k, self.repetition_penalty, self.seed
         decoding = decoding_options(*sampling, self.stop)
-        recipe = recipe.override(max_new_tokens=self.max_completion_tokens or self.max_tokens)
+        length = self.max_completion_tokens or self.max_tokens or recipe.max_new_tokens
+        recipe = recipe.override(max_new_tokens=length or sys.maxsize)
         media, messages = read_messages(self.messages, partial(_open, media_root))
+        resolved = resolve(recipe)
+        if "image" not in resolved.suits and {part.kind for part in media.parts} == {"image"}:
+            raise InputError(f"{resolved.method.name} is for clips, not pictures. {CLIP_ADVICE}")
         return replace(Request.of(media, messages, recipe, decoding), clamps_length=True)
 
 

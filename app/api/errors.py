@@ -5,10 +5,15 @@ from typing import Any
 
 from fastapi.responses import JSONResponse
 
-from prunescope.core.errors import OUT_OF_MEMORY, InputError, out_of_memory
+from prunescope.core.errors import OUT_OF_MEMORY, InputError, TooLongError, out_of_memory
 from prunescope.inspector.messages import MessageError
 
-_TYPES = {401: "authentication_error", 429: "rate_limit_error", 500: "server_error"}
+_TYPES = {
+    401: "authentication_error",
+    429: "rate_limit_error",
+    500: "server_error",
+    503: "server_error",
+}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}}
 
 
@@ -32,7 +37,9 @@ def as_api_error(error: Exception) -> ApiError:
     if isinstance(error, ApiError):
         return error
     if isinstance(error, InputError):
-        return ApiError(400, str(error), error.place if isinstance(error, MessageError) else None)
+        place = error.place if isinstance(error, MessageError) else None
+        code = "context_length_exceeded" if isinstance(error, TooLongError) else None
+        return ApiError(400, str(error), place, code)
     if out_of_memory(error):
         return ApiError(500, OUT_OF_MEMORY, code="out_of_memory")
     logging.getLogger(__name__).error("A request failed.", exc_info=error)

@@ -16,7 +16,7 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from fastapi.telemetry import TelemetryConfig
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from prunescope import engine
 from prunescope.app.api import replies
@@ -27,7 +27,7 @@ from prunescope.core import limits
 from prunescope.core.errors import InputError
 from prunescope.core.recipe import Recipe
 
-_BODY_SECONDS = 300
+_BODY_SECONDS, _LINGER_SECONDS = 300, 30
 _NO_TELEMETRY: TelemetryConfig = {
     "auto_configure": False,
     "tracing": False,
@@ -98,10 +98,15 @@ def make_app(endpoint: Endpoint, api_key: str | None = None) -> ASGIApp:
     # With no schema there are no pages of docs, which would load scripts from the network.
     app, started = FastAPI(openapi_url=None, telemetry=_NO_TELEMETRY), int(time.time())
 
+    served = {"id": endpoint.model, "object": "model", "created": started, "owned_by": "prunescope"}
+
     @app.get("/v1/models")
     async def models() -> replies.Json:
-        served = {"id": endpoint.model, "object": "model", "created": started}
-        return {"object": "list", "data": [served | {"owned_by": "prunescope"}]}
+        return {"object": "list", "data": [served]}
+
+    @app.get("/v1/models/{name:path}")
+    async def model() -> replies.Json:
+        return served
 
     @app.post("/v1/chat/completions")
     async def complete(
@@ -121,7 +126,33 @@ def make_app(endpoint: Endpoint, api_key: str | None = None) -> ASGIApp:
         offered = "POST /v1/chat/completions and GET /v1/models"
         return ApiError(error.status_code, f"{error.detail}. This server has {offered}.").response()
 
-    return partial(_with_key, app, api_key) if api_key else app
+    return partial(_to_the_end, partial(_with_key, app, api_key) if api_key else app)
+
+
+async def _to_the_end(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+    """Send a refusal at once, but close only after the request has arrived whole.
+
+    Closing on a client that is still sending resets its connection, and it never reads the reply.
+    """
+    arriving = True
+
+    async def receive_noting() -> Message:
+        nonlocal arriving
+        message = await receive()
+        arriving = bool(message.get("more_body"))
+        return message
+
+    async def send_waiting(message: Message) -> None:
+        if arriving and message["type"] == "http.response.body" and not message.get("more_body"):
+            await send({**message, "more_body": True})
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LINGER_SECONDS):
+                    while arriving:
+                        await receive_noting()
+            message = {"type": "http.response.body"}
+        await send(message)
+
+    await app(scope, receive_noting, send_waiting)
 
 
 async def _with_key(app: ASGIApp, key: str, scope: Scope, receive: Receive, send: Send) -> None:

@@ -1,6 +1,7 @@
 """Starts the endpoint's server."""
 
 import socket
+from collections.abc import Callable
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -25,8 +26,18 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
     return listener, f"http://{shown}:{listener.getsockname()[1]}/v1"
 
 
-def make_server(app: ASGIApp) -> uvicorn.Server:
-    """Its ``run([listener])`` serves until Ctrl-C."""
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, on_stop: Callable[[], None]) -> None:
+        super().__init__(config)
+        self._on_stop = on_stop
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._on_stop()
+        await super().shutdown(sockets)
+
+
+def make_server(app: ASGIApp, on_stop: Callable[[], None]) -> uvicorn.Server:
+    """Its ``run([listener])`` serves until Ctrl-C or SIGTERM, and then first calls ``on_stop``."""
     config = uvicorn.Config(
         app,
         interface="asgi3",
@@ -36,4 +47,4 @@ def make_server(app: ASGIApp) -> uvicorn.Server:
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
-    return uvicorn.Server(config)
+    return _Server(config, on_stop)

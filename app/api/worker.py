@@ -13,6 +13,7 @@ from prunescope.records.run import RunRecord
 
 Event = str | RunRecord | ApiError
 """The next piece of the answer, or how the job ended."""
+_CLOSED = ApiError(503, "The server is shutting down.", code="server_shutdown")
 
 
 class Job:
@@ -32,11 +33,12 @@ class Job:
 
 
 class Worker:
-    """A job joins the batch as soon as it has room, so no short answer waits for a long one."""
+    """Long answers give way to new jobs, so no short answer waits for a long one to end."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._batch = engine, Batch[Job]()
         self._waiting: deque[Job] = deque()
+        self._open: set[Job] = set()
         self._running: dict[Job, Execution] = {}
         self._changed, self._closed = threading.Condition(), False
         self._thread = threading.Thread(target=self._work, name="model")
@@ -46,13 +48,23 @@ class Worker:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+        self._thread.join()
+
+    def close(self) -> None:
+        """End every open job with an error, and take no more."""
         with self._changed:
             self._closed = True
+            for job in self._open:
+                job.monitor.stop.set()
+                job.notify(_CLOSED)
             self._changed.notify()
-        self._thread.join()
 
     def submit(self, job: Job) -> None:
         with self._changed:
+            if self._closed:
+                job.notify(_CLOSED)
+            self._open.add(job)
             self._waiting.append(job)
             self._changed.notify()
 
@@ -60,6 +72,7 @@ class Worker:
         """It leaves the line at once, or the model at its next step."""
         job.monitor.stop.set()
         with self._changed, suppress(ValueError):
+            self._open.discard(job)
             self._waiting.remove(job)
 
     def _work(self) -> None:
@@ -72,10 +85,11 @@ class Worker:
             return not self._closed
 
     def _run_round(self) -> None:
-        """Fill the batch, and write one token of every answer in it."""
-        for _ in range(LARGEST_BATCH - len(self._batch)):
+        """Fill the batch, and write the next token of its answers."""
+        for _ in range(LARGEST_BATCH):
             with self._changed:
-                job = self._waiting.popleft() if self._waiting else None
+                starts = self._waiting and self._batch.has_room and not self._closed
+                job = self._waiting.popleft() if starts else None
             if job:
                 self._start(job)
         for job in self._batch:
@@ -87,6 +101,7 @@ class Worker:
 
     def _start(self, job: Job) -> None:
         with self._failing(job):
+            self._engine.forget_plugins()
             self._running[job] = execution = self._engine.start(job.request, job.monitor)
             execution.join(self._batch, job)
             if job not in self._batch:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from prunescope.app.api.body import CLIP_ADVICE
 from prunescope.app.api.handlers import Endpoint, make_app
 from prunescope.app.api.server import listen, make_server
 from prunescope.app.api.worker import Worker
@@ -42,7 +43,9 @@ def execute(flags: argparse.Namespace, output: Output) -> None:
             shown = Path(name).name if Path(name).is_absolute() else name
             app = make_app(Endpoint(worker, shown, recipe, root), key)
             say(f"prunescope is at {address} with {recipe!r} (Ctrl-C stops it)")
-            make_server(app).run([listener])
+            if trial.media.kind == "video":
+                say(f"This recipe is for clips. {CLIP_ADVICE}")
+            make_server(app, worker.close).run([listener])
 
 
 def _key_of(flags: argparse.Namespace) -> str | None:

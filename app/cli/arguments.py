@@ -138,7 +138,7 @@ def _add_api_arguments(command: argparse.ArgumentParser) -> None:
     _add_recipe_arguments(command, "dive if a budget is given, otherwise none")
     add("--frames", type=int, metavar="N", help=_FRAMES_HELP)
     add("--tiles", type=int, metavar="N", help=_TILES_HELP)
-    length = f"the longest answer, if a request sets none (default: {defaults.MAX_NEW_TOKENS})"
+    length = "the longest answer, if a request sets none (default: as long as the model has room)"
     add("--max-new-tokens", type=int, metavar="N", help=length)
 
 

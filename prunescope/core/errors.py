@@ -25,6 +25,10 @@ class WriteError(InputError, OSError):
     """A file that cannot be written, as on a full disk."""
 
 
+class TooLongError(InputError):
+    """A prompt that the model has no room for."""
+
+
 def one_line(error: BaseException) -> str:
     """The first line of another library's error, to quote as a cause."""
     lines = str(error).strip().splitlines()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from prunescope.core.errors import InputError
+from prunescope.core.errors import InputError, TooLongError
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,7 @@ class Limit:
     variable: str
     default: int
     unit: str
+    error: type[InputError] = InputError
 
     @property
     def value(self) -> int:
@@ -31,7 +32,7 @@ class Limit:
             raise self.refusal(f"{subject} {amount:,} {self.unit}")
 
     def refusal(self, fact: str) -> InputError:
-        return InputError(f"{fact}: the limit is {self.value:,}, set by {self.variable}.")
+        return self.error(f"{fact}: the limit is {self.value:,}, set by {self.variable}.")
 
 
 PIXELS = Limit("PRUNESCOPE_MAX_PIXELS", 250_000_000, "pixels")
@@ -40,7 +41,10 @@ FILES = Limit("PRUNESCOPE_MAX_FILES", 50_000, "files")
 UNPACKED_BYTES = Limit("PRUNESCOPE_MAX_UNPACKED_BYTES", 8 * 10**9, "bytes")
 UPLOAD_BYTES = Limit("PRUNESCOPE_MAX_UPLOAD_BYTES", 20 * 10**9, "bytes")
 QUESTION_LENGTH = Limit("PRUNESCOPE_MAX_QUESTION_LENGTH", 20_000, "characters")
-CONVERSATION_LENGTH = Limit("PRUNESCOPE_MAX_CONVERSATION_LENGTH", 500_000, "characters")
+CONVERSATION_LENGTH = Limit(
+    "PRUNESCOPE_MAX_CONVERSATION_LENGTH", 500_000, "characters", TooLongError
+)
+MESSAGES = Limit("PRUNESCOPE_MAX_MESSAGES", 5_000, "messages and parts")
 PICTURES = Limit("PRUNESCOPE_MAX_PICTURES", 256, "pictures and clips")
 PASSAGES = Limit("PRUNESCOPE_MAX_PASSAGES", 1_000_000, "passages")
 CACHE_BYTES = Limit("PRUNESCOPE_CACHE_BYTES", 1_400_000_000, "bytes")

@@ -6,16 +6,19 @@ from typing import Generic, TypeVar
 
 from torch import Tensor
 
+from prunescope.core import limits
 from prunescope.core.progress import Monitor, Progress
 from prunescope.engine.clock import Clock
 from prunescope.engine.keys import AnswerKey
 from prunescope.engine.pipeline import Pipeline
 from prunescope.models.continuation import Continuation
 from prunescope.models.overflow import all_finite
+from prunescope.models.prompt import LayerPast
 from prunescope.models.sampler import Sampler
 
 LARGEST_BATCH = 8
 """Each run of a batch is padded to the longest prompt, so more would only cost memory."""
+_TURN = 32  # tokens that an answer writes before it may have to give way to a shorter one
 _MOST_ROOM = 256  # tokens; most answers end long before their limit, so a KV cache grows in steps
 
 _K = TypeVar("_K", bound=Hashable)
@@ -40,6 +43,8 @@ class _Draft:
         self.pipeline, self.prefilled = pipeline, pipeline.prefilled()
         self.clock = Clock(pipeline.context.clock.device)
         self.ids: list[int] = []
+        self.past = self.prefilled.past
+        """Its KV cache, as it was when the batch last changed."""
         self.batched = self._ended = False
         self._probability, self._options = 1.0, pipeline.request.decoding
         self._sampler = Sampler(self._options, pipeline.prompt.ids)
@@ -96,14 +101,25 @@ class Batch(Generic[_K]):
         """The names of the runs whose answers are not yet whole."""
         return iter(list(self._drafts))
 
+    @property
+    def has_room(self) -> bool:
+        """Whether another run could be written at once, if need be in place of a long answer."""
+        drafts = self._drafts.values()
+        if len(drafts) < LARGEST_BATCH:
+            return True
+        held = sum(layer.keys.nbytes + layer.values.nbytes for one in drafts for layer in one.past)
+        young = sum(len(draft.ids) < _TURN for draft in drafts)
+        return young < LARGEST_BATCH and held < limits.CACHE_BYTES.value
+
     def remove(self, name: _K) -> None:
         self._drafts.pop(name, None)
         if not self._drafts:
             self._continuation, self._rows = None, []
 
     def step(self) -> list[_K]:
-        """Write one more token of every answer. Those that are then whole leave, and are named."""
-        drafts = list(self._drafts.values())
+        """Write one more token of the shortest answers. Those that end leave, and are named."""
+        shortest = sorted(self._drafts.values(), key=lambda draft: len(draft.ids) // _TURN)
+        drafts = [draft for draft in self._drafts.values() if draft in shortest[:LARGEST_BATCH]]
         shared = replace(drafts[0].pipeline.context.untimed(), monitor=Monitor())
         with shared.step("decode"):
             logits = self._holding(drafts).feed([draft.ids[-1:] for draft in drafts])
@@ -123,14 +139,22 @@ class Batch(Generic[_K]):
         """A continuation of just these, with room for another token."""
         if self._continuation is None or drafts != self._rows or not self._continuation.room:
             pasts = self._continuation.pasts() if self._continuation else []
-            written = dict(zip(self._rows, pasts, strict=True))
+            for draft, past in zip(self._rows, pasts, strict=True):
+                draft.past = past if draft in drafts else tuple(map(_copied, past))
             self._continuation = Continuation(
                 drafts[0].pipeline.adapter.decoder,
-                [written.get(draft, draft.prefilled.past) for draft in drafts],
+                [draft.past for draft in drafts],
                 min(_MOST_ROOM, max(draft.tokens_left for draft in drafts)),
             )
             self._rows = drafts
+            for draft, past in zip(drafts, self._continuation.pasts(), strict=True):
+                draft.past = past  # which frees the earlier batch
         return self._continuation
+
+
+def _copied(past: LayerPast) -> LayerPast:
+    """For an answer that waits, as a view would keep its whole batch in memory."""
+    return replace(past, keys=past.keys.clone(), values=past.values.clone())
 
 
 def answer_of(pipeline: Pipeline) -> Answer:

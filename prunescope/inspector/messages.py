@@ -46,6 +46,9 @@ def read_messages(messages: object, opener: Opener = open_any) -> tuple[Media, C
             'messages must be a list such as [{"role": "user", "content": "Hello"}], '
             f"not {messages!r:.60}."
         )
+    contents = (one.get("content") if isinstance(one, Mapping) else None for one in messages)
+    count = sum(len(one) if one and isinstance(one, list | tuple) else 1 for one in contents)
+    limits.MESSAGES.check(count, "The conversation has")
     parts: list[Media] = []
     conversation = []
     try:

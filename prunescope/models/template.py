@@ -1,6 +1,7 @@
 """A conversation as token ids, through the model's own chat template."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from jinja2 import TemplateError
@@ -14,7 +15,14 @@ class ChatTemplate:
     def __init__(self, processor: Any) -> None:
         self._processor, self._tokenizer = processor, processor.tokenizer
         added = self._tokenizer.get_added_vocab()
-        named = dict.fromkeys([*added, *processor.all_special_multimodal_tokens])
+        special = [str(one) for one in self._tokenizer.added_tokens_decoder.values() if one.special]
+        named = dict.fromkeys(
+            [
+                *special,
+                *self._tokenizer.all_special_tokens,
+                *processor.all_special_multimodal_tokens,
+            ]
+        )
         self._markers = [marker for marker in named if marker.strip()]
         self.marker_ids: list[int] = list(added.values())
 
@@ -27,7 +35,10 @@ class ChatTemplate:
             return [{"type": name} for name in types[item]]
 
         chat = [
-            {"role": one.role, "content": [part for item in one.content for part in content(item)]}
+            {
+                "role": one.role,
+                "content": [part for item in _joined(one.content) for part in content(item)],
+            }
             for one in messages
         ]
         try:
@@ -40,10 +51,7 @@ class ChatTemplate:
         text = self.text(messages, [[one.type for one in part] for part in parts])
         given = [placeholder for part in parts for placeholder in part]
         by_type = ([one.text for one in given if one.type == name] for name in ("image", "video"))
-        try:
-            [expanded], found = self._processor.get_text_with_replacements([text], *by_type)
-        except StopIteration as error:
-            raise InputError("The messages' texts join to form a picture's marker.") from error
+        [expanded], found = self._processor.get_text_with_replacements([text], *by_type)
         if given and [one["type"] for one in found[0]] != [one.type for one in given]:
             raise InputError(
                 "This model's chat template moves or drops some of the pictures and clips. Put "
@@ -66,3 +74,10 @@ class ChatTemplate:
         for marker in [marker for marker in self._markers if marker in text]:
             text = text.replace(marker, f"{marker[0]}\u200b{marker[1:]}")
         return text
+
+
+def _joined(content: Sequence[str | int]) -> Iterator[str | int]:
+    """Neighbouring texts as one, since some templates read only the first of them."""
+    for is_text, group in groupby(content, lambda item: isinstance(item, str)):
+        items = list(group)
+        yield from ["".join(map(str, items))] if is_text else items

@@ -79,9 +79,9 @@ def test_a_recipe_is_tuned_and_served(follow, monkeypatch):
         {"type": "text", "text": "What animal is this?"},
     ]
 
-    def answering_once(app):
+    def answering_once(app, on_stop):
         """In place of a server that holds port 8000 until Ctrl-C."""
-        body = {"messages": [{"role": "user", "content": content}]}
+        body = {"messages": [{"role": "user", "content": content}], "max_tokens": 48}
         replies.append(TestClient(app).post("/v1/chat/completions", json=body).json())
         return SimpleNamespace(run=lambda listeners: None)
 

@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from transformers import AutoProcessor
 from transformers.video_utils import VideoMetadata
 
 import prunescope as ps
+from prunescope.core.conversation import single_turn
 from prunescope.engine import Request, internals
 from prunescope.inspector.messages import read_messages
+from prunescope.models.template import ChatTemplate
 from tests.engine.stock import NEW_TOKENS, decoded_logits, stock_adapter, stock_generate
 from tests.methods.test_matrix import BUDGETED
 from tests.models.test_families import CLOSE, name_of
@@ -184,7 +187,13 @@ def test_a_chat_is_saved_drawn_and_explained(tiny, tmp_path):
     paths = [write_picture(tmp_path / f"{n}.png", one) for n, one in enumerate([WIDE, TALL])]
     messages = [said("user", *paths, "Which?"), TURNS[2], said("user", "Why?")]
     run = tiny.chat(messages, budget=9, out=tmp_path / "out", **SHORT)
-    names = {"run.json", "view.html", "overlay-picture-0000.png", "overlay-picture-0001.png"}
+    names = {
+        "run.json",
+        ".run.json.local",
+        "view.html",
+        "overlay-picture-0000.png",
+        "overlay-picture-0001.png",
+    }
     assert {path.name for path in (tmp_path / "out").iterdir()} == names
     loaded = ps.Run.load(tmp_path / "out" / "run.json")
     assert loaded == run
@@ -214,7 +223,6 @@ def test_a_stored_chat_opens_whole():
         ([said("user", WIDE, b"junk")], {}, r"messages\[0\]\.content\[1\]: .* is not a picture"),
         ([{"role": "user", "content": [{"type": "input_audio"}]}], {}, "Unknown type of part"),
         ([{"role": "user", "content": [{"type": "image_url"}]}], {}, "names no picture"),
-        ([said("user", COFFEE, "<ima", "ge>")], {}, "join to form"),
         ([said("user", WIDE)], {"method": "qvs"}, "guided by the question"),
         ([said("user", *[SQUARE] * 40, "?")], {}, "Use fewer pictures"),
         ([said("user", ps.load(np.zeros((3, 8, 8)), spacing=(1, 1, 1)), WIDE)], {}, "alone"),
@@ -225,3 +233,18 @@ def test_a_stored_chat_opens_whole():
 def test_bad_messages_are_refused_with_the_cause(tiny, messages, keywords, cause):
     with pytest.raises(ps.InputError, match=cause):
         tiny.chat(messages, **keywords)
+
+
+def test_neighbouring_text_parts_are_joined(family):
+    def ids(*system):
+        messages = [said("system", *system), said("user", COFFEE, "What?")]
+        return pipeline_of(family, messages).prompt.ids.tolist()
+
+    assert ids("Be brief. ", "Say <ima", "ge>.") == ids("Be brief. Say <image>.")
+
+
+def test_only_special_tokens_are_broken_up(tiny_model):
+    processor = AutoProcessor.from_pretrained(tiny_model)
+    processor.tokenizer.add_tokens(["<think>", "<td>"])
+    text = ChatTemplate(processor).text(single_turn("<think><td><image>", 0), [])
+    assert "<think><td><\u200bimage>" in text

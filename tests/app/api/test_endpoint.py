@@ -3,9 +3,12 @@
 import base64
 import gc
 import json
+import signal
 import socket
 import threading
 import time
+import urllib.error
+import urllib.request
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -42,7 +45,7 @@ def api(tiny, tmp_path_factory):
         openai.OpenAI(base_url=address, api_key=KEY, max_retries=0, timeout=60) as client,
     ):
         endpoint = Endpoint(model, "tiny", RECIPE, root)
-        server = make_server(make_app(endpoint, KEY))
+        server = make_server(make_app(endpoint, KEY), model.close)
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         http.headers["Authorization"] = f"Bearer {KEY}"
 
@@ -138,8 +141,77 @@ def test_max_tokens_is_clamped_to_the_room_that_is_left(api, tiny, monkeypatch):
     monkeypatch.setattr(stock_adapter(tiny), "context_length", prompt + 9)
     reply = api.ask(asking("Long?"), max_tokens=32768)
     assert (reply.usage.completion_tokens, reply.choices[0].finish_reason) == (9, "length")
-    with pytest.raises(openai.BadRequestError, match="prompt is too long"):
+    with pytest.raises(openai.BadRequestError, match="prompt is too long") as refusal:
         api.ask(asking("Long?" * 9), stream=True)
+    assert refusal.value.code == "context_length_exceeded"
+
+
+def test_with_no_limit_an_answer_runs_until_the_context_is_full(api, tiny, monkeypatch):
+    prompt = api.ask(asking("Long?")).usage.prompt_tokens
+    monkeypatch.setattr(stock_adapter(tiny), "context_length", prompt + 70)
+    monkeypatch.setattr(api.endpoint, "recipe", ps.Recipe())
+    assert api.ask(asking("Long?")).usage.completion_tokens == 70
+
+
+@pytest.mark.parametrize("choice", [{}, {"tool_choice": "none"}, {"tool_choice": "auto"}])
+def test_tools_that_need_not_be_called_are_ignored(api, choice):
+    tools = [{"type": "function", "function": {"name": "search"}}]
+    assert answer(api.ask(asking("?"), tools=tools, **choice)) == answer(api.ask(asking("?")))
+
+
+def test_frames_sent_as_pictures_are_told_how_to_send_a_clip(api, monkeypatch):
+    monkeypatch.setattr(api.endpoint, "recipe", ps.Recipe(method="evs"))
+    with pytest.raises(openai.BadRequestError, match="pass_video_url=True"):
+        api.ask(asking("What?", *map(data_url, api.pictures)))
+
+
+def test_a_model_is_found_by_its_id(api):
+    assert api.client.models.retrieve("some/model").id == "tiny"
+
+
+@pytest.mark.parametrize("count", [5_001, 600_000])
+def test_too_many_messages_are_refused_before_any_is_read(api, count, monkeypatch):
+    monkeypatch.delattr("prunescope.inspector.messages._role_and_content")
+    reply = api.http.post("chat/completions", json={"messages": [{}] * count})
+    assert reply.status_code == 400
+    assert "PRUNESCOPE_MAX_MESSAGES" in reply.text
+
+
+@pytest.mark.parametrize(("key", "status"), [("wrong", 401), (KEY, 413)])
+def test_a_client_that_is_still_sending_can_read_its_refusal(api, key, status, monkeypatch):
+    monkeypatch.setenv("PRUNESCOPE_MAX_API_BODY_BYTES", "1000")
+    url, headers = f"{api.http.base_url}chat/completions", {"Authorization": f"Bearer {key}"}
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with pytest.raises(urllib.error.HTTPError) as refusal:
+        opener.open(urllib.request.Request(url, b" " * 20_000_000, headers))
+    assert refusal.value.code == status
+    assert "message" in json.load(refusal.value)["error"]
+
+
+def test_a_short_request_is_served_between_a_full_batch_of_long_ones(api, fresh):
+    def ask(number, length):
+        return answer(api.ask(asking(f"Number {number}?"), max_tokens=length))
+
+    with ThreadPoolExecutor(LARGEST_BATCH) as pool:
+        long = [pool.submit(ask, number, 300) for number in range(LARGEST_BATCH)]
+        wait_until(lambda: len(api.endpoint.worker._running) == LARGEST_BATCH)
+        ask("none", 3)
+        assert not any(one.done() for one in long)
+    fresh._engine.clear_cache()
+    assert long[-1].result() == ask(LARGEST_BATCH - 1, 300)
+
+
+def test_stopping_the_server_ends_a_stream_with_an_error(tiny):
+    listener, address = listen("127.0.0.1", 0)
+    with listener, Worker(tiny._engine) as model:
+        server = make_server(make_app(Endpoint(model, "tiny", ps.Recipe())), model.close)
+        (thread := threading.Thread(target=server.run, args=([listener],))).start()
+        with openai.OpenAI(base_url=address, api_key=KEY, max_retries=0) as client:
+            stream = client.chat.completions.create(model="any", messages=asking("?"), stream=True)
+            server.handle_exit(signal.SIGTERM, None)
+            with pytest.raises(openai.APIError, match="shutting down"):
+                list(stream)
+        thread.join()
 
 
 def test_32_requests_at_once_are_batched_and_each_gets_its_own_answer(api, fresh):
@@ -279,6 +351,8 @@ def test_files_are_read_only_under_the_named_folder(api, tmp_path, monkeypatch):
         ({"temperature": -1}, None),
         ({"n": 2}, "n"),
         ({"logprobs": True}, "logprobs"),
+        ({"tool_choice": "required"}, "tool_choice"),
+        ({"tool_choice": {"type": "function"}}, "tool_choice"),
         ({"messages": [{"role": "user", "content": 5}]}, "messages[0]"),
     ],
 )
@@ -300,9 +374,9 @@ def test_a_body_has_a_size_limit_whether_or_not_it_states_its_length(api, monkey
 def test_the_command_serves_its_recipe_on_loopback(prunescope, monkeypatch):
     replies = []
 
-    def serve_one_request(app):
+    def serve_one_request(app, on_stop):
         def run(sockets):
-            server = make_server(app)
+            server = make_server(app, on_stop)
             (thread := threading.Thread(target=server.run, args=(sockets,))).start()
             host, port = sockets[0].getsockname()
             url, body = f"http://{host}:{port}/v1/chat/completions", {"messages": asking("?")}
@@ -320,6 +394,7 @@ def test_the_command_serves_its_recipe_on_loopback(prunescope, monkeypatch):
     assert (status, [reply.status_code for reply in replies]) == (0, [401, 200])
     assert replies[1].json()["usage"]["completion_tokens"] == 3
     assert "is at http://127.0.0.1:" in log
+    assert "pass_video_url=True" in log
 
 
 @pytest.mark.parametrize(
