@@ -4,6 +4,7 @@ import base64
 import hashlib
 import re
 import threading
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -65,10 +66,12 @@ def parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
     """With an `Embedded` in place of each picture."""
     name = str(path.resolve())
 
-    def light(cell: Any, row: int, column: str) -> Any:
+    def light(cell: Any, row: int, column: str, item: int = 0) -> Any:
         if content := _content(cell):
-            return Embedded(name, Place(row, column, checksum=_checksum(content)))
-        return [light(one, row, column) for one in cell] if isinstance(cell, list) else cell
+            return Embedded(name, Place(row, column, checksum=_checksum(content), item=item))
+        if isinstance(cell, list):
+            return [light(one, row, column, at) for at, one in enumerate(cell)]
+        return cell
 
     with _reading(path):
         for row, cells in _rows_from(path, 0, None):
@@ -78,7 +81,8 @@ def parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
 def read_embedded(path: Path, place: Place) -> bytes:
     with _reading(path):
         if place.column:
-            return _content(_cursor.cell(path, place)) or b""
+            cell = _cursors[place.column].cell(path, place)
+            return _content(cell[place.item] if isinstance(cell, list) else cell) or b""
         with path.open("rb") as file:
             file.seek(place.start)
             return _decoded(file.read(place.length))
@@ -91,23 +95,25 @@ class _Cursor:
         self._lock = threading.Lock()
         self._source: object = None
         self._rows: Iterator[tuple[int, dict[str, Any]]] = iter(())
-        self._next = 0
+        self._next, self._last = 0, None
 
     def cell(self, path: Path, place: Place) -> Any:
         status = path.stat()
         source = path, status.st_mtime_ns, status.st_size, place.column
         with self._lock:
+            if source == self._source and place.start == self._next - 1:
+                return self._last
             if source != self._source or not 0 <= place.start - self._next <= 64 * _BATCH:
                 self._rows = _rows_from(path, place.start, [place.column])
             self._source = None  # until it is known that the rows have not failed or ended
             for row, cells in self._rows:
                 if row == place.start:
-                    self._source, self._next = source, row + 1
-                    return cells[place.column]
+                    self._source, self._next, self._last = source, row + 1, cells[place.column]
+                    return self._last
         return None
 
 
-_cursor = _Cursor()
+_cursors = defaultdict[str, _Cursor](_Cursor)
 
 
 def _rows_from(
@@ -150,6 +156,6 @@ def _checksum(content: bytes) -> str:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, KeyError, NotImplementedError) as error:
+    except (OSError, ValueError, LookupError, NotImplementedError) as error:
         cause = getattr(error, "strerror", None) or one_line(error)
         raise InputError(f"Cannot read {str(path)!r}: {cause}.") from error

@@ -6,6 +6,9 @@ from typing import Annotated, TypeVar
 from pydantic import Field
 
 from prunescope.core.layout import Box, MediaKind
+from prunescope.core.local_paths import (
+    LocalPath,
+)
 
 RULES = 2
 """Of asking and marking. Work under earlier rules opens with its own marks, and cannot go on."""
@@ -25,6 +28,16 @@ class Place:
     length: int = 0
     checksum: str = ""
     """Of the stored bytes, which tells copies apart before any is decoded."""
+    item: _Later[int] = 0
+    """Which picture, in a Parquet cell that lists several."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where one picture or clip lies."""
+
+    media: LocalPath
+    place: _Later[Place | None] = None
 
 
 @dataclass(frozen=True)
@@ -33,7 +46,7 @@ class Question:
 
     id: str
     line: int = field(compare=False)
-    media: str = field(compare=False)
+    media: LocalPath = field(compare=False)
     """A path, or nothing for a question without a picture."""
     text: str
     answers: tuple[str, ...] = ()
@@ -42,7 +55,7 @@ class Question:
     capability: str = "all"
     source: str = ""
     boxes: tuple[Box, ...] = ()
-    mask: str | None = field(default=None, compare=False)
+    mask: LocalPath | None = field(default=None, compare=False)
     kind: MediaKind = "image"
     fingerprint: str = ""
     mask_fingerprint: _Later[str] = ""
@@ -57,6 +70,14 @@ class Question:
     """Whether the medical metric marks it by recall."""
     group: _Later[str] = ""
     """Shared by the circular copies of one question, or by the two of an MME pair."""
+    more: _Later[tuple[Source, ...]] = field(default=(), compare=False)
+    """The pictures after the first, if it has several."""
+    revision: _Later[int] = 0
+    """That of its metric, so that answers are not reused once it marks them otherwise."""
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return (Source(self.media, self.place), *self.more) if self.media else ()
 
 
 @dataclass(frozen=True)

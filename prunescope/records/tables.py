@@ -1,12 +1,11 @@
 """Rows from JSON Lines, JSON or CSV, as people and spreadsheets really save them."""
 
-import codecs
 import csv
 import io
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,10 +13,18 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
+import chardet
+
 from prunescope.core.errors import InputError
+from prunescope.core.progress import ignore
 
 NO_VALUE = ("null", "none", "nan", "na", "n/a")
 """How programs write a missing number, in lower case."""
+# Unicode, and the code pages in which Windows saves plain text.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("cp874", "cp932", "gb18030", "cp949", "big5", *(f"cp{page}" for page in range(1250, 1259))),
+)
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 30
 _LONGEST_CELL = 10**7
@@ -25,6 +32,7 @@ _START_BYTES = 2**20  # a row's picture can come before its question
 _JSON_KEY = re.compile(r'"([^"\n]{1,40})"\s*:')
 _ONE_LINE_OBJECT = re.compile(r"(?m)^\{.+(?=\n\s*^\{|\s*\Z)")
 
+Note = Callable[[str], None]
 Rows = Iterator[tuple[int, dict[str, Any] | str]]
 """The line on which each row starts, and its cells by heading, or why they cannot be read."""
 
@@ -41,11 +49,20 @@ class Table:
     """Columns that have no standard name."""
 
 
-def read_table(path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[str]) -> Table:
-    """``columns`` gives each standard name's aliases. Letter case and spacing do not matter."""
+def read_table(
+    path: Path,
+    columns: Mapping[str, Sequence[str]],
+    required: Sequence[str],
+    note: Note = ignore,
+    skips: Callable[[dict[str, Any]], bool] = lambda _: False,
+) -> Table:
+    """The rows of a file, but for those that ``skips`` picks.
+
+    ``columns`` gives each standard name's aliases. Letter case and spacing do not matter.
+    """
     names = {plain(alias): name for name, aliases in columns.items() for alias in (name, *aliases)}
     rows, ignored = [], dict[str, None]()
-    for line, cells in text_rows(read_text(path), path, names, required):
+    for line, cells in text_rows(read_text(path, note), path, names, required):
         if isinstance(cells, str):
             raise bad_line(path, line, cells)
         row: dict[str, Any] = {}
@@ -55,6 +72,8 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], required: Seque
                 ignored[key] = None
             elif (value := filled(cells[key])) is not None:
                 row.setdefault(names[plain(key)], value)
+        if skips(row):
+            continue
         if missing := [name for name in required if name not in row]:
             raise bad_line(path, line, f"it has no {missing[0]}")
         rows.append((line, row))
@@ -110,8 +129,8 @@ def bad_line(path: Path, line: int, cause: object) -> InputError:
     return InputError(f"{path.name!r}, line {line}: {str(cause).rstrip('.')}.")
 
 
-def read_text(path: Path) -> str:
-    return as_text(_read(path), path)
+def read_text(path: Path, note: Note = ignore) -> str:
+    return as_text(_read(path), path, note)
 
 
 def read_start(path: Path) -> str:
@@ -119,16 +138,17 @@ def read_start(path: Path) -> str:
     return as_text(_read(path, _START_BYTES).rstrip(bytes(range(128, 256))), path)
 
 
-def as_text(content: bytes, path: Path) -> str:
+def as_text(content: bytes, path: Path, note: Note = ignore) -> str:
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path.name!r} is a workbook or archive. Save it as CSV.")
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = content.decode("utf-16", "replace")
-    else:
-        try:
-            text = content.decode("utf-8")
-        except UnicodeDecodeError:  # what Excel calls plain CSV
-            text = content.decode("cp1252", "replace")
+    guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    encoding = guess["encoding"] or "utf-8"
+    if not encoding.lower().startswith(("utf", "ascii")):
+        note(
+            f"{path.name!r} is not in Unicode, and is read as {encoding}. "
+            "If its text looks wrong, save it as UTF-8."
+        )
+    text = content.decode(encoding, "replace")
     if "\0" in text.rstrip("\0"):
         raise InputError(f"{path.name!r} is not text, or not in UTF-8.")
     return re.sub(r"\r+\n|\r", "\n", text.replace("\ufeff", "")).rstrip("\x1a")

@@ -33,11 +33,12 @@ def read_passages(paths: Sequence[Path], note: Callable[[str], None] = ignore) -
     """A passage that repeats an earlier one's text is left out."""
     files = [found for path in paths for found in _files(path.expanduser(), note)]
     limits.FILES.check(len(files), "The passages are in")
+    limits.PASSAGES.check(sum(_rough_count(file) for _, file in files), "There are")
     passages: dict[str, Passage] = {}
     for name, file in files:
         prose = file.suffix.lower() in _PROSE
         prefix = f"{name}#" if len(files) > 1 else ""
-        for passage in _paragraphs(file, name) if prose else _rows(file, prefix, note):
+        for passage in _paragraphs(file, name, note) if prose else _rows(file, prefix, note):
             passages.setdefault(passage.text, passage)
         limits.PASSAGES.check(len(passages), "There are")
     if not passages:
@@ -63,8 +64,19 @@ def _files(path: Path, note: Callable[[str], None]) -> list[tuple[str, Path]]:
     return [(_as_text(file.relative_to(path).as_posix()), file) for file in usable]
 
 
+def _rough_count(path: Path) -> int:
+    """A file's paragraphs or rows, counted in a fraction of the time that reading them takes."""
+    text = read_text(path)
+    if path.suffix.lower() in _PROSE:
+        return sum(block.lstrip()[:1].isalnum() for block in text.split("\n\n"))
+    if text.lstrip().startswith(("{", "[")):
+        return f"\n{text}".count("\n{")
+    unquoted = "".join(text.split('"')[::2])
+    return sum(map(bool, unquoted.split("\n"))) - 1
+
+
 def _rows(path: Path, prefix: str, note: Callable[[str], None]) -> Iterator[Passage]:
-    table, lines = read_table(path, _COLUMNS, ("text",)), dict[str, int]()
+    table, lines = read_table(path, _COLUMNS, ("text",), note), dict[str, int]()
     if table.ignored:
         note(f"Ignoring the columns {', '.join(map(repr, table.ignored))} of {path.name!r}.")
     for number, (line, row) in enumerate(table.rows, 1):
@@ -78,8 +90,10 @@ def _rows(path: Path, prefix: str, note: Callable[[str], None]) -> Iterator[Pass
             yield Passage(prefix + id + (f"#{part}" if len(pieces) > 1 else ""), text)
 
 
-def _paragraphs(path: Path, name: str) -> Iterator[Passage]:
-    text = re.sub(r"\A---\n(?:[\w-]+:.*\n(?:[ -].*\n)*)+---\n", "", read_text(path))  # front matter
+def _paragraphs(path: Path, name: str, note: Callable[[str], None]) -> Iterator[Passage]:
+    text = re.sub(
+        r"\A---\n(?:[\w-]+:.*\n(?:[ -].*\n)*)+---\n", "", read_text(path, note)
+    )  # front matter
     text = re.sub(r"(?m)^(\S.*)\n(?:={3,}|-{3,})[ \t]*$", r"# \1", text)  # an underlined heading
     heading, pieces = "", []
     for block in re.split(r"(?m)\n\s*\n|^(#{1,6}[ \t]+\S.*)$", text):

@@ -111,7 +111,17 @@ def test_vqa_accuracy(metric):
         ("anls", "abxy", "abcd", 0.5),
         ("anls", "axyz", "abcd", 0),
         ("relaxed", "105.", "100", 1),
-        ("relaxed", "1.05", "1", 1),
+        ("relaxed", "1.05", "1", 0),  # as the official scorer rounds
+        ("relaxed", "50%%", "0.5", 1),
+        ("vqa", "dog's", "dog 's", 1),
+        ("vqav2", "dog's", "dog 's", 0),
+        ("vqa", "red,blue", "red blue", 0),
+        ("vqav2", "red,blue", "red blue", 1),
+        ("vqav2", "1,000-2", "10002", 1),
+        ("vqav2", "Two?", "2", 1),
+        ("pope", "NO", "yes", 1),
+        ("pope", "No!", "yes", 1),
+        ("pope", "No, it is a cat.", "no", 1),
         ("relaxed", "105.1", "100", 0),
         ("relaxed", "50%", "0.5", 1),
         ("relaxed", "0.01", "0", 0),
@@ -169,7 +179,7 @@ def totals(rows, metric):
         (replace(labelled(label, metric=metric, **fields), id=str(at)), answer)
         for at, (answer, label, fields) in enumerate(rows)
     ]
-    return marking.benchmark_scores(answered, NOW)
+    return marking.benchmark_scores([(q, marking.score(said, q, NOW)) for q, said in answered])
 
 
 def test_pope_figures():

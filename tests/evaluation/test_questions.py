@@ -2,14 +2,19 @@ import json
 import random
 import shutil
 from collections import Counter
+from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 from pydantic import TypeAdapter
 
+import prunescope as ps
 from prunescope import InputError, assets
 from prunescope.evaluation.prompts import open_input
-from prunescope.evaluation.questions import Reading, by_input, draw, read_questions
+from prunescope.evaluation.questions import Reading, by_input, draw, load_input, read_questions
+from prunescope.evaluation.sweep import Sweep
 from prunescope.records.questions import Question
 from tests.samples import COFFEE
 
@@ -252,3 +257,95 @@ def test_a_plain_question_is_stored_as_the_first_release_stored_it(read):
     assert " ".join(stored) == (
         "id line media text answers voted capability source boxes mask kind fingerprint"
     )
+
+
+@pytest.mark.parametrize(
+    ("question", "encoding"),
+    [
+        ("图片里有什么动物", "gbk"),
+        ("これは何の動物ですか", "shift_jis"),
+        ("Что изображено?", "cp1251"),
+        ("Jakie zwierzę jest na zdjęciu?", "cp1250"),
+        ("Où est le café?", "cp1252"),
+        ("Où est 猫?", "utf-8"),
+    ],
+)
+def test_text_is_read_in_its_own_encoding_which_is_noted_unless_it_is_unicode(
+    read, question, encoding
+):
+    notes = []
+    [found] = read(f"media,question\n{COFFEE},{question}\n", encoding, note=notes.append)
+    assert found.text == question
+    assert ["is not in Unicode" in note for note in notes] == [True] * (encoding != "utf-8")
+
+
+@pytest.mark.parametrize("clips", [1, 2])
+@pytest.mark.parametrize("column", [None, "media=videoID"])
+def test_nested_questions_take_their_input_from_their_parent(read, clips, column):
+    inner = [{"question_id": "a", "question": "Why?"}, {"question_id": "b", "question": "Who?"}]
+    rows = [{"id": at, "videoID": str(COFFEE), "questions": inner} for at in range(clips)]
+    found = read(json.dumps(rows), reading=Reading(column=column))
+    assert [(one.media, one.text) for one in found] == [
+        (str(COFFEE), "Why?"),
+        (str(COFFEE), "Who?"),
+    ] * clips
+    assert [one.id for one in found[:2]] == ["a", "b"]
+
+
+@pytest.mark.parametrize("text", ["<image>\nWhy?", "Why?\n<image>", "<image> Why?"])
+def test_llavas_marker_is_no_part_of_the_question(read, text):
+    assert read(json.dumps({"image": str(COFFEE), "question": text}))[0].text == "Why?"
+
+
+def test_labels_that_are_all_options_are_not_taken_for_letters(read):
+    sets = [(["k", "m", "n"], "m"), (["p", "r", "a"], "a"), (["b", "s", "c"], "b")]
+    rows = [{"image": str(COFFEE), "question": "?", "options": o, "answer": a} for o, a in sets]
+    assert [one.answers for one in read(json.dumps(rows))] == [("B",), ("C",), ("A",)]
+
+
+@pytest.mark.parametrize(
+    ("boxes", "corners"),
+    [
+        ([[0.5, 0.25, 1, 0.5]], [(300, 100, 600, 200)]),
+        ([[5, 5, 40, 30], [70, 50, 25, 20]], [(5, 5, 45, 35), (70, 50, 95, 70)]),
+        ([[5, 5, 40, 30], [70, 50, 95, 70]], [(5, 5, 40, 30), (70, 50, 95, 70)]),
+    ],
+)
+def test_boxes_as_fractions_or_with_their_sizes(read, boxes, corners):
+    rows = [{"image": str(COFFEE), "question": "?", "bbox": box} for box in boxes]
+    assert [box for one in read(json.dumps(rows)) for box in one.boxes] == corners
+
+
+@pytest.mark.parametrize("layout", ["list", "bars", "numbered", "embedded", "embedded list"])
+def test_a_row_may_have_several_pictures(layout, tmp_path):
+    paths = [str(assets.FOLDER / name) for name in ("coffee.png", "cat.png")]
+    held = [{"bytes": Path(path).read_bytes()} for path in paths]
+    row = {"question": "Is <image 1> like <image 2>?", "options": "[]"} | {
+        "list": {"images": paths},
+        "bars": {"image": "|".join(paths)},
+        "numbered": {"image_2": paths[1], "image_1": paths[0], "image_3": None},
+        "embedded": {"image_1": held[0], "image_2": held[1]},
+        "embedded list": {"images": held},
+    }[layout]
+    pq.write_table(pa.Table.from_pylist([row]), tmp_path / "q.parquet")
+    [question] = read_questions(tmp_path / "q.parquet")
+    assert question.text == row["question"]
+    assert [part.fingerprint for part in load_input(question).parts] == [
+        ps.load(path).fingerprint for path in paths
+    ]
+
+
+def test_a_sweep_and_a_tuning_ask_with_all_of_a_rows_pictures(tiny, tmp_path):
+    rows = [{"image": [str(COFFEE)] * count, "question": "Alike?"} for count in (1, 2, 3)]
+    (file := tmp_path / "q.json").write_text(json.dumps(rows))
+    short = {"timed": 1, "long_tokens": 1}
+    tiny.evaluate(file, ["dive", "focus"], 0.5, out=tmp_path / "out", **short)
+    sweep = Sweep.open(tmp_path / "out")
+    assert sweep.failures == []
+    dive, focus = (
+        sweep.answers.results(sweep.plan.questions, sweep.recipe(f"{name} at 50%"))
+        for name in ("dive", "focus")
+    )
+    assert [one.kept for one in dive] == [160, 320, 480]
+    assert [bool(one) for one in focus] == [True, False, False]
+    assert tiny.tune(file, 50, trials=1, tiles=1, **short).recipe.method == "none"

@@ -123,3 +123,21 @@ def test_the_index_follows_its_embedder(tmp_path, monkeypatch):
     for file in (built, old):
         cosines = PassageIndex(TWO, DEFAULT_EMBEDDER, file).cosines(vectors, [0, 1])
         torch.testing.assert_close(cosines.diagonal(), torch.ones(2))
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "row"),
+    [
+        ("p.jsonl", "", '{{"text": "A {}"}}\n'),
+        ("p.csv", "text\n", '"A\n{}"\n'),
+        ("p.md", "# T\n\n", "A {}\n\n"),
+    ],
+)
+def test_too_many_passages_are_refused_before_any_is_read(tmp_path, monkeypatch, name, head, row):
+    (file := tmp_path / name).write_text(head + "".join(map(row.format, range(4))))
+    monkeypatch.setenv("PRUNESCOPE_MAX_PASSAGES", "4")
+    assert len(read_passages([file])) == 4
+    monkeypatch.setenv("PRUNESCOPE_MAX_PASSAGES", "3")
+    monkeypatch.delattr("prunescope.skip.passages._pieces")
+    with pytest.raises(InputError, match="There are 4 passages"):
+        read_passages([file])

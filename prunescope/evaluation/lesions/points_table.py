@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from prunescope.core.errors import InputError
 from prunescope.media.masks.points import DEFAULT_DIAMETER, parse_points
@@ -26,7 +27,7 @@ _THOUSANDS_OR_NOT = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
 def read_points(path: Path, note: Callable[[str], None]) -> dict[str, list[Point]]:
     """By the name of their scan."""
-    rows = read_table(path, _COLUMNS, ["scan", "x", "y", "z"]).rows
+    rows = read_table(path, _COLUMNS, ["scan", "x", "y", "z"], note, _is_units).rows
     numbers = [
         [_bare(row.get(name, "")) for name in ("x", "y", "z", "diameter")] for _, row in rows
     ]
@@ -43,6 +44,14 @@ def read_points(path: Path, note: Callable[[str], None]) -> dict[str, list[Point
     if sizeless:
         note(f"Points with no diameter, for which {DEFAULT_DIAMETER:g} mm is assumed: {sizeless}.")
     return dict(points)
+
+
+def _is_units(row: dict[str, Any]) -> bool:
+    """Whether it is a row of units, as under a header. Any but millimetres is refused."""
+    units = [str(row.get(axis, "0")).lower().strip("[]() ").removeprefix("in ") for axis in "xyz"]
+    if other := [unit for unit in units if re.fullmatch(r"c?m|px|pixels?|vox(els?)?", unit)]:
+        raise InputError(f"The points are in {other[0]}. Give the patient's coordinates in mm.")
+    return all(re.fullmatch(r"mm|millimet(er|re)s?", unit) for unit in units)
 
 
 def _bare(cell: object) -> str:

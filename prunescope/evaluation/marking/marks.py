@@ -75,7 +75,9 @@ def _mark(reply: str, label: str, question: Question, match: str) -> float:
         case "pope" | "mme":
             return (reading(reply, question),) == words.words_of(label)
         case "vqa":
-            return metrics.vqa_form(reply) == metrics.vqa_form(label)
+            return metrics.textvqa_form(reply) == metrics.textvqa_form(label)
+        case "vqav2":
+            return metrics.vqav2_form(reply) == metrics.vqav2_form(label)
         case "exact":
             return (words.tokens_of(reply) or reply) == (words.tokens_of(label) or label)
         case "anls":

@@ -15,16 +15,19 @@ class Metric:
     suffix: str = "Answer the question using a single word or phrase."
     tokens: int = 16
     """The longest reply."""
+    revision: int = 0
+    """Raised when its marks change."""
 
 
 ACCURACY = "accuracy"
 """The name of the default, which a question stores as no metric."""
 METRICS = {
     "vqa": Metric("VQA accuracy"),
+    "vqav2": Metric("VQAv2's accuracy"),
     "exact": Metric("exact match, ignoring case and punctuation"),
     "anls": Metric("ANLS", tokens=32),
-    "relaxed": Metric("relaxed accuracy", "Answer the question with a single word."),
-    "pope": Metric("POPE's accuracy, F1 and share of yes"),
+    "relaxed": Metric("relaxed accuracy", "Answer the question with a single word.", revision=1),
+    "pope": Metric("POPE's accuracy, F1 and share of yes", revision=1),
     "mme": Metric("MME's accuracy and scores"),
     "choice": Metric(
         "accuracy of the option's letter (choice)",
@@ -33,7 +36,7 @@ METRICS = {
     "medical": Metric("medical scores (accuracy if closed, recall if open)", tokens=32),
 }
 
-_VQA_MARKS = ';/[]"{}()=+\\_-><@`!'
+_VQA_MARKS = ';/[]"{}()=+\\_-><@`,?!'
 _VQA_NUMBERS = "zero one two three four five six seven eight nine ten"
 _VQA_SAME = {word: str(value) for value, word in enumerate(_VQA_NUMBERS.split())} | {"none": "0"}
 _CONTRACTIONS = (
@@ -51,13 +54,19 @@ def by_votes(hits: Sequence[bool]) -> float:
     return fmean(min(1, (sum(hits) - own) / 3) for own in hits)
 
 
-def vqa_form(text: str) -> str:
+def textvqa_form(text: str) -> str:
+    """TextVQA's normal form, which is VQAv2's after a pass of its own."""
+    return vqav2_form(re.sub("[,?]", "", text.lower()).replace("'s", " 's"))
+
+
+def vqav2_form(text: str) -> str:
     """The benchmark's own normal form, quirks included, so that scores can be compared."""
-    text = re.sub(r"[\n\t]", " ", re.sub("[,?]", "", text.lower()).replace("'s", " 's")).strip()
-    plain = text
+    plain = text = re.sub(r"[\n\t]", " ", text).strip()
+    has_thousands = re.search(r"\d,\d", text)
     for mark in set(_VQA_MARKS) & set(text):
-        plain = plain.replace(mark, "" if f"{mark} " in text or f" {mark}" in text else " ")
-    words = re.sub(r"\.(?!\d)", "", plain).split()
+        dropped = has_thousands or f"{mark} " in text or f" {mark}" in text
+        plain = plain.replace(mark, "" if dropped else " ")
+    words = re.sub(r"\.(?!\d)", "", plain).lower().split()
     return " ".join(_VQA_SAME.get(word, word) for word in words if word not in ("a", "an", "the"))
 
 
@@ -73,13 +82,13 @@ def relaxed(reply: str, label: str) -> bool:
     said, wanted = _number(reply), _number(label)
     if said is None or not wanted:
         return reply.lower() == label.lower()
-    return abs(said - wanted) / abs(wanted) <= 0.05 + 1e-12  # 5% itself is within
+    return abs(said - wanted) / abs(wanted) <= 0.05
 
 
 def pope_reading(reply: str) -> str:
-    """POPE's own rule: whatever does not say no in its first sentence is a yes."""
-    words = re.findall(r"\w+", reply.split(".")[0].lower())
-    return "no" if "no" in words or "not" in words else "yes"
+    """POPE's own rule, quirks included: a yes, unless its first sentence has No, no or not."""
+    words = reply.split(".")[0].replace(",", "").split(" ")
+    return "no" if {"No", "no", "not"} & set(words) else "yes"
 
 
 def mme_reading(reply: str) -> str | None:
@@ -110,6 +119,5 @@ def recall(reply: str, label: str) -> float:
 
 def _number(text: str) -> float | None:
     with suppress(ValueError):
-        if re.search(r"\d", text):  # float() also reads "nan" and "infinity"
-            return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        return float(text.rstrip("%")) / 100 if text.endswith("%") else float(text)
     return None

@@ -5,15 +5,18 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from prunescope.core.errors import InputError
+from prunescope.core.layout import Box
 from prunescope.engine import check_question
+from prunescope.evaluation.marking.metrics import METRICS
 from prunescope.evaluation.marking.words import words_of
 from prunescope.evaluation.questions import cells
 from prunescope.evaluation.questions.columns import Cells, listed
 from prunescope.evaluation.questions.finding import Finder
-from prunescope.records.questions import Question
+from prunescope.records.questions import Question, Source
 
 _VOTES = 10  # as many answers as VQA gathers for each question
 _FEWEST_VOTES = 4  # with fewer, VQA accuracy could never be 1
+_VOTED = ("vqa", "vqav2")
 _CIRCLE = 1_000_000  # MMBench adds this to the index of each circular copy
 
 
@@ -33,6 +36,10 @@ class Builder:
         self._first = _first_option(rows)
         if self._first is not None:
             note(f"The answers are read as the options' numbers, with option A as {self._first}.")
+        self._by_text = _labels_are_options(rows)
+        self._sized = _boxes_are_sized(rows)
+        if self._sized:
+            note("The boxes are read as x, y, width and height, since many cannot be corners.")
         if len(self._shared) < len(rows) and metric != "mme":
             name = self._shared.most_common(1)[0][0]
             note(f"Some rows share an id, so later ones are named as in {f'{name}#2'!r}.")
@@ -46,32 +53,36 @@ class Builder:
         options = cells.options_of(row.get("options"))
         metric = "choice" if options else self._metric
         answers = self._answers(row, options, metric)
-        votes = len(answers) >= (_FEWEST_VOTES if metric == "vqa" else _VOTES)
+        votes = len(answers) >= (_FEWEST_VOTES if metric in _VOTED else _VOTES)
         scoring = str(row.get("scoring", "vqa" if votes else "any")).lower()
         if scoring not in ("any", "vqa"):
             raise InputError(f"scoring must be 'any' or 'vqa', not {scoring!r}")
         hint = cells.text_of(row.get("hint"))
         check_question("\n".join((hint, text, *options)).strip())
-        media, place = self._finder.input(row.get("media"))
-        if not media and ("boxes" in row or "mask" in row):
-            raise InputError("it has a box or a mask, and no media")
+        first, *more = self._finder.sources(row.get("media")) or [Source("")]
+        if (more or not first.media) and ("boxes" in row or "mask" in row):
+            raise InputError(
+                f"it has a box or a mask, and {'several inputs' if more else 'no media'}"
+            )
         if not isinstance(mask := row.get("mask"), str | None):
             raise InputError(f"a mask must be given by its path, not as {mask!r:.60}")
         return Question(
             id=self._ids[at],
             line=line,
-            media=media,
-            place=place,
-            text=cells.text_of(text),
+            media=first.media,
+            place=first.place,
+            more=tuple(more),
+            text=cells.without_markers(cells.text_of(text)) if first.media else cells.text_of(text),
             answers=answers,
-            voted=scoring == "vqa" and len(answers) > 1 and metric in ("", "vqa"),
+            voted=scoring == "vqa" and len(answers) > 1 and metric in ("", *_VOTED),
             capability=cells.group_name(_first(row.get("capability", "all"))),
             source=cells.group_name(row.get("source", "")),
-            boxes=cells.boxes_of(row["boxes"]) if "boxes" in row else (),
+            boxes=cells.boxes_of(row["boxes"], sized=self._sized) if "boxes" in row else (),
             mask=mask and self._finder.path(mask),
             options=options,
             hint=hint,
             metric=metric,
+            revision=METRICS[metric].revision if metric else 0,
             open_ended=metric == "medical" and _is_open(row, answers),
             group=self._group(self._given[at], text, metric),
         )
@@ -79,7 +90,10 @@ class Builder:
     def _answers(self, row: Cells, options: tuple[str, ...], metric: str) -> tuple[str, ...]:
         answers = cells.answers_of(row.get("answers", []), metric)
         if metric == "choice":
-            return tuple(cells.letter_of(label, options, self._first) for label in answers)
+            return tuple(
+                cells.letter_of(label, options, self._first, by_text=self._by_text)
+                for label in answers
+            )
         if metric in ("pope", "mme") and not _yes_or_no(answers):
             raise InputError(f"the metric {metric} needs yes or no, not {answers[0]!r:.60}")
         return answers
@@ -120,6 +134,28 @@ def _first_option(rows: Sequence[Cells]) -> int | None:
         return None
     zero = any(number == 0 for number, *_ in found)
     return int(not zero and any(number == count for number, count, *_ in found))
+
+
+def _labels_are_options(rows: Sequence[Cells]) -> bool:
+    """Whether every label is the very text of an option, which may itself be a letter."""
+    found = []
+    for row in rows:
+        with suppress(InputError):  # it is reported with its row
+            if options := cells.options_of(row.get("options")):
+                found += [
+                    one in options for one in cells.answers_of(row.get("answers", []), "choice")
+                ]
+    return all(found)
+
+
+def _boxes_are_sized(rows: Sequence[Cells]) -> bool:
+    """Whether they are x, y, width and height, as in COCO. A stray one is taken for a slip."""
+    boxes: list[Box] = []
+    for row in rows:
+        with suppress(InputError):
+            boxes += cells.boxes_of(row.get("boxes", ""), sized=True)
+    no_corners = sum(x1 - x0 <= x0 or y1 - y0 <= y0 for x0, y0, x1, y1 in boxes)
+    return no_corners > len(boxes) / 4
 
 
 def _first(cell: object) -> object:

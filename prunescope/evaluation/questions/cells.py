@@ -23,6 +23,11 @@ def text_of(cell: object) -> str:
     return unicodedata.normalize("NFC", text.encode(errors="replace").decode())
 
 
+def without_markers(text: str) -> str:
+    """A question without the line that marks LLaVA's picture, which the model is given anyway."""
+    return re.sub(r"(?m)\A(?:<(?:image|video)>\s*)+|\n<(?:image|video)>[ \t]*$", "", text).strip()
+
+
 def id_of(cell: object) -> str:
     """pandas writes whole numbers as in 12.0 if their column has a gap."""
     return re.sub(r"^(\d+)\.0$", r"\1", text_of(cell))
@@ -76,7 +81,8 @@ def options_of(given: Any) -> tuple[str, ...]:
     """From A on, without letters of their own. One that is left out keeps its place."""
     if isinstance(given, dict):
         given = list(given.get("text") or (given[key] for key in sorted(given)))
-    cells = as_list(given) or (str(given).split("|") if given else [])
+    if (cells := as_list(given)) is None:
+        cells = str(given).split("|") if given else []
     texts = list(map(text_of, cells))
     while texts and not texts[-1]:
         texts.pop()
@@ -89,14 +95,19 @@ def options_of(given: Any) -> tuple[str, ...]:
     return tuple(found[1] for found in lettered if found) if all(lettered) else tuple(texts)
 
 
-def letter_of(label: str, options: tuple[str, ...], first: int | None) -> str:
-    """From a letter, an option's text, or its number if options are numbered from ``first``."""
+def letter_of(label: str, options: tuple[str, ...], first: int | None, *, by_text: bool) -> str:
+    """From a letter, an option's text, or its number if options are numbered from ``first``.
+
+    With ``by_text``, a label that is both a letter and an option's text means that option.
+    """
     texts = [text.casefold() for text in options]
     letters = [letter for letter, text in zip(ascii_uppercase, options, strict=False) if text]
     lettered = re.fullmatch(r"\(?([A-Za-z])(?:[.):]|[.):]\s+(.+))?", label)
     if first is not None and (at := number_of(label)) is not None:
         if 0 <= at - first < len(options):
             return ascii_uppercase[at - first]
+    elif by_text and label in options:
+        return ascii_uppercase[options.index(label)]
     elif lettered and not lettered[2] and lettered[1].upper() in (letters or ascii_uppercase):
         return lettered[1].upper()
     elif label.casefold() in texts:
@@ -110,11 +121,14 @@ def number_of(label: str) -> int | None:
     return int(float(label)) if re.fullmatch(r"[0-9]{1,2}(?:\.0)?", label) else None
 
 
-def boxes_of(given: Any) -> tuple[Box, ...]:
+def boxes_of(given: Any, *, sized: bool = False) -> tuple[Box, ...]:
+    """As corners. With ``sized``, the last two numbers of each are its width and height."""
     try:
         parts = re.findall(r"""[^\s,;|()\[\]'"]+""", str(given))
         numbers = [float(part) for part in parts if part.lower() not in NO_VALUE]
         boxes = tuple(zip(*(numbers[edge::4] for edge in range(4)), strict=True))
+        if sized:
+            boxes = tuple((x, y, x + width, y + height) for x, y, width, height in boxes)
         if all(map(math.isfinite, numbers)) and all(a < c and b < d for a, b, c, d in boxes):
             return boxes
     except ValueError:

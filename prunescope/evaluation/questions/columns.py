@@ -17,7 +17,8 @@ Cells = dict[str, Any]
 # Each role's other headings, the best first.
 _ROLES = {
     "media": "image, image path, picture, photo, video, clip, scan, file, path, filename, "
-    "image name, img name, img, image file, video path, video name, image id, video id, image url",
+    "image name, img name, img, image file, video path, video name, image id, video id, image url, "
+    "images, image 1",
     "question": "prompt, query, text",
     "answers": "answer, label, labels, ground truth",
     "options": "choices, candidates",
@@ -33,6 +34,7 @@ _ROLES = {
     "id": "question id, qid, qid unique, index",
 }
 _OPTION = re.compile(r"(?:option|choice)?([a-j])|(?:option|choice)(\d)")
+_PICTURE = re.compile(r"image\d")
 REQUIRED = ("media", "question")
 
 
@@ -55,8 +57,10 @@ class Columns:
 
     def roles(self, cells: Cells) -> Cells:
         """The filled cells, by role."""
-        ranked, options = self._plan(tuple(cells))
+        ranked, options, pictures = self._plan(tuple(cells))
         row: Cells = {}
+        if several := [one for heading in pictures if (one := filled(cells[heading])) is not None]:
+            row["media"] = several
         for role, heading in ranked:
             if (value := filled(cells[heading])) is not None:
                 row.setdefault(role, value)
@@ -67,10 +71,14 @@ class Columns:
 
     def used(self, headings: Iterable[str]) -> dict[str, str]:
         """The role of each heading that has one."""
-        ranked, options = self._plan(tuple(headings))
-        return {heading: role for role, heading in ranked} | dict.fromkeys(options, "options")
+        ranked, options, pictures = self._plan(tuple(headings))
+        several = dict.fromkeys(options, "options") | dict.fromkeys(pictures, "media")
+        return {heading: role for role, heading in ranked} | several
 
-    def _planned(self, headings: tuple[str, ...]) -> tuple[list[tuple[str, str]], list[str]]:
+    def _planned(
+        self, headings: tuple[str, ...]
+    ) -> tuple[list[tuple[str, str]], list[str], list[str]]:
+        """The headings by role, the best first; the options'; and the numbered pictures'."""
         rank = {name: at for at, name in enumerate(self.names)}
         known = [heading for heading in headings if plain(heading) in rank]
         # Video-MME has a serial number in `video_id`, and the file's name in `videoID`.
@@ -93,7 +101,8 @@ class Columns:
         }
         order = ascii_lowercase if {"a", "b"} <= set(found) else "0123456789"
         options = [found[key] for key in order if key in found]
-        return ranked, options if len(options) > 1 else []
+        pictures = sorted((name for name in headings if _PICTURE.fullmatch(plain(name))), key=plain)
+        return ranked, options if len(options) > 1 else [], pictures * ("media" not in self.chosen)
 
 
 class Filter:

@@ -79,7 +79,7 @@ class _Left:
 
 
 def _input(question: Question) -> str:
-    stored = question.place.checksum if question.place else question.media
+    stored = "\0".join(one.place.checksum if one.place else one.media for one in question.sources)
     return question.fingerprint or stored or f"no picture {question.id}"
 
 

@@ -8,17 +8,20 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 from urllib.parse import unquote
 
+from prunescope.core import limits
 from prunescope.core.errors import InputError
+from prunescope.core.local_paths import (
+    FILE_SUFFIXES,
+)
 from prunescope.evaluation.questions.cells import as_list, id_of
 from prunescope.records.embedded import Embedded, noted, parquet_rows
-from prunescope.records.questions import Place
+from prunescope.records.questions import Source
 from prunescope.records.tables import filled, folded, plain
 
 # Where public benchmarks keep their inputs.
 _FOLDERS = ("images", "imgs", "png", "val2014", "train_images", "data", "VQA_RAD Image Folder")
-_SUFFIXES = "jpg|jpeg|png|webp|bmp|gif|tiff?|heic|avif|mp4|mkv|webm|mov|avi|dcm|nii|nii.gz|nrrd|mha"
 # An id may stand for a file's name without its suffix. COCO pads it and adds a prefix.
-_BY_ID = re.compile(rf"(?:coco_\w+_0*(\d+)|0+(\d+)|.+?)\.(?:{_SUFFIXES})")
+_BY_ID = re.compile(rf"(?:coco_\w+_0*(\d+)|0+(\d+)|.+?)\.(?:{FILE_SUFFIXES})")
 
 
 class NotFoundError(InputError):
@@ -43,24 +46,30 @@ class Finder:
         self._has_pictures = bool(root) or self._beside != folder
         self._listing, self.path = cache(_listing), cache(self._path)
 
-    def input(self, cell: Any) -> tuple[str, Place | None]:
-        """A path, and the place of the picture if that is a table."""
+    def sources(self, cell: Any) -> list[Source]:
+        """The inputs that a cell names: none, one, or several in a list or between bars."""
+        several = as_list(cell)
+        if several is None:
+            several = cell.split("|") if isinstance(cell, str) else [cell]
+        limits.PICTURES.check(len(several), "it has")
+        return [source for one in several if (source := self._source(one))]
+
+    def _source(self, cell: Any) -> Source | None:
         found = self._one(cell)
         if isinstance(found, str) and id_of(found) in self._by_index:
-            held = self._one(self._by_index[id_of(found)])
+            held = self._by_index[id_of(found)]
+            held = self._one((as_list(held) or [held])[0])
             found = held if isinstance(held, Embedded) else found
         if isinstance(found, str) and found:
             try:
-                return self.path(found), None
+                return Source(self.path(found))
             except NotFoundError:
                 if not (found := self._in_parquet.get(found)):
                     raise
-        return (found.file, found.place) if isinstance(found, Embedded) else ("", None)
+        return Source(found.file, found.place) if isinstance(found, Embedded) else None
 
     def _one(self, cell: Any) -> Embedded | str | None:
-        if len(several := as_list(cell) or [cell]) > 1:
-            raise InputError(f"it has {len(several)} inputs, and a question takes one")
-        cell = filled(several[0].get("path") if isinstance(several[0], dict) else several[0])
+        cell = filled(cell.get("path") if isinstance(cell, dict) else cell)
         if isinstance(cell, int | float):
             return id_of(cell)
         if isinstance(cell, str):

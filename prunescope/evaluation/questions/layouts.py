@@ -12,7 +12,8 @@ from prunescope.records.tables import plain
 _LAYOUTS = (
     ("pope", "pope", ("imagesource category", "questionid image text label")),
     ("mme", "mme", ()),
-    ("vqa", "textvqa|vqav2|okvqa|vizwiz", ("questiontokens", "ocrtokens", "multiplechoiceanswer")),
+    ("vqa", "textvqa|okvqa|vizwiz", ("questiontokens", "ocrtokens")),
+    ("vqav2", "vqav2", ("multiplechoiceanswer",)),
     ("exact", "gqa", ("fullanswer", "isbalanced", "imageid typesstructural")),
     ("anls", "docvqa|infovqa|infographicvqa", ("questionid docid", "ucsfdocumentid")),
     ("relaxed", "chartqa", ("imgname query label",)),

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from prunescope.core.errors import InputError
-from prunescope.core.layout import clipped
+from prunescope.core.layout import Box, clipped
 from prunescope.media import Media, load
+from prunescope.media.album import check_pixels, joined
 from prunescope.media.masks import load_mask
 from prunescope.media.opening import open_bytes
 from prunescope.media.picture import Picture
@@ -23,11 +24,16 @@ _BLANK_SIDE = 64
 def load_input(question: Question) -> Media:
     if not question.media:
         return Picture(np.full((_BLANK_SIDE, _BLANK_SIDE, 3), 255, np.uint8), "no picture")
-    if not question.place:
-        return load(question.media)
-    media = open_bytes(read_embedded(Path(question.media), question.place), None, "picture")
-    media.name = f"picture of question {question.id}"
-    return media
+    parts: list[Media] = []
+    for source in question.sources:
+        if source.place:
+            content = read_embedded(Path(source.media), source.place)
+            parts.append(open_bytes(content, None, "picture"))
+            parts[-1].name = f"picture of question {question.id}"
+        else:
+            parts.append(load(source.media))
+        check_pixels(parts)
+    return joined(parts)
 
 
 def opened(group: list[Question], fail: Callable[[int, InputError], None]) -> Iterator[Question]:
@@ -47,11 +53,22 @@ def opened(group: list[Question], fail: Callable[[int, InputError], None]) -> It
     mask_fingerprint = cache(lambda path: load_mask(path, media).fingerprint if path else "")
     for question in group:
         try:
-            for x0, y0, x1, y1 in (clipped(box, media.size) for box in question.boxes):
+            boxes = _in_pixels(question.boxes, media.size)
+            for x0, y0, x1, y1 in (clipped(box, media.size) for box in boxes):
                 if x0 == x1 or y0 == y1:
                     raise InputError("a box lies outside the {} × {} frame".format(*media.size))
             masked = mask_fingerprint(question.mask)
         except InputError as error:
             fail(question.line, error)
         else:
-            yield replace(question, kind=kind, fingerprint=fingerprint, mask_fingerprint=masked)
+            yield replace(
+                question, boxes=boxes, kind=kind, fingerprint=fingerprint, mask_fingerprint=masked
+            )
+
+
+def _in_pixels(boxes: tuple[Box, ...], size: tuple[int, int]) -> tuple[Box, ...]:
+    """Boxes that all lie within the first pixel are fractions of the picture."""
+    if any(edge > 1 for box in boxes for edge in box):
+        return boxes
+    width, height = size
+    return tuple((x0 * width, y0 * height, x1 * width, y1 * height) for x0, y0, x1, y1 in boxes)

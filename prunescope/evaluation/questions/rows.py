@@ -34,7 +34,9 @@ def read_rows(
         rows = list(_rows(path, columns, note))
     except NoHeaderError as error:
         raise InputError(f"{error} {NAME_THEM}") from error
-    if len(rows) == 1 and (inner := _nested(rows[0][1], columns)):
+    # Rows that hold rows, such as a clip with its questions, are counted in place of lines.
+    outer = rows if rows and _nested(rows[0][1], columns) else []
+    if inner := [one for _, row in outer for one in _nested(row, columns) or [row]]:
         rows = list(enumerate(inner, 1))
     if not rows:
         raise InputError(f"{path.name!r} has no rows.")
@@ -69,7 +71,7 @@ def _rows(path: Path, columns: Columns, note: Callable[[str], None]) -> Rows:
         return enumerate(parquet_rows(path), 1)
     if is_workbook(path):
         return workbook_rows(path, columns.names, REQUIRED)
-    return text_rows(as_text(without_pictures(path), path), path, columns.names, REQUIRED)
+    return text_rows(as_text(without_pictures(path), path, note), path, columns.names, REQUIRED)
 
 
 def _shards(path: Path) -> list[Path]:
@@ -101,7 +103,7 @@ def _nested(whole: Any, columns: Columns, depth: int = 0) -> list[Cells | str]:
     if lists:
         # With several lists, such as train and test, --where split=test picks one.
         return [
-            ({"split": key} if len(lists) > 1 else {}) | row
+            ({"split": key} if len(lists) > 1 else {}) | _with_parent(row, whole, columns)
             if isinstance(row, dict)
             else "it is not a JSON object"
             for key, rows in lists.items()
@@ -112,6 +114,19 @@ def _nested(whole: Any, columns: Columns, depth: int = 0) -> list[Cells | str]:
     if any(map(is_row, whole.values())):
         return [{"id": key} | row for key, row in whole.items() if isinstance(row, dict)]
     return [row for value in whole.values() for row in _nested(value, columns, depth + 1)]
+
+
+def _with_parent(row: Cells, parent: Cells, columns: Columns) -> Cells:
+    """A row that names no input takes that from its parent, with any other role that it lacks."""
+    own = {columns.names.get(plain(key)) for key, _ in _flat(row)} - {None}
+    if "media" in own:
+        return row
+    return {
+        key: cell
+        for key, cell in parent.items()
+        if columns.names.get(plain(key)) not in own
+        if not (isinstance(cell, list) and cell and isinstance(cell[0], dict))
+    } | row
 
 
 def _flat(cells: Cells, prefix: str = "") -> Iterator[tuple[str, Any]]:
