@@ -22,7 +22,7 @@ from prunescope.engine.internals import pipeline_of
 from prunescope.evaluation.prompts import open_input
 from prunescope.evaluation.questions import by_input, read_questions
 from prunescope.evaluation.requests import request_of
-from prunescope.evaluation.statistics import Bootstrap, Floats
+from prunescope.evaluation.statistics import DIFFERENCE, Floats, Mean
 from prunescope.evaluation.why import places_of_words
 from prunescope.methods.framework.allocation import spread
 from prunescope.records.questions import PromptOptions
@@ -85,7 +85,6 @@ def measure(engine: Engine, request: Request) -> Measured:
 
 def report(photos: list[Measured]) -> None:
     """Correlations with the effects' sizes, as the mean over the photos."""
-    bootstrap = Bootstrap([str(photo) for photo in range(len(photos))])
     print(f"{len(photos)} photos, {sum(len(photo.effects) for photo in photos)} words")
     for name in photos[0].maps:
         cells = []
@@ -97,7 +96,10 @@ def report(photos: list[Measured]) -> None:
                     np.mean([correlate(*np.abs(row))[0] for row in zip(*pair, strict=True)])
                 )
                 together.append(correlate(*np.abs(np.sum(pair, axis=1)))[0])
-            word, answer = (with_interval(bootstrap.means(found), 2) for found in (each, together))
+            word, answer = (
+                with_interval(Mean(found, range(len(photos)), DIFFERENCE), 2)
+                for found in (each, together)
+            )
             cells.append(f"{correlate.__name__} {word} a word, {answer} the answer")
         print(f"  {name}: {'; '.join(cells)}")
 

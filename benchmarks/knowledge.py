@@ -23,10 +23,11 @@ from prunescope.evaluation.frames import with_frames
 from prunescope.evaluation.prompts import open_input
 from prunescope.evaluation.questions import by_input
 from prunescope.evaluation.requests import request_of
-from prunescope.evaluation.statistics import Bootstrap, Floats
+from prunescope.evaluation.statistics import DIFFERENCE, SHARE, UNBOUNDED, Floats, Mean
 from prunescope.records.journal import RESULTS_FILE, Journal
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.skip import DENSE, Parts, SkipAnswer
+from prunescope.records.sweep import Interval
 from prunescope.skip.pipeline import ask
 from prunescope.skip.training.trials import Corpus, index_of
 
@@ -85,10 +86,7 @@ def main() -> None:
     found = {name: [journal.entries[q.id, name].found for q in questions] for name in _VARIANTS}
     scores = {
         name: np.array(
-            [
-                100 * (marking.score(a.answer, q, options) or 0)
-                for a, q in zip(own, questions, strict=True)
-            ]
+            [marking.score(a.answer, q, options) or 0 for a, q in zip(own, questions, strict=True)]
         )
         for name, own in found.items()
     }
@@ -98,23 +96,27 @@ def main() -> None:
 
 
 def _print_accuracy(questions: list[Question], scores: dict[str, Floats]) -> None:
-    bootstrap = Bootstrap([question.fingerprint for question in questions])
+    inputs = [question.fingerprint for question in questions]
     kinds = {name: np.isin([q.capability for q in questions], own) for name, own in _KINDS.items()}
 
-    def shown(values: Floats, among: NDArray[np.bool_] | bool = True) -> str:
-        return with_interval(bootstrap.means(np.where(among, values, np.nan)), 0)
+    def shown(
+        values: Floats, among: NDArray[np.bool_] | bool = True, bounds: Interval = SHARE
+    ) -> str:
+        return with_interval(Mean(np.where(among, values, np.nan), inputs, bounds), 0, 100)
 
     counted = (f"{name} ({among.sum()})" for name, among in kinds.items())
     _print_row("\nAccuracy", f"All ({len(questions)})", *counted, "Facts, minus dense")
     for name, own in scores.items():
         by_kind = (shown(own, among) for among in kinds.values())
-        _print_row(name, shown(own), *by_kind, shown(own - scores[_CONTROL], kinds["Facts"]))
+        _print_row(
+            name, shown(own), *by_kind, shown(own - scores[_CONTROL], kinds["Facts"], DIFFERENCE)
+        )
 
 
 def _print_cost(questions: list[Question], found: dict[str, list[SkipAnswer]]) -> None:
-    bootstrap = Bootstrap([question.fingerprint for question in questions])
+    inputs = [question.fingerprint for question in questions]
     totals = {
-        name: bootstrap.means(np.array([sum(own.timings_ms.values()) for own in answers]))
+        name: np.array([sum(own.timings_ms.values()) for own in answers])
         for name, answers in found.items()
     }
     columns = "Passages", "Prompt", "All prompts", "Fast path, %", "Encoding, s", "The rest, s"
@@ -128,8 +130,10 @@ def _print_cost(questions: list[Question], found: dict[str, list[SkipAnswer]]) -
             f"{fmean(own.tokens.all_passes for own in answers):.0f}",
             f"{100 * fmean(own.fast_path for own in answers):.0f}",
             f"{encoding / 1000:.1f}",
-            f"{(totals[name][0] - encoding) / 1000:.1f}",
-            with_interval(totals[_CONTROL] / totals[name], 2),
+            f"{(totals[name].mean() - encoding) / 1000:.1f}",
+            with_interval(
+                Mean(totals[_CONTROL] / totals[name], inputs, UNBOUNDED, totals[name]), 2
+            ),
         )
 
 

@@ -24,7 +24,7 @@ from prunescope.engine.internals import pipeline_of
 from prunescope.evaluation.prompts import open_input
 from prunescope.evaluation.questions import by_input, read_questions
 from prunescope.evaluation.requests import request_of
-from prunescope.evaluation.statistics import Bootstrap, Floats
+from prunescope.evaluation.statistics import DIFFERENCE, Floats, Mean
 from prunescope.methods.framework.allocation import spread
 from prunescope.records.questions import PromptOptions
 
@@ -59,9 +59,8 @@ def main(data: Path) -> None:
                 found.setdefault(f"{method}, {kind}", []).append(
                     spearmanr(-np.argsort(order), values)[0]
                 )
-    bootstrap = Bootstrap([str(photo) for photo in range(_PHOTOS)])
     for name, correlations in found.items():
-        print(f"{name}: {with_interval(bootstrap.means(correlations), 2)}")
+        print(f"{name}: {with_interval(Mean(correlations, range(_PHOTOS), DIFFERENCE), 2)}")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from statistics import median
 
-from prunescope.evaluation.statistics import Floats, estimate
+from prunescope.evaluation.statistics import Mean
 
 
 def milliseconds(work: Callable[[], object]) -> float:
@@ -18,7 +18,7 @@ def spread(values: Sequence[float], digits: int = 1) -> str:
     return "{:.{n}f} ({:.{n}f}–{:.{n}f})".format(median(values), min(values), max(values), n=digits)
 
 
-def with_interval(means: Floats, digits: int) -> str:
-    """``means`` are a `Bootstrap`'s."""
-    low, high = estimate(means)[1] or (means[0], means[0])
-    return f"{means[0]:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
+def with_interval(mean: Mean, digits: int, scale: float = 1) -> str:
+    value, interval = mean.estimate(scale)
+    ends = " ({:.{n}f} to {:.{n}f})".format(*interval, n=digits) if interval else ""
+    return f"{value:.{digits}f}{ends}"

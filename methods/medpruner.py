@@ -20,6 +20,7 @@ _CONTEXTUAL_SHARE = 0.05
 class MedPruner(Method):
     name = "medpruner"
     title = "MedPruner"
+    revision = 2
     summary = (
         "Drops slices that barely differ from the last one kept, and on the others keeps the "
         "tokens that hold most of the attention."

@@ -9,6 +9,9 @@ from prunescope.app.cli.console import Output, ProgressLine
 from prunescope.app.cli.options import engine_of, recipe_of, request_of
 from prunescope.core.defaults import BENCH_TOKENS, DEFAULT_METHOD
 from prunescope.core.errors import require_count
+from prunescope.core.local_paths import (
+    as_shared,
+)
 from prunescope.core.progress import Monitor
 from prunescope.core.recipe import Recipe
 from prunescope.evaluation.bench import bench
@@ -24,6 +27,6 @@ def execute(flags: argparse.Namespace, output: Output) -> None:
     with ProgressLine() as progress:
         found = bench(engine_of(flags, progress), request, repeats, Monitor(progress))
     if flags.json:
-        output(json.dumps(asdict(found)))
+        output(json.dumps(asdict(as_shared(found))))
     else:
         output(f"{text_table(*report.cells(found))}\n\n{report.about(found)}")

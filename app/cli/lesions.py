@@ -8,6 +8,9 @@ from prunescope.app.cli.console import Output, say
 from prunescope.app.cli.options import workers_of
 from prunescope.core.errors import InputError, require_count
 from prunescope.core.files import make_folder, write_atomically, write_json
+from prunescope.core.local_paths import (
+    as_shared,
+)
 from prunescope.core.recipe import Recipe, split_knobs
 from prunescope.engine import check_question
 from prunescope.evaluation.grid import check_suited, listed, recipe_grid
@@ -17,6 +20,7 @@ from prunescope.evaluation.lesions.planted import Planting, planted_recall
 from prunescope.evaluation.lesions.protocol import Protocol
 from prunescope.evaluation.workers import Workers
 from prunescope.records.cohort import COHORT_FILE
+from prunescope.records.journal import keep_earlier
 from prunescope.viewers.reports import cohort as cohort_report
 from prunescope.viewers.reports.formatting import text_table
 from prunescope.viewers.reports.lesions import planted_tables
@@ -36,7 +40,7 @@ def execute(flags: argparse.Namespace, output: Output) -> None:
     recipes = recipe_grid(flags.methods, flags.budgets, split_knobs(flags.set), encoders)
     check_suited(recipes, {"volume"})
     sizes = list(dict.fromkeys(map(_millimetres, listed(flags.sizes, "size"))))
-    with workers_of(flags, on_disk=real) as workers:
+    with workers_of(flags) as workers:
         sampling = {name: getattr(flags, name) for name in ("window", "crop", "sampling")}
         shared = Recipe(frames=flags.frames, **sampling)
         protocol = Protocol(recipes, shared, check_question(flags.question), encoders)
@@ -51,10 +55,15 @@ def _real(
 ) -> str:
     cases = find_cases(flags.scans, flags.masks, flags.points, flags.label, say)
     answering = replace(protocol, shared=protocol.shared.override(max_new_tokens=_ANSWER_TOKENS))
+    if flags.out:
+        workers.keep_encodings_in(flags.out)
     cohort = cohort_recall(answering, cases, sizes, workers, say)
     if flags.out:
-        write_json(flags.out / COHORT_FILE, cohort)
-        write_atomically(flags.out / "cohort.csv", cohort_report.as_spreadsheet(cohort))
+        with keep_earlier(flags.out, COHORT_FILE, "cohort.csv"):
+            write_json(flags.out / COHORT_FILE, cohort)
+            write_atomically(
+                flags.out / "cohort.csv", cohort_report.as_spreadsheet(as_shared(cohort))
+            )
         say(f"Wrote {COHORT_FILE} and cohort.csv to {flags.out}. The page lists it under Evaluate.")
     table = text_table(*cohort_report.recall_cells(cohort))
     return "\n".join([table, "", *cohort_report.about(cohort)])
@@ -72,7 +81,8 @@ def _planted(
     )
     report = planted_recall(protocol, planting, flags.scans, workers, say)
     if flags.out:
-        write_json(flags.out / "lesions.json", report)
+        with keep_earlier(flags.out, "lesions.json"):
+            write_json(flags.out / "lesions.json", report)
         say(f"Wrote lesions.json to {flags.out}")
     return planted_tables(report, sizes)
 

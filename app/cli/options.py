@@ -55,11 +55,11 @@ def engine_of(flags: argparse.Namespace, report: Callable[[Progress], None]) -> 
 
 
 @contextmanager
-def workers_of(flags: argparse.Namespace, *, on_disk: bool = True) -> Iterator[Workers]:
+def workers_of(flags: argparse.Namespace) -> Iterator[Workers]:
     """No model is loaded, and no cluster joined, until there is work."""
     plugins = tuple(str(Path(plugin).expanduser().resolve()) for plugin in flags.plugin)
     scorers = WeightSource.at(flags.weights)
-    spec = ModelSpec(model_name(flags.model), flags.device, flags.dtype, plugins, scorers, on_disk)
+    spec = ModelSpec(model_name(flags.model), flags.device, flags.dtype, plugins, scorers)
     with ProgressLine() as progress:
         workers = RayWorkers(spec, flags.ray, progress) if flags.ray else Workers(spec, progress)
         with closing(workers):

@@ -1,6 +1,7 @@
 """``run --replay``: finds what a saved run was made with, and compares the new run with it."""
 
 import argparse
+import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,9 @@ from prunescope import assets
 from prunescope.app.cli.options import inputs_of
 from prunescope.core.decoding import GREEDY
 from prunescope.core.errors import InputError
+from prunescope.core.local_paths import (
+    LOCAL_MODEL,
+)
 from prunescope.core.recipe import Recipe
 from prunescope.engine import Request, check_request
 from prunescope.media import Media, load
@@ -32,7 +36,7 @@ def fill_from_record(flags: argparse.Namespace, run: RunRecord) -> argparse.Name
     # A mask tends to lie with its input.
     near = [*(path.parent for path in paths_of(flags.media[:1])), beside]
     recorded = {
-        "model": run.model,
+        "model": _model_of(run, flags.model),
         "dtype": run.hardware.dtype,
         "question": run.question,
         "series": run.input.series,
@@ -61,6 +65,7 @@ def compare_with_record(run: RunRecord, recorded: RunRecord) -> str:
     # Only the recorded knobs, as a later release may add others.
     knobs = {name: run.recipe.knobs.get(name) for name in recorded.recipe.knobs}
     matches = {
+        "model": recorded.model_fingerprint in (None, run.model_fingerprint),
         "input": run.input.fingerprint == recorded.input.fingerprint,
         "question": run.question == recorded.question,
         "recipe": replace(run.to_recipe(), set={}) == replace(recorded.to_recipe(), set={})
@@ -78,6 +83,14 @@ def compare_with_record(run: RunRecord, recorded: RunRecord) -> str:
     made_on = f"{recorded.hardware.name} in {recorded.hardware.dtype}"
     verdict = f"The replay differs from the record, made on {made_on}, in: {differing}."
     return f"{verdict} {_mask_change(run.mask, recorded.mask)}".strip()
+
+
+def _model_of(run: RunRecord, given: str | None) -> str | None:
+    if run.model != LOCAL_MODEL:
+        return run.model
+    if not (given or os.environ.get("PRUNESCOPE_MODEL")):
+        raise InputError("The run was made with a model in a folder. Give that with --model.")
+    return given
 
 
 def _mask_change(mask: MaskRecord | None, recorded: MaskRecord | None) -> str:
@@ -123,8 +136,7 @@ def _input_of(run: RunRecord, flags: argparse.Namespace) -> Media:
 def _find(paths: list[str], near: list[Path]) -> list[Path]:
     """The files where they were, or in one of ``near``, the working folder or the examples."""
     names = [Path(path).name for path in paths]
-    # An upload's record has only its name, which says nothing of where it was.
-    places = [] if names == paths else [[Path(path) for path in paths]]
+    places = [[Path(path) for path in paths]] if all(map(os.path.isabs, paths)) else []
     if len(set(names)) == len(names):  # or they were never in one folder
         folders = (*near, Path.cwd(), assets.FOLDER)
         places += [[folder / name for name in names] for folder in folders]

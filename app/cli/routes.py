@@ -12,6 +12,9 @@ from prunescope.app.cli.options import prompt_options_of, questions_of, workers_
 from prunescope.core.defaults import ROUTE_MERGES, ROUTE_SKIPS
 from prunescope.core.errors import InputError, require_count, unknown
 from prunescope.core.files import write_atomically, write_json
+from prunescope.core.local_paths import (
+    as_shared,
+)
 from prunescope.evaluation.answers import Answers
 from prunescope.evaluation.frames import with_frames
 from prunescope.evaluation.questions import group_name
@@ -21,7 +24,7 @@ from prunescope.evaluation.routes.timed_search import TimedSearch, search_timed
 from prunescope.evaluation.routes.trials import Trials
 from prunescope.methods.framework.encoder import LOW_PRECISIONS
 from prunescope.methods.framework.encoder_spec import make_encoder
-from prunescope.records.journal import RESULTS_FILE, claimed
+from prunescope.records.journal import RESULTS_FILE, lock_folder
 from prunescope.records.routes import Routes, SearchPlan
 from prunescope.records.timed_routes import TimedRoutes
 from prunescope.viewers.reports import routes as report
@@ -38,7 +41,7 @@ _ONLY_WITH = {
 def execute(flags: argparse.Namespace, output: Output) -> None:
     search, folder = _search_of(flags), flags.out
     with ExitStack() as stack:
-        workers = stack.enter_context(workers_of(flags, on_disk=False))
+        workers = stack.enter_context(workers_of(flags))
         plan = SearchPlan(
             model=workers.spec.model,
             dtype=flags.dtype,
@@ -50,12 +53,14 @@ def execute(flags: argparse.Namespace, output: Output) -> None:
         options = with_frames(plan.prompt_options, plan.questions, model, say)
         plan = replace(plan, model_fingerprint=model.fingerprint, prompt_options=options)
         outputs = RESULTS_FILE, "routes.json"
-        stack.enter_context(claimed(folder / "search.json", plan, "route search", outputs, _WORK))
+        stack.enter_context(
+            lock_folder(folder / "search.json", plan, "route search", outputs, _WORK)
+        )
         if isinstance(search, TimedSearch):
             timed = search_timed(plan, Trials(folder, options, workers), search)
             table, about = timed_report.sealed_cells(timed), timed_report.about(timed)
             stem = f"routes-{search.speedup:g}x"
-            _write(folder, stem, timed, timed_report.as_page(timed))
+            _write(folder, stem, timed, timed_report.as_page(as_shared(timed)))
         else:
             capability = flags.capability and group_name(flags.capability)
             scorer = Scorer(plan, capability, Answers(folder, options, strict=True), workers)
@@ -63,7 +68,7 @@ def execute(flags: argparse.Namespace, output: Output) -> None:
             table, about = report.sealed_cells(routes), report.about(routes)
             target = re.sub(r"\W+", "-", f"for {capability}")[:60] if capability else "shared"
             stem = f"routes-{search.skip}-{target}"
-            _write(folder, stem, routes, report.as_page(routes))
+            _write(folder, stem, routes, report.as_page(as_shared(routes)))
     output("\n".join([text_table(*table), "", *about]))
     say(f"Wrote routes.json, {stem}.json and {stem}.html to {folder}")
 

@@ -7,6 +7,9 @@ from dataclasses import asdict, fields, replace
 from prunescope.app.cli.console import Output, ProgressLine, say
 from prunescope.app.cli.options import engine_of, recipe_of, request_of
 from prunescope.core.defaults import model_name
+from prunescope.core.local_paths import (
+    as_shared,
+)
 from prunescope.core.progress import Monitor
 from prunescope.records.skip import DENSE, RE_CREATION, Parts
 from prunescope.skip.index import PassageIndex, index_file
@@ -27,6 +30,6 @@ def execute(flags: argparse.Namespace, output: Output) -> None:
         embedder = model_name(flags.embedder or embedder_for(engine))
         index = PassageIndex(passages, embedder, index_file(flags.passages, embedder), progress)
         found = ask(engine, index, request, parts, Monitor(progress))
-    output(json.dumps(asdict(found), allow_nan=False) if flags.json else found.answer)
+    output(json.dumps(asdict(as_shared(found)), allow_nan=False) if flags.json else found.answer)
     for line in (RE_CREATION, *found.notes, *as_lines(found)):
         say(line)

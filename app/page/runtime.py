@@ -1,12 +1,16 @@
 """What the page can know only once torch is imported: the hardware, and the methods on offer."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from prunescope import assets
 from prunescope.app.page.settings import Speed
+from prunescope.core.defaults import cache_folder
+from prunescope.core.errors import InputError
+from prunescope.core.files import make_folder
 from prunescope.core.progress import Progress
 from prunescope.core.recipe import Recipe
 from prunescope.engine import (
@@ -54,7 +58,9 @@ class Runtime:
         release_memory()  # of the model before
         engine = Engine.open(name, self._device, self._named_dtype, self._scorers, report)
         # Nothing that is made from a visitor's upload outlasts their session.
-        return engine.with_empty_cache(disk=True, only_under=assets.FOLDER)
+        with suppress(InputError):  # then nothing is kept
+            make_folder(cache_folder())
+        return engine.with_empty_cache(disk=cache_folder() / "examples", only_under=assets.FOLDER)
 
     def catalogue(self, models: list[str]) -> dict[str, Any]:
         """For the browser's menus."""

@@ -29,6 +29,8 @@ class Method(ABC):
     fallback: ClassVar[str] = ""
     """What stands in for a CLS token or a text tower, if the original needs one."""
     paper: ClassVar[str | None] = None
+    revision: ClassVar[int] = 1
+    """Raised when a built-in method's picks change, so that stored answers are not reused."""
     serving: ClassVar[Serving | None] = None
     """The serving engine that ships it, if one does."""
     control: ClassVar[bool] = False

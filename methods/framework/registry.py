@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import cache
 from importlib import import_module, metadata
 from os import PathLike
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import TypeVar
 
 from prunescope.core.errors import InputError, unknown
@@ -45,24 +45,6 @@ def register(method: _M) -> _M:
     return method
 
 
-def source_of(name: str) -> bytes | None:
-    """Of the file that defines a plug-in's method, as it was run. None for a built-in method."""
-    if name not in _plugins:
-        return None
-    method = _plugins[name]
-    if source := getattr(sys.modules.get(method.__module__), "__source__", None):
-        return bytes(source)
-    try:
-        return inspect.getsource(inspect.getmodule(method) or method).encode()
-    except (OSError, TypeError):  # as in a notebook, where only the compiled code is left
-        codes = (f.__code__ for f in vars(method).values() if inspect.isfunction(f))
-        return repr([(code.co_code, code.co_names, _constants(code)) for code in codes]).encode()
-
-
-def _constants(code: CodeType) -> list[object]:
-    return [c.co_code if isinstance(c, CodeType) else c for c in code.co_consts]
-
-
 def load_plugin(path: str | PathLike[str]) -> list[str]:
     """Run a Python file, register the methods that it defines, and return their names."""
     file = as_path("A plug-in", path)
@@ -72,7 +54,6 @@ def load_plugin(path: str | PathLike[str]) -> list[str]:
         raise InputError(f"Cannot read the plug-in {str(path)!r}: {error.strerror}.") from error
     module = ModuleType(f"prunescope_plugin_{file.stem}")
     module.__file__ = str(file.resolve())
-    vars(module)["__source__"] = source
     sys.modules[module.__name__] = module  # where dataclasses look their own module up
     with blamed_on(f"The plug-in {file.name!r}", module.__name__):
         exec(compile(source, module.__file__, "exec"), vars(module))

@@ -5,7 +5,7 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from prunescope.core.errors import InputError, WriteError, one_line
+from prunescope.core.local_paths import Aliases, Originals, paths_file
 
 FilePath = str | PathLike[str]
 _T = TypeVar("_T")
@@ -33,30 +34,62 @@ def read_json(path: FilePath, noun: str) -> Any:
 
 
 def read_versioned(path: FilePath, kind: type[_T], noun: str, version: int) -> _T:
-    return validated(read_json(path, noun), Path(path).name, kind, noun, version)
+    """A file of that format ``version`` or an earlier one, with any local paths put back."""
+    return validated(
+        read_json(path, noun), Path(path).name, kind, noun, version, read_originals(path)
+    )
 
 
-def validated(fields: Any, name: str, kind: type[_T], noun: str, version: int) -> _T:
+def read_originals(path: FilePath) -> Originals:
+    """What a stored file's aliases stand for. A file that was shared has come without them."""
+    with suppress(OSError, ValueError):
+        return TypeAdapter(Originals).validate_json(
+            paths_file(Path(path).expanduser()).read_bytes()
+        )
+    return {}
+
+
+def validated(
+    fields: Any,
+    name: str,
+    kind: type[_T],
+    noun: str,
+    version: int,
+    originals: Originals | None = None,
+) -> _T:
     """The JSON ``fields`` of the file ``name``, as a ``kind``."""
     found = fields.get("format_version") if isinstance(fields, dict) else None
     if found is None:
         raise InputError(f"{name!r} is not a {noun}: it has no format_version.")
-    if found != version:
+    if found not in range(1, version + 1):
         raise InputError(
-            f"{name!r} has format version {found!r}, and this prunescope reads version "
+            f"{name!r} has format version {found!r}, and this prunescope reads up to version "
             f"{version}. Upgrade prunescope to open it."
         )
     try:
-        return TypeAdapter(kind).validate_python(fields)
+        return TypeAdapter(kind).validate_python(fields, context=originals)
     except ValidationError as error:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"]))
         raise InputError(f"{name!r} is damaged at {where}: {fault['msg']}.") from error
 
 
-def write_json(path: FilePath, value: object) -> None:
-    content = TypeAdapter(type(value)).dump_json(value, indent=1, by_alias=True)
-    write_atomically(path, content + b"\n")
+def write_json(path: FilePath, value: object, kind: Any = None, indent: int | None = 1) -> None:
+    """Write ``value`` as a ``kind``, and any local paths that it holds to a file of their own."""
+    aliases, file = Aliases(), as_path("The file to write", path)
+    adapter: TypeAdapter[object] = TypeAdapter(kind or type(value))
+    content = adapter.dump_json(value, indent=indent, by_alias=True, context=aliases) + b"\n"
+    write_atomically(file, content)
+    write_originals(file, aliases.originals())
+
+
+def write_originals(path: FilePath, originals: Originals) -> None:
+    local = paths_file(file := Path(path).expanduser())
+    if originals and file.is_file():
+        write_atomically(local, json.dumps(originals, indent=1).encode())
+    elif local.exists():
+        with writing_to(local):
+            local.unlink()
 
 
 def write_atomically(path: FilePath, content: bytes) -> None:

@@ -18,7 +18,15 @@ from prunescope.core.errors import (
     require_text,
     unknown,
 )
-from prunescope.core.files import FilePath, read_json, validated, write_json
+from prunescope.core.files import (
+    FilePath,
+    as_path,
+    read_json,
+    read_originals,
+    validated,
+    write_json,
+    write_originals,
+)
 from prunescope.core.layout import FrameRange, PixelBox
 from prunescope.core.windows import Window, parse_window
 
@@ -109,7 +117,16 @@ class Recipe:
         return Recipe(method=UNPRUNED, **{name: getattr(self, name) for name in shared})
 
     def save(self, path: FilePath) -> None:
-        write_json(path, {"format_version": FORMAT_VERSION, **self.to_dict()})
+        """Write it as JSON. A route file goes by its name, as in every file that is shared."""
+        stored, routes = self.to_dict(), {}
+        if self.encoder:
+            parts = encoder_parts(self.encoder)
+            routes = {Path(part).name: part for part in parts if Path(part).is_absolute()}
+            stored["encoder"] = "+".join(
+                Path(part).name if part in routes.values() else part for part in parts
+            )
+        write_json(path, {"format_version": FORMAT_VERSION, **stored})
+        write_originals(path, {"paths": routes} if routes else {})
 
     @staticmethod
     def load(path: FilePath) -> "Recipe":
@@ -125,6 +142,8 @@ class Recipe:
                 typed[key] = int(whole[1])
         keywords = validated(typed, name, dict, "recipe", FORMAT_VERSION)
         del keywords["format_version"]
+        if isinstance(encoder := keywords.get("encoder"), str):
+            keywords["encoder"] = _with_route_files(encoder, as_path("The recipe", path))
         try:
             return Recipe(**keywords)
         except InputError as error:
@@ -191,6 +210,17 @@ def encoder_parts(spec: str) -> list[str]:
     """The reductions that ``+`` joins. A route file's own path may hold a ``+``."""
     whole = spec.endswith(".json") and Path(spec).is_file()
     return [spec] if whole else [part.strip() for part in spec.split("+")]
+
+
+def _with_route_files(spec: str, recipe: Path) -> str:
+    """With each route file where it was when the ``recipe`` was saved, or else beside that."""
+    originals = read_originals(recipe).get("paths", {})
+
+    def found(part: str) -> str:
+        places = Path(originals.get(part, recipe.parent / part)), recipe.parent / part
+        return next((str(at) for at in places if part.endswith(".json") and at.is_file()), part)
+
+    return "+".join(map(found, [spec] if spec in originals else encoder_parts(spec)))
 
 
 def _encoder(given: object) -> str:

@@ -3,7 +3,7 @@
 import dataclasses
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -69,10 +69,11 @@ class StageCache:
         if use_disk and self._disk and isinstance(key, EncodingKey):
             self._disk.put(key, result)
 
-    def clear(self) -> None:
+    def clear(self, which: Callable[[Key], bool] = lambda _: True) -> None:
         with self._lock:
             for partition in self._partitions.values():
-                partition.clear()
+                for key in list(filter(which, partition)):
+                    del partition[key]
 
 
 class ScratchCache(StageCache):

@@ -1,8 +1,7 @@
 """Refusals that need the model's dimensions. All of them come before any encoding."""
 
-from prunescope.core.defaults import DEFAULT_METHOD
-from prunescope.core.errors import InputError
-from prunescope.core.layout import MediaKind, TokenLayout, layout_kind
+from prunescope.core.errors import InputError, TooLongError
+from prunescope.core.layout import MediaKind, TokenLayout
 from prunescope.engine.request import Request, check_question
 from prunescope.engine.resolving import ResolvedRecipe
 from prunescope.media.sampling import Sample
@@ -11,10 +10,6 @@ from prunescope.methods.framework.encoder import EncoderPlan
 from prunescope.methods.framework.signals import FROM_THE_LAYER_BEFORE, Signal
 from prunescope.models.adapter import Adapter
 
-_OF_ONE_INPUT: dict[Signal, str] = {
-    "overview_attention": "glances at the overview tile of one picture",
-    "pixels": "compares frames of one size",
-}
 _OF_THE_QUESTION: set[Signal] = {"question", "overview_attention", "trained_saliency"}
 
 
@@ -26,23 +21,9 @@ def check_messages(recipe: ResolvedRecipe, request: Request) -> None:
             raise InputError(f"{method.name} is guided by the question, and the user asks none.")
 
 
-def _check_album(recipe: ResolvedRecipe) -> None:
-    for method in recipe.methods:
-        reasons = [why for signal, why in _OF_ONE_INPUT.items() if signal in method.reads]
-        if layout_kind("album") not in method.suits:
-            reasons.insert(0, "needs the frames of one clip or scan")
-        if reasons:
-            raise InputError(
-                f"{method.name} cannot take several pictures or clips, as it {reasons[0]}. "
-                f"Use a method such as {DEFAULT_METHOD}."
-            )
-
-
 def check_recipe(adapter: Adapter, recipe: ResolvedRecipe, kind: MediaKind) -> None:
     method = recipe.method
-    if kind == "album":
-        _check_album(recipe)
-    recipe.check_kind(layout_kind(kind))
+    recipe.check_kind(kind)
     cuts = checked_cuts(method, adapter.decoder.depth)
     if outside := [layer for layer in cuts if not 0 <= layer < adapter.decoder.depth]:
         raise InputError(
@@ -83,7 +64,7 @@ def check_encoder(adapter: Adapter, plan: EncoderPlan) -> None:
 def check_sample(adapter: Adapter, sample: Sample) -> None:
     """Refuse what cannot fit, before hundreds of frames are decoded and resized to find out."""
     if (visual := len(sample.frames) * adapter.least_frame_tokens) > adapter.context_length:
-        raise InputError(
+        raise TooLongError(
             f"The prompt is too long: {len(sample.frames)} {sample.media.frame_noun}s make "
             f"at least {visual:,} tokens, and this model takes {adapter.context_length:,}. "
             f"Use fewer {sample.media.frame_noun}s."
@@ -101,7 +82,7 @@ def check_length(
             "Shorten the question": text,
             "Allow fewer answer tokens": answer,
         }
-        raise InputError(
+        raise TooLongError(
             f"The prompt is too long: {len(layout):,} visual tokens, {text:,} of text and "
             f"{answer:,} for the answer make {prompt + answer:,}, and this model takes "
             f"{adapter.context_length:,}. {max(remedies, key=remedies.__getitem__)}."

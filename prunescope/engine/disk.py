@@ -1,4 +1,4 @@
-"""Encodings on disk, bounded in bytes, and shared by every process of this user."""
+"""Encodings in a folder, bounded in bytes, and shared by every process that works there."""
 
 import hashlib
 import io
@@ -11,7 +11,6 @@ from pathlib import Path
 import torch
 
 from prunescope.core import limits
-from prunescope.core.defaults import cache_folder
 from prunescope.core.files import write_atomically
 from prunescope.engine.cache import Cached
 from prunescope.engine.encoding import EncodedCrop
@@ -26,10 +25,10 @@ _SPARE_SHARE = 1 / 16
 class DiskCache:
     """Drops the least recently used first. A full disk or a damaged file is only a miss."""
 
-    def __init__(self, identity: str, only_under: Path | None = None) -> None:
+    def __init__(self, folder: Path, identity: str, only_under: Path | None = None) -> None:
         """``identity`` is all that an encoding depends on beside its key."""
         self._identity, self._only_under = identity, only_under
-        self._folder = cache_folder() / "encodings"
+        self._folder = folder
         self._room = 0
         """Bytes that may be written before the folder is measured again."""
 
@@ -51,7 +50,8 @@ class DiskCache:
     def put(self, key: EncodingKey, result: Cached) -> None:
         torch.save((result.value, result.milliseconds), content := io.BytesIO())
         with suppress(OSError):
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # No parents: a worker that cannot see the study's folder must leave nothing behind.
+            self._folder.mkdir(mode=0o700, exist_ok=True)
             write_atomically(self._path(key), content.getvalue())
         self._room -= content.tell()
         if self._room < 0:

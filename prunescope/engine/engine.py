@@ -12,7 +12,6 @@ import torch
 
 from prunescope.core.defaults import DEFAULT_METHOD
 from prunescope.core.errors import InputError
-from prunescope.core.layout import layout_kind
 from prunescope.core.progress import Monitor, Progress, ignore
 from prunescope.core.recipe import Recipe
 from prunescope.core.selection import Ranking, Selection
@@ -23,6 +22,7 @@ from prunescope.engine.context import Context, NotEncodedError
 from prunescope.engine.disk import DiskCache
 from prunescope.engine.execution import Execution
 from prunescope.engine.hooks import ModelInfo, ScorerSource, TrainedScorer
+from prunescope.engine.keys import method_of
 from prunescope.engine.pipeline import Pipeline
 from prunescope.engine.planning import plan_run
 from prunescope.engine.presets import with_fast_preset
@@ -33,6 +33,7 @@ from prunescope.engine.resolving import resolve
 from prunescope.engine.scheduler import exclusive
 from prunescope.engine.timing import WallTime, time_run, time_stock
 from prunescope.media.picture import Picture
+from prunescope.methods.framework.registry import built_in_methods
 from prunescope.models import hardware
 from prunescope.models.adapter import Adapter
 from prunescope.records.run import RunRecord
@@ -55,7 +56,10 @@ class Engine:
             name=name,
             identity=adapter.fingerprint,
             device=device,
-            hardware=hardware.describe(device, adapter.model.dtype),
+            hardware=replace(
+                hardware.describe(device, adapter.model.dtype),
+                quantisation=hardware.quantisation(adapter.model.config),
+            ),
             encoder_depth=len(tower.blocks),
             decoder_depth=adapter.decoder.depth,
             merges_patches=not tower.merge_obstacle,
@@ -100,17 +104,17 @@ class Engine:
         return self
 
     def with_empty_cache(
-        self, *, disk: bool = False, only_under: Path | None = None, keep_blocks: bool = False
+        self, *, disk: Path | None = None, only_under: Path | None = None, keep_blocks: bool = False
     ) -> "Engine":
         """The same model, with a cache of its own.
 
-        With ``disk``, encodings are kept there too, for any input or for those ``only_under`` a
-        folder; but never for a caller's own model. ``keep_blocks`` keeps the state after every
+        Encodings are also kept in the folder ``disk``, for any input or for those ``only_under``
+        another; but never for a caller's own model. ``keep_blocks`` keeps the state after every
         encoder block, for routes that begin alike.
         """
         model, other = self.model, copy.copy(self)
         identity = f"{model.fingerprint} {model.name} {model.hardware} {versions()}"
-        store = DiskCache(identity, only_under) if disk and not self._loaded else None
+        store = DiskCache(disk, identity, only_under) if disk and not self._loaded else None
         other._cache = StageCache(disk=store, keeps_blocks=keep_blocks)
         return other
 
@@ -127,8 +131,15 @@ class Engine:
         return other
 
     def clear_cache(self) -> None:
-        """Of what is in memory."""
+        """Empty the in-memory cache."""
         self._cache.clear()
+
+    def forget_plugins(self) -> None:
+        """Drop what plug-ins have selected, as their weights or files may have changed since."""
+        own = set(built_in_methods().values())
+        self._cache.clear(
+            lambda key: (method := method_of(key)) is not None and type(method) not in own
+        )
 
     def trained_scorer(self) -> TrainedScorer:
         """Raises InputError if there is none for this model."""
@@ -177,12 +188,9 @@ class Engine:
         return plan_run(self._adapter, replace(request, recipe=recipe), context, self._scorer)
 
     def _recipe_for(self, request: Request) -> Recipe:
-        media, model = request.media, self.model
-        if not media.parts:  # nothing to prune, so that any recipe serves a turn of text alone
+        if not request.media.parts:  # nothing to prune, so that any recipe serves text alone
             return request.recipe.unpruned()
-        if media.kind == "album":  # no one tile shows all of it
-            model = replace(model, has_overview=False)
-        return with_fast_preset(request.recipe, layout_kind(media.kind), model)
+        return with_fast_preset(request.recipe, request.media.kind, self.model)
 
     def _warm_up(self) -> None:
         """First calls page the weights in and pick kernels. No method should pay for that."""

@@ -144,3 +144,9 @@ class GradientKey(Key):
     prefill: PrefillKey
     ids: tuple[int, ...]
     places: tuple[int, ...]
+
+
+def method_of(key: object) -> Method | None:
+    """The method whose selection a result rests on, if it is of a pruned prompt."""
+    inner = getattr(key, "prefill", None) or getattr(key, "pruning", None)
+    return method_of(inner) if inner else getattr(key, "method", None)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from prunescope.core.defaults import FAST, FAST_FOR_ANY_INPUT, FAST_FOR_TILES
-from prunescope.core.layout import MediaKind
+from prunescope.core.layout import MediaKind, layout_kind
 from prunescope.core.recipe import Recipe, takes_whole_preset, with_preset
 from prunescope.engine.hooks import ModelInfo
 from prunescope.methods.framework.encoder_spec import make_encoder
@@ -14,7 +14,7 @@ def with_fast_preset(recipe: Recipe, kind: MediaKind, model: ModelInfo) -> Recip
     if not recipe.fast:
         return recipe
     tiled = kind == "image" and model.has_overview and recipe.tiles != 1
-    special = FAST_FOR_TILES if tiled else FAST[kind]
+    special = FAST_FOR_TILES if tiled else FAST[layout_kind(kind)]
     # A part of the user's own might not go with the rest of a special preset.
     preset = special if takes_whole_preset(recipe) else FAST_FOR_ANY_INPUT
     plan = replace(make_encoder(preset.encoder), precision=model.fast_precision)

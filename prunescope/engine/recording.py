@@ -2,9 +2,12 @@
 
 import pickle
 import platform
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 from statistics import fmean
 
 from prunescope.core.decoding import GREEDY
@@ -12,6 +15,7 @@ from prunescope.core.version import __version__
 from prunescope.engine.decoding import Answer
 from prunescope.engine.hooks import ModelInfo
 from prunescope.engine.pipeline import Pipeline
+from prunescope.media import Media
 from prunescope.media.masks.coverage import mask_record
 from prunescope.media.sampling import Sample
 from prunescope.methods.framework.base import takes_budget
@@ -33,6 +37,7 @@ def record_of(pipeline: Pipeline, answer: Answer, model: ModelInfo) -> RunRecord
         finished=answer.finished,
         max_new_tokens=recipe.max_new_tokens,
         model=model.name,
+        model_fingerprint=model.fingerprint,
         input=_input_of(pipeline.sample),
         recipe=recipe.record(len(layout), model.decoder_depth, pipeline.present, weights),
         tokens=_counts_of(pipeline, answer),
@@ -62,7 +67,7 @@ def versions() -> dict[str, str]:
 def _input_of(sample: Sample) -> InputRecord:
     media = sample.media
     return InputRecord(
-        name=media.name,
+        name=_without_folders(media.name, media.parts),
         paths=list(media.paths),
         series=media.series,
         kind=media.kind,
@@ -71,7 +76,7 @@ def _input_of(sample: Sample) -> InputRecord:
         tiles=sample.tiles,
         window=sample.window,
         spacing=sample.spacing,
-        notes=[*media.notes, *sample.notes],
+        notes=[_without_folders(note, media.parts) for note in (*media.notes, *sample.notes)],
         crop=sample.crop,
         crop_is_body=sample.crop_is_body,
         sampling=sample.sampling,
@@ -79,6 +84,15 @@ def _input_of(sample: Sample) -> InputRecord:
         slabs=list(sample.slabs) or None,
         parts=list(map(_input_of, sample.parts)) if media.kind == "album" else None,
     )
+
+
+def _without_folders(text: str, sources: Sequence[Media]) -> str:
+    """An input's name or note, without the name of any folder that was given as the input."""
+    for folder in (Path(path) for one in sources for path in one.paths[:1]):
+        if folder.is_dir():
+            name = re.escape(folder.name)
+            text = re.sub(rf"^{name}(?=$|:| and \d+ more)|['\"]{name}['\"]", "a folder", text)
+    return text
 
 
 def _counts_of(pipeline: Pipeline, answer: Answer) -> TokenCounts:

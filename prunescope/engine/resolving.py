@@ -24,11 +24,16 @@ from prunescope.methods.framework.encoder import EncoderPlan
 from prunescope.methods.framework.knobs import knob_values
 from prunescope.methods.framework.registry import make_method
 from prunescope.methods.framework.reversal import Reversed
+from prunescope.methods.framework.signals import Signal
 from prunescope.models.hardware import default_frames
 from prunescope.records.run import RecipeRecord
 from prunescope.records.sweep import REVERSED
 
 _CPU = torch.device("cpu")
+_OF_ONE_INPUT: dict[Signal, str] = {
+    "overview_attention": "glances at the overview tile of one picture",
+    "pixels": "compares frames of one size",
+}
 
 
 @dataclass(frozen=True)
@@ -73,11 +78,14 @@ class ResolvedRecipe:
 
     @property
     def suits(self) -> set[MediaKind]:
-        return set(self.method.suits).intersection(self.methods[0].suits)
+        kinds = set(self.method.suits).intersection(self.methods[0].suits)
+        return kinds if any(map(_album_obstacle, self.methods)) else {*kinds, "album"}
 
     def check_kind(self, kind: MediaKind) -> None:
         for method in self.methods:
-            check_kind(method, kind)
+            if kind == "album" and (obstacle := _album_obstacle(method)):
+                raise InputError(obstacle)
+            check_kind(method, layout_kind(kind))
 
     def kept_budget(self, total: int, depth: int, present: int | None = None) -> Budget:
         """The budget in kept tokens, if ``present`` of ``total`` reach ``depth`` layers."""
@@ -134,7 +142,20 @@ def resolve(recipe: Recipe, device: torch.device = _CPU) -> ResolvedRecipe:
 
 def check_request(request: Request) -> None:
     """Everything that can be refused without the model."""
-    resolve(request.recipe).check_kind(layout_kind(request.media.kind))
+    resolve(request.recipe).check_kind(request.media.kind if request.media.parts else "image")
     take_sample(request.media, request.recipe, mask=request.mask)
     if not request.messages:
         check_question(request.question)
+
+
+def _album_obstacle(method: Method) -> str | None:
+    """Why it cannot take several pictures or clips, if it cannot."""
+    reasons = [why for signal, why in _OF_ONE_INPUT.items() if signal in method.reads]
+    if layout_kind("album") not in method.suits:
+        reasons.insert(0, "needs the frames of one clip or scan")
+    if not reasons:
+        return None
+    return (
+        f"{method.name} cannot take several pictures or clips, as it {reasons[0]}. "
+        f"Use a method such as {defaults.DEFAULT_METHOD}."
+    )

@@ -1,7 +1,8 @@
 """The answers in a folder, and running the model for those that are missing or out of date."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,55 +17,61 @@ from prunescope.evaluation.workers import Workers
 from prunescope.methods.framework.allocation import spread
 from prunescope.records.journal import RESULTS_FILE, TIMINGS_FILE, Journal
 from prunescope.records.questions import PromptOptions, Question
+from prunescope.records.run import Hardware
 from prunescope.records.sweep import Failure, Latency, Result, recipe_id
 
 _E = TypeVar("_E", Result, Latency)
 
 
 class Answers:
-    """Results and uncached timings, by question and recipe.
+    """Results and uncached timings, filed by what was asked and by the code that answered.
 
-    None is computed twice, unless its question or its plug-in has changed. What fails is noted in
-    ``failures`` and tried again by the next run, or with ``strict``, raises InputError.
+    None is computed twice, and none is deleted: those of other questions or other code are just
+    not read. What fails is noted in ``failures`` and tried again by the next run.
     """
 
-    def __init__(self, folder: Path, options: PromptOptions, *, strict: bool = False) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        options: PromptOptions,
+        code: Callable[[Recipe], str | None] = code_digest,
+        *,
+        strict: bool = False,
+    ) -> None:
+        """``code`` gives the digest of a recipe's methods. With ``strict``, a failure is raised."""
         self._options, self._strict = options, strict
-        self._results = Journal(folder / RESULTS_FILE, Result)
-        self._latencies = Journal(folder / TIMINGS_FILE, Latency)
+        self._code = cache(code)
+        self._results = Journal(folder / RESULTS_FILE, Result, _key_of)
+        self._latencies = Journal(folder / TIMINGS_FILE, Latency, _key_of)
+        self._digests: dict[str, str] = {}
+        self._hardware = next(
+            (t.hardware for t in reversed(self._latencies.entries.values())), None
+        )
         self.failures: dict[tuple[str | None, str | None], Failure] = {}
 
     def result(self, question: Question, recipe: Recipe) -> Result | None:
-        return self._results.entries.get((question.id, recipe_id(recipe)))
+        return self.results([question], recipe)[0]
 
     def results(self, questions: Iterable[Question], recipe: Recipe) -> list[Result | None]:
-        setting, entries = recipe_id(recipe), self._results.entries
-        return [entries.get((question.id, setting)) for question in questions]
+        return self._found(self._results, questions, recipe)
 
-    def latencies(self, *recipes: Recipe) -> list[Latency]:
-        ids = set(map(recipe_id, recipes))
-        return [latency for latency in self._latencies.entries.values() if latency.setting in ids]
-
-    def carry_over(self, earlier: Sequence[Question], questions: Sequence[Question]) -> None:
-        """Keep what was found for the ``earlier`` questions that remain, under their new ids."""
-        digests = {question.id: question_digest(question) for question in earlier}
-        ids: dict[str | None, list[str]] = {}
-        for question in questions:
-            ids.setdefault(question_digest(question), []).append(question.id)
-
-        def carry(journal: Journal[_E]) -> None:
-            # Each entry names its own question's content, so a kill at any point mixes nothing up.
-            journal.rewrite(
-                entry
-                if (entry.question, entry.asked) == (id, asked)
-                else replace(entry, question=id, asked=asked)
-                for entry in journal.entries.values()
-                for asked in [entry.asked or digests.get(entry.question)]
-                for id in ids.get(asked, [])
-            )
-
-        carry(self._results)
-        carry(self._latencies)
+    def latencies(
+        self, questions: Sequence[Question], recipes: Iterable[Recipe]
+    ) -> dict[Recipe, dict[Question, Latency]]:
+        """The times that can be compared: from one machine, and on inputs that all recipes had."""
+        found = {
+            recipe: {q: one for q, one in zip(questions, own, strict=True) if one}
+            for recipe in recipes
+            for own in [self._found(self._latencies, questions, recipe, self._hardware)]
+        }
+        shared: dict[str, set[Question]] = {}
+        for own in found.values():
+            for kind in {question.kind for question in own}:
+                shared[kind] = shared.get(kind, set(own)) & set(own)
+        return {
+            recipe: {q: one for q, one in own.items() if q in shared[q.kind]}
+            for recipe, own in found.items()
+        }
 
     def obtain(
         self,
@@ -91,17 +98,29 @@ class Answers:
         for kind in dict.fromkeys(question.kind for question in usable or questions):
             groups = by_input(q for q in usable or questions if q.kind == kind)
             few += [groups[at][0] for at in spread(min(inputs, len(groups)), len(groups))]
-        if few and (stored := self._latencies.entries.values()):
-            # Means over other inputs, or from another machine, could not be compared.
-            here, ids = workers.describe().hardware, {question.id for question in few}
-            settings = set(map(recipe_id, recipes))
-            self._latencies.rewrite(
-                one
-                for one in stored
-                if one.hardware == here and (one.question in ids or one.setting not in settings)
-            )
-        title = "Timing with no cache"
-        self._complete(self._latencies, workers, time_uncached, few, recipes, title, alone=True)
+        if few:
+            self._hardware = here = workers.describe().hardware
+            title = "Timing with no cache"
+            self._complete(self._latencies, workers, time_uncached, few, recipes, title, here)
+
+    def _asked(self, question: Question) -> str:
+        if question.id not in self._digests:
+            self._digests[question.id] = question_digest(question)
+        return self._digests[question.id]
+
+    def _found(
+        self,
+        journal: Journal[_E],
+        questions: Iterable[Question],
+        recipe: Recipe,
+        hardware: Hardware | None = None,
+    ) -> list[_E | None]:
+        setting, code = recipe_id(recipe), self._code(recipe)
+        get = journal.entries.get
+        return [
+            get((self._asked(q), setting, code, hardware)) or get((q.id, setting, code, hardware))
+            for q in questions
+        ]
 
     def _complete(
         self,
@@ -111,23 +130,20 @@ class Answers:
         questions: Sequence[Question],
         recipes: Sequence[Recipe],
         title: str,
-        *,
-        alone: bool = False,
+        timed_on: Hardware | None = None,
     ) -> None:
-        asked = {question.id: question_digest(question) for question in questions}
-        code = {recipe_id(recipe): code_digest(recipe) for recipe in recipes}
-        journal.rewrite(
-            entry
-            for entry in journal.entries.values()
-            if entry.asked in (None, asked.get(entry.question, entry.asked))
-            if entry.code == code.get(entry.setting, entry.code)
-        )
-        kinds = {recipe: (recipe_id(recipe), suited_kinds(recipe)) for recipe in recipes}
+        asked = {question.id: self._asked(question) for question in questions}
+        ids = {recipe: recipe_id(recipe) for recipe in recipes}
+        code = {setting: self._code(recipe) for recipe, setting in ids.items()}
+        kinds = {recipe: suited_kinds(recipe) for recipe in recipes}
 
         def wanted(question: Question) -> Iterator[Recipe]:
-            for recipe, (setting, suited) in kinds.items():
-                if question.kind in suited and (question.id, setting) not in self.failures:
+            for recipe, setting in ids.items():
+                if question.kind in kinds[recipe] and (question.id, setting) not in self.failures:
                     yield recipe
+
+        def key(question: Question, recipe: Recipe) -> Hashable:
+            return asked[question.id], (setting := ids[recipe]), code[setting], timed_on
 
         def stamped(found: _E | Failure) -> _E | None:
             if not isinstance(found, Failure):
@@ -137,6 +153,13 @@ class Answers:
             self.failures[found.question, found.setting] = found
             return None
 
-        work, count = journal.missing(by_input(questions), wanted, recipe_id)
-        found = workers.run(job, [Task(self._options, some) for some in work], alone=alone)
+        work, count = journal.missing(by_input(questions), wanted, key)
+        tasks = [Task(self._options, some) for some in work]
+        found = workers.run(job, tasks, alone=timed_on is not None)
         journal.extend(map(stamped, found), title, count, workers.report)
+
+
+def _key_of(entry: Result | Latency) -> Hashable:
+    """The first release named a question by its id alone."""
+    hardware = entry.hardware if isinstance(entry, Latency) else None
+    return entry.asked or entry.question, entry.setting, entry.code, hardware

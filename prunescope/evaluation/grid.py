@@ -8,11 +8,12 @@ from itertools import product
 from prunescope.core.budget import Budget, parse_budget
 from prunescope.core.defaults import SMALLER_INPUT, UNPRUNED
 from prunescope.core.errors import InputError, require_count, require_text, unknown
-from prunescope.core.layout import MediaKind
+from prunescope.core.layout import MediaKind, layout_kind
 from prunescope.core.recipe import Recipe, plain_name
 from prunescope.engine import ResolvedRecipe, resolve
 from prunescope.methods.framework.base import Method, takes_budget
 from prunescope.methods.framework.knobs import changed_knobs, knobs_of
+from prunescope.methods.framework.reversal import Reversed
 from prunescope.records.questions import PromptOptions
 from prunescope.records.sweep import REVERSED, RIVAL, recipe_id
 
@@ -89,7 +90,9 @@ def with_controls(
 
 def can_shrink(options: PromptOptions, kinds: set[MediaKind]) -> bool:
     """Whether any of these kinds of input has tiles or frames to spare."""
-    return any((options.tiles if kind == "image" else options.frames) != 1 for kind in kinds)
+    return any(
+        (options.tiles if layout_kind(kind) == "image" else options.frames) != 1 for kind in kinds
+    )
 
 
 def is_timed(recipe: Recipe) -> bool:
@@ -138,10 +141,12 @@ def suited_kinds(recipe: Recipe) -> set[MediaKind]:
     return _stages(recipe).suits
 
 
-def methods_of(recipe: Recipe) -> list[str]:
+def methods_of(recipe: Recipe) -> list[Method]:
     """Its token method, and any that its encoder names."""
-    own = str(recipe.method).removeprefix(RIVAL).removesuffix(REVERSED)
-    return [own, *(method.name for method in _stages(recipe).methods[:-1])]
+    return [
+        method.ranker if isinstance(method, Reversed) else method
+        for method in _stages(recipe).methods
+    ]
 
 
 def uses_trained_scorer(recipe: Recipe) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from math import inf
 from statistics import fmean
 
 import numpy as np
@@ -13,13 +12,19 @@ from prunescope.core.recipe import Recipe
 from prunescope.evaluation import marking
 from prunescope.evaluation.grid import at_budget_of
 from prunescope.evaluation.measuring import BASELINE
-from prunescope.evaluation.statistics import Bootstrap, Floats, estimate, ratio, unseen_share
+from prunescope.evaluation.statistics import (
+    DIFFERENCE,
+    POSITIVE,
+    SHARE,
+    Estimate,
+    Floats,
+    Mean,
+    Ratio,
+)
 from prunescope.evaluation.sweep import Sweep
 from prunescope.records.questions import Question
 from prunescope.records.sweep import (
-    FEWEST_INPUTS,
     Hard,
-    Interval,
     Row,
     Share,
     Summary,
@@ -29,19 +34,20 @@ from prunescope.records.sweep import (
 )
 
 _RIGHT = 0.5  # the least score of an answer that counts as right, where some score in between
-_Estimate = tuple[float | None, Interval | None]
 
 
 def summarise(sweep: Sweep, against: str | None = None) -> Summary:
-    plan, latencies = sweep.plan, sweep.answers.latencies(*sweep.plan.recipes)
+    plan = sweep.plan
+    timed = sweep.answers.latencies(plan.questions, plan.recipes)
+    latencies = {question: one for own in timed.values() for question, one in own.items()}
     kinds = dict.fromkeys(question.kind for question in plan.questions)
     rows = _Columns(sweep, plan.questions).rows(against)
     return Summary(
         model=plan.model,
-        hardware=latencies[0].hardware if latencies else None,
+        hardware=next((one.hardware for one in latencies.values()), None),
         questions=len(plan.questions),
         inputs=len({question.fingerprint for question in plan.questions}),
-        timed=len({latency.question for latency in latencies}),
+        timed=len(latencies),
         against=against if against in [*map(series_id, plan.recipes)] else None,
         rows=rows,
         by_kind={
@@ -58,7 +64,10 @@ def summarise(sweep: Sweep, against: str | None = None) -> Summary:
 class _Columns:
     def __init__(self, sweep: Sweep, questions: Sequence[Question]) -> None:
         self._questions, self._sweep = questions, sweep
-        self._bootstrap = Bootstrap([question.fingerprint for question in questions])
+        self._inputs = np.unique([q.fingerprint for q in questions], return_inverse=True)[
+            1
+        ].tolist()
+        self._latencies = sweep.answers.latencies(questions, sweep.plan.recipes)
         self._capability = np.array([question.capability for question in questions])
         self._pictured = np.array([bool(question.media) for question in questions])
         self._quality = "score" if any(question.answers for question in questions) else "agrees"
@@ -77,22 +86,14 @@ class _Columns:
         """One value for each question, or NaN."""
         return np.array([one and getattr(one, measure) for one in self._results(recipe)], float)
 
-    def _mean(self, values: Floats, least: float = -inf, most: float = inf) -> _Estimate:
-        """Of shares. If all inputs are alike, the interval is what as many could have missed."""
-        value, interval = estimate(self._bootstrap.means(values))
-        if value is None or interval or (inputs := self._bootstrap.inputs(values)) < FEWEST_INPUTS:
-            return value, interval
-        margin = unseen_share(inputs)
-        return value, (max(least, value - margin), min(most, value + margin))
-
-    def _points(self, ahead: Recipe, behind: Recipe | None) -> _Estimate:
+    def _points(self, ahead: Recipe, behind: Recipe | None) -> Estimate:
         if behind is None:
             return None, None
-        value, interval = self._mean(
-            self._of(ahead, self._quality) - self._of(behind, self._quality)
-        )
-        ends = (100 * interval[0], 100 * interval[1]) if interval and ahead != behind else None
-        return None if value is None else 100 * value, ends
+        gaps = self._of(ahead, self._quality) - self._of(behind, self._quality)
+        # No recipe agrees with the unpruned model more than that does itself.
+        bounds = SHARE if (ahead, self._quality) == (BASELINE, "agrees") else DIFFERENCE
+        value, interval = Mean(gaps, self._inputs, bounds).estimate(100)
+        return value, interval if ahead != behind else None
 
     def _row(self, recipe: Recipe, rival: Recipe | None) -> Row:
         def mean(measure: str) -> float | None:
@@ -101,13 +102,12 @@ class _Columns:
 
         whole = self._share(recipe, np.full(len(self._questions), True))
         loss, lead = self._points(BASELINE, recipe), self._points(recipe, rival)
-        agreement = self._mean(self._of(recipe, "agrees"), 0, 1)
-        kl = estimate(self._bootstrap.means(self._of(recipe, "kl")))
-        ids, options = {q.id for q in self._questions}, self._sweep.plan.prompt_options
-        timings = [t.timings_ms for t in self._sweep.answers.latencies(recipe) if t.question in ids]
+        agreement = Mean(self._of(recipe, "agrees"), self._inputs, SHARE).estimate()
+        kl = Mean(self._of(recipe, "kl"), self._inputs, POSITIVE).estimate()
+        timings = [latency.timings_ms for latency in self._latencies[recipe].values()]
         first, finished = [timing.first_token for timing in timings], self._of(recipe, "finished")
         pairs = zip(self._questions, self._results(recipe), strict=True)
-        answered = [(question, result.answer) for question, result in pairs if result]
+        answered = [(question, result.score) for question, result in pairs if result]
         kinds = {question.kind for question, _ in answered}
         return Row(
             setting=recipe_id(recipe),
@@ -147,20 +147,16 @@ class _Columns:
             },
             cut_off=None if np.isnan(finished).all() else int((finished == 0).sum()),
             hard=self._hard(recipe),
-            scores=marking.benchmark_scores(answered, options) or None,
+            scores=marking.benchmark_scores(answered) or None,
             kinds=sorted(kinds) if kinds != {q.kind for q in self._questions} else None,
         )
 
     def _share(self, recipe: Recipe, counted: NDArray[np.bool_]) -> Share:
         own = np.where(counted, self._of(recipe, "score"), np.nan)
-        unpruned = np.where(np.isnan(own), np.nan, self._of(BASELINE, "score"))
-        accuracy, full = self._bootstrap.means(own), self._bootstrap.means(unpruned)
-        relative, interval = estimate(ratio(accuracy, full))
-        if relative is not None and not interval and recipe != BASELINE:
-            ends = self._mean(own - unpruned, -full[0], 1 - full[0])[1]
-            interval = ends and (float(1 + ends[0] / full[0]), float(1 + ends[1] / full[0]))
+        relative, interval = Ratio(own, self._of(BASELINE, "score"), self._inputs).estimate()
         answered = int((counted & ~np.isnan(self._of(recipe, "kl"))).sum())
-        return Share(answered, estimate(accuracy)[0], relative, interval)
+        accuracy = Mean(own, self._inputs, SHARE).value
+        return Share(answered, accuracy, relative, None if recipe == BASELINE else interval)
 
     def _hard(self, recipe: Recipe) -> Hard | None:
         """VTC-Bench's subset: right when unpruned, and wrong on a smaller input at this budget."""
@@ -170,5 +166,5 @@ class _Columns:
         full, small, own = (self._of(one, "score") for one in (BASELINE, smaller, recipe))
         if not (hard := (full >= _RIGHT) & (small < _RIGHT) & ~np.isnan(own)).any():
             return None
-        accuracy, interval = self._mean(np.where(hard, own, np.nan), 0, 1)
+        accuracy, interval = Mean(np.where(hard, own, np.nan), self._inputs, SHARE).estimate()
         return Hard(int(hard.sum()), accuracy or 0, interval)

@@ -8,6 +8,7 @@ from prunescope.core.files import read_versioned
 from prunescope.core.recipe import Recipe
 from prunescope.evaluation.answers import Answers
 from prunescope.evaluation.measuring import BASELINE
+from prunescope.records.journal import RESULTS_FILE, Journal
 from prunescope.records.questions import Question
 from prunescope.records.sweep import (
     FORMAT_VERSION,
@@ -29,8 +30,12 @@ class Sweep:
     @staticmethod
     def open(folder: Path) -> "Sweep":
         plan = read_versioned(folder / PLAN_FILE, Plan, "sweep", FORMAT_VERSION)
-        failures = read_failures(folder)
-        return Sweep(plan, Answers(folder, plan.prompt_options), failures)
+        code = plan.code
+        if code is None:  # format 1 held one result for each question and recipe
+            results = Journal(folder / RESULTS_FILE, Result).entries.values()
+            code = {result.setting: result.code for result in results}
+        answers = Answers(folder, plan.prompt_options, lambda recipe: code.get(recipe_id(recipe)))
+        return Sweep(plan, answers, read_failures(folder))
 
     def recipe(self, id: str) -> Recipe:
         if id not in (recipes := {recipe_id(recipe): recipe for recipe in self.plan.recipes}):

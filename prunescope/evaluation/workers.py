@@ -1,7 +1,8 @@
 """Where the model runs: in this process, unless `cluster` spreads the work."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TypeVar
 
 from prunescope.core.progress import Progress, ignore
@@ -19,12 +20,12 @@ class ModelSpec:
     dtype: str | None = None
     plugins: tuple[str, ...] = ()
     scorers: ScorerSource | None = None
-    on_disk: bool = True
-    """Whether encodings are kept in the disk cache."""
+    encodings: Path | None = None
+    """The folder in which encodings are kept, if any."""
 
     def open(self, report: Callable[[Progress], None] = ignore) -> Engine:
         engine = Engine.open(self.model, self.device, self.dtype, self.scorers, report)
-        return engine.with_empty_cache(disk=self.on_disk)
+        return engine.with_empty_cache(disk=self.encodings)
 
 
 class Workers:
@@ -43,6 +44,11 @@ class Workers:
         """In this process, even if the other work is on a cluster."""
         self._engine = self._engine or self.spec.open(self.report)
         return self._engine
+
+    def keep_encodings_in(self, folder: Path) -> None:
+        """They are made from the user's inputs, so they lie with the results and go with them."""
+        self.spec = replace(self.spec, encodings=folder.absolute() / "encodings")
+        self._engine = self._engine and self._engine.with_empty_cache(disk=self.spec.encodings)
 
     def use(self, spec: ModelSpec) -> None:
         self.spec, self._engine = spec, None

@@ -17,6 +17,7 @@ from prunescope.core.budget import Budget
 from prunescope.core.decoding import decoding_options
 from prunescope.core.errors import InputError, unknown
 from prunescope.core.files import FilePath, as_path
+from prunescope.core.local_paths import shared_model
 from prunescope.core.progress import Monitor, Progress
 from prunescope.core.recipe import KEYWORDS, Recipe, RecipeKeywords
 from prunescope.engine import (
@@ -247,7 +248,7 @@ class Inspector:
             tempfile.TemporaryDirectory() as scratch,
         ):
             # So that ``stop`` acts between a run's steps. The bar shows only the whole work.
-            own = engine.with_empty_cache(disk=True).with_monitor(Monitor(stop=monitor.stop))
+            own = engine.with_empty_cache().with_monitor(Monitor(stop=monitor.stop))
             workers = Workers(spec, monitor.report, own)
             yield workers, as_path("out", scratch if out is None else out)
 
@@ -291,6 +292,7 @@ class Inspector:
 
     def _current(self) -> Engine:
         self._engine = self._engine.refreshed()
+        self._engine.forget_plugins()
         return self._engine
 
     def _answer(self, request: Request, out: FilePath | None, monitor: Monitor) -> Run:
@@ -306,8 +308,8 @@ class Inspector:
         """The request that gives ``run`` again, and what its figures are drawn from."""
         if not isinstance(run, Run):
             raise InputError(f"Give a Run, as Inspector.run returns, not {run!r:.60}.")
-        engine = self._current()
-        if run.model != engine.model.name:
+        self._engine = engine = self._engine.refreshed()
+        if run.model not in (engine.model.name, shared_model(engine.model.name)):
             raise InputError(f"That run was made by {run.model!r}, not {engine.model.name!r}.")
         shown, mask = run._inputs(media)
         if run.decoding:

@@ -23,9 +23,10 @@ from prunescope.viewers.reports.comparison import comparison_rows
 
 RECORD_FILE, _UNPRUNED_FILE, _VIEW_FILE = "run.json", "run-unpruned.json", "view.html"
 _FILES_BESIDE = {
-    RECORD_FILE: r"view\.html|roles\.nii\.gz"
+    RECORD_FILE: r"\.run\.json\.local|view\.html|roles\.nii\.gz"
     r"|(overlay|encoder-merges)(-(frame|slice|picture)-\d+)?(-overview)?\.png",
-    _UNPRUNED_FILE: r"view\.html|comparison\.(png|csv)|run-\d+-[a-z][a-z0-9_ -]*\.json",
+    _UNPRUNED_FILE: r"view\.html|comparison\.(png|csv)|run-\d+-[a-z][a-z0-9_ -]*\.json"
+    r"|\.run-.*\.json\.local",
 }
 """For each kind of result: its main file, and the names of its others."""
 

@@ -79,7 +79,8 @@ def _opened(recorded: InputRecord, given: Any) -> Media:
         if not isinstance(sources, list | tuple) or len(sources) != len(recorded.parts):
             raise InputError(f"Give this run's {len(recorded.parts)} pictures and clips as a list.")
         return Album(list(map(_opened, recorded.parts, sources)))
-    if given is None and not (recorded.paths and Path(recorded.paths[0]).exists()):
+    first = Path(*recorded.paths[:1])
+    if given is None and not (first.is_absolute() and first.exists()):
         raise InputError(f"Cannot find {recorded.name!r}. Give it, as in figure(media).")
     return load(recorded.paths if given is None else given, series=recorded.series)
 

@@ -17,6 +17,9 @@ from prunescope.core.errors import (
 )
 from prunescope.core.files import make_folder, write_atomically, write_json
 from prunescope.core.layout import MediaKind
+from prunescope.core.local_paths import (
+    as_shared,
+)
 from prunescope.core.recipe import Recipe, plain_name
 from prunescope.engine import ResolvedRecipe, resolve, with_fast_preset
 from prunescope.evaluation import grid
@@ -143,6 +146,7 @@ def carry_out_sweep(
     for line in found.about(planned.options):
         note(line)
     make_folder(folder)
+    workers.keep_encodings_in(folder)
     model = workers.describe(planned.encoders)
     options = with_frames(plan.prompt_options, found.questions, model, note)
     plan = replace(plan, model_fingerprint=model.fingerprint, prompt_options=options)
@@ -150,7 +154,7 @@ def carry_out_sweep(
         summary = summarise(sweep, planned.against)
         write_json(folder / "summary.json", summary)
         write_atomically(folder / "summary.csv", report.as_spreadsheet(summary))
-        write_atomically(folder / "report.html", report.as_page(summary).encode())
+        write_atomically(folder / "report.html", report.as_page(as_shared(summary)).encode())
     return summary
 
 

@@ -1,6 +1,7 @@
 """A tuning from its questions to its recipe, for `Inspector.tune`, the command and the page."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -8,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from prunescope.core.errors import InputError, require_count, require_integer
-from prunescope.core.files import write_atomically, write_json, writing_to
+from prunescope.core.files import write_atomically, write_json
+from prunescope.core.local_paths import (
+    as_shared,
+)
 from prunescope.core.recipe import Recipe
 from prunescope.evaluation import grid
-from prunescope.evaluation.answers import Answers
 from prunescope.evaluation.frames import with_frames
 from prunescope.evaluation.tuning.losses import fewest_inputs
 from prunescope.evaluation.tuning.measurements import Measurements
@@ -21,14 +24,15 @@ from prunescope.evaluation.tuning.tuner import Tuner, counted
 from prunescope.evaluation.workers import Workers
 from prunescope.inspector.question_files import QuestionOptions, ReadQuestions, options_among
 from prunescope.methods.framework.serving_flags import serving_flags
-from prunescope.records.journal import RESULTS_FILE, claimed
+from prunescope.records.journal import RESULTS_FILE, keep_earlier, lock_folder
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.tuning import PLAN_FILE, RECIPE_FILE, TUNING_FILE, Tuning, TuningPlan
 from prunescope.viewers.reports import tuning as report
 
 _TRIALS = 24
 _REPORT_FILE = "report.html"
-_OUTPUTS = (RESULTS_FILE, TUNING_FILE, RECIPE_FILE, _REPORT_FILE)
+_RESULT = (TUNING_FILE, RECIPE_FILE, _REPORT_FILE)
+_OUTPUTS = (RESULTS_FILE, *_RESULT)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +129,7 @@ def carry_out_tuning(
 ) -> Tuning:
     for line in [*planned.found.about(planned.options), *planned.warnings]:
         note(line)
+    workers.keep_encodings_in(folder)
     model, spec, asked = workers.describe(), workers.spec, planned.found.questions
     options = with_frames(planned.options, asked, model, note)
     plan = TuningPlan(
@@ -142,15 +147,14 @@ def carry_out_tuning(
         [space] = workers.run(explore, [Probe(options, few, methods)])
         return space
 
-    def carry_over(earlier: TuningPlan) -> None:
-        Answers(folder, options).carry_over(earlier.questions, asked)
-
-    with claimed(folder / PLAN_FILE, plan, "tuning", _OUTPUTS, carry_over=carry_over):
-        attempts = Tuning.open(folder).attempts if (folder / TUNING_FILE).exists() else []
+    with lock_folder(folder / PLAN_FILE, plan, "tuning", _OUTPUTS, free=["questions"]):
+        earlier = Tuning.open(folder) if (folder / TUNING_FILE).exists() else None
         measurements = Measurements(workers, folder, options)
         tuner = Tuner(measurements, plan, planned.max_loss, planned.trials, planned.timed)
-        for tuning in tuner.states(space_for, attempts):
-            _store(tuning, folder)
+        finished = earlier and earlier.verdict
+        with keep_earlier(folder, *_RESULT) if finished else nullcontext():
+            for tuning in tuner.states(space_for, earlier.attempts if earlier else []):
+                _store(tuning, folder)
     return tuning
 
 
@@ -174,7 +178,7 @@ def _checked_loss(given: object) -> float:
 
 def _warnings(questions: Sequence[Question], limit: float, seed: int) -> list[str]:
     searched, held_out = split(questions, seed)
-    if len(held_out) >= (fewest := fewest_inputs(limit)):
+    if len(held_out) >= (fewest := fewest_inputs(limit, [*map(len, searched + held_out)])):
         return []
     return [
         f"{len(searched) + len(held_out)} inputs are too few: even if no answer changes, it "
@@ -184,13 +188,9 @@ def _warnings(questions: Sequence[Question], limit: float, seed: int) -> list[st
 
 
 def _store(tuning: Tuning, folder: Path) -> None:
-    """A recipe and a report lie in the folder only beside the finished tuning that made them."""
+    """The recipe and the report are those of the last tuning that finished."""
     if recipe := tuning.recipe:
         recipe.save(folder / RECIPE_FILE)
-        page = report.as_page(tuning, serving_flags(tuning.chosen))
+        page = report.as_page(as_shared(tuning), serving_flags(tuning.chosen))
         write_atomically(folder / _REPORT_FILE, page.encode())
-    else:
-        for name in (RECIPE_FILE, _REPORT_FILE):
-            with writing_to(folder / name):
-                (folder / name).unlink(missing_ok=True)
     write_json(folder / TUNING_FILE, tuning)

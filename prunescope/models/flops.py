@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from torch import nn
 
@@ -15,8 +15,15 @@ class BlockShape:
 
     @classmethod
     def of(cls, block: nn.Module, width: int) -> Self:
-        return cls(sum(matrix.numel() for matrix in block.parameters() if matrix.ndim == 2), width)
+        """By the shapes of its linear layers, since quantised weights are stored packed."""
+        return cls(_weights_in(block), width)
 
     def flops(self, lengths: Iterable[int]) -> int:
         """For one pass of the block over a sequence of each of these lengths."""
         return sum(2 * length * self.weights + 4 * length**2 * self.width for length in lengths)
+
+
+def _weights_in(module: Any) -> int:
+    # An adapter such as LoRA states the shape of the layer that it wraps, so look inside first.
+    inner = sum(map(_weights_in, module.children()))
+    return inner or getattr(module, "in_features", 0) * getattr(module, "out_features", 0)

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import platform
 from contextlib import suppress
+from typing import Any
 
 import psutil
 import torch
@@ -94,6 +95,18 @@ def describe(device: torch.device, dtype: torch.dtype) -> Hardware:
     else:  # a Mac's CPU and GPU are one chip
         name = str(torch.cpu.get_capabilities().get("cpu_name", device.type))
     return Hardware(str(device), name, str(dtype).removeprefix("torch."), torch.get_num_threads())
+
+
+def quantisation(config: Any) -> str | None:
+    """How a model's weights are quantised, as in ``bitsandbytes nf4``."""
+    if not (stored := config.to_dict().get("quantization_config")):
+        return None
+    method = stored.get("quant_method", "quantised")
+    bits = 8 if stored.get("load_in_8bit") else stored.get("bits")
+    form = (
+        stored.get("bnb_4bit_quant_type") if stored.get("load_in_4bit") else bits and f"int{bits}"
+    )
+    return f"{getattr(method, 'value', method)} {form or ''}".strip()
 
 
 def release_memory() -> None:

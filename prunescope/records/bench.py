@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from prunescope.core.local_paths import (
+    ModelName,
+)
 from prunescope.records.run import Hardware
 
 FORMAT_VERSION = 1
@@ -19,7 +22,7 @@ class BenchRow:
 @dataclass(frozen=True, kw_only=True)
 class Bench:
     format_version: int = FORMAT_VERSION
-    model: str
+    model: ModelName
     hardware: Hardware
     input: str
     visual_tokens: int

@@ -4,10 +4,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from prunescope.core.files import FilePath, read_versioned
+from prunescope.core.local_paths import (
+    LocalName,
+    LocalPath,
+    LocalText,
+    ModelName,
+)
 from prunescope.records.run import Coverage, Point
 from prunescope.records.sweep import Interval, StoredRecipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 COHORT_FILE = "cohort.json"
 
 
@@ -15,9 +21,9 @@ COHORT_FILE = "cohort.json"
 class Case:
     """A scan, and where its lesions are marked."""
 
-    name: str
-    path: str
-    mask: list[str] = field(default_factory=list)
+    name: LocalName
+    path: LocalPath
+    mask: list[LocalPath] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     """Patterns for those of the mask's labels that are lesions. With none, all are."""
     points: list[Point] = field(default_factory=list)
@@ -57,7 +63,7 @@ class CaseResult:
     kl: dict[str, float]
     on_air: dict[str, float]
     """The share of the kept tokens that lie mostly outside the patient."""
-    notes: list[str]
+    notes: list[LocalText]
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,7 @@ class CohortRow:
     chance: float
     chance_in_body: float
     any_kept: float
-    any_interval: Interval
+    any_interval: Interval | None
     chance_of_any: float
     kl: float
     """The mean over the scans of those lesions, as is the next."""
@@ -86,14 +92,14 @@ class CohortRow:
 @dataclass(frozen=True, kw_only=True)
 class Cohort:
     format_version: int = FORMAT_VERSION
-    model: str
+    model: ModelName
     question: str
     shared: dict[str, Any]
     """The keywords of a Recipe that every one of ``recipes`` was run with."""
     recipes: list[StoredRecipe]
     rows: list[CohortRow]
     cases: list[CaseResult]
-    failed: dict[str, str]
+    failed: dict[LocalName, LocalText]
     """The scans that were left out, each with its cause."""
 
     @staticmethod

@@ -1,9 +1,11 @@
 """A folder whose results are appended as they come, so that killed work goes on where it was."""
 
 import dataclasses
+import hashlib
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+import shutil
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -14,15 +16,17 @@ from prunescope.core.errors import InputError
 from prunescope.core.files import (
     make_folder,
     read_versioned,
-    write_atomically,
     write_json,
     writing_to,
 )
+from prunescope.core.local_paths import paths_file
 from prunescope.core.progress import Progress, tracked
 from prunescope.records.questions import Question
 from prunescope.records.tables import bad_line
 
 RESULTS_FILE, TIMINGS_FILE = "results.jsonl", "timings.jsonl"
+EARLIER_FOLDER = "earlier"
+_NO_SETTINGS = ("format_version", "model", "embedder")  # a model is known by its fingerprint
 
 
 class _Entry(Protocol):
@@ -38,44 +42,40 @@ _P = TypeVar("_P")
 _E = TypeVar("_E", bound=_Entry)
 
 
-class Journal(Generic[_E]):
-    """One entry to a line, and at most one for each pair of ``question`` and ``setting`` ids."""
+def _ids_of(entry: _Entry) -> Hashable:
+    return entry.question, entry.setting
 
-    def __init__(self, path: Path, kind: type[_E]) -> None:
-        self._path = path
+
+class Journal(Generic[_E]):
+    """A file with one entry to a line. It only grows, so no finished work is ever lost."""
+
+    def __init__(self, path: Path, kind: type[_E], key: Callable[[_E], Hashable] = _ids_of) -> None:
+        """``key`` gives all that an entry depends on. Of entries with one key, the first counts."""
+        self._path, self._key = path, key
         self._format: TypeAdapter[_E] = TypeAdapter(kind)
-        self.entries: dict[tuple[str, str], _E] = {}
+        self.entries: dict[Hashable, _E] = {}
         self._whole = 0
         with path.open("rb") if path.exists() else io.BytesIO() as file:
             for number, line in enumerate(file, 1):
                 if not line.endswith(b"\n"):  # it was cut off by a kill
                     break
                 try:
-                    self._keep(self._format.validate_json(line))
+                    entry = self._format.validate_json(line)
                 except ValidationError as error:
                     raise bad_line(path, number, "it is damaged; delete it to redo it") from error
+                self.entries.setdefault(key(entry), entry)
                 self._whole += len(line)
-
-    def rewrite(self, entries: Iterable[_E]) -> None:
-        """Hold these in place of the present ones, all at once or not at all."""
-        new = {(entry.question, entry.setting): entry for entry in entries}
-        if new != self.entries:
-            content = b"".join(self._format.dump_json(entry) + b"\n" for entry in new.values())
-            write_atomically(self._path, content)
-            self.entries, self._whole = new, len(content)
 
     def missing(
         self,
         groups: Iterable[Sequence[Question]],
         wanted: Callable[[Question], Iterable[_T]],
-        id_of: Callable[[_T], str],
+        key_of: Callable[[Question, _T], Hashable],
     ) -> tuple[list[list[tuple[Question, list[_T]]]], int]:
         """By group and question, whatever is ``wanted`` and has no entry; and how many in all."""
 
         def left(question: Question) -> list[_T]:
-            return [
-                one for one in wanted(question) if (question.id, id_of(one)) not in self.entries
-            ]
+            return [one for one in wanted(question) if key_of(question, one) not in self.entries]
 
         work = [[(q, todo) for q in group if (todo := left(q))] for group in groups]
         return [*filter(None, work)], sum(len(todo) for some in work for _, todo in some)
@@ -90,8 +90,9 @@ class Journal(Generic[_E]):
         """Write each of ``count`` entries as it comes. None stands for one that failed."""
         self._append(b"")
         for entry in tracked(entries, task, count, "answers", report):
-            if entry and self._keep(entry):
+            if entry:
                 self._append(self._format.dump_json(entry) + b"\n")
+                self.entries.setdefault(self._key(entry), entry)
 
     def _append(self, line: bytes) -> None:
         with writing_to(self._path), self._path.open("ab") as file:
@@ -99,23 +100,20 @@ class Journal(Generic[_E]):
             file.write(line)
         self._whole += len(line)
 
-    def _keep(self, entry: _E) -> bool:
-        return self.entries.setdefault((entry.question, entry.setting), entry) is entry
-
 
 @contextmanager
-def claimed(
+def lock_folder(
     file: Path,
     plan: _P,
     noun: str,
     outputs: Sequence[str],
     work: str | None = None,
-    carry_over: Callable[[_P], None] | None = None,
+    free: Sequence[str] = (),
 ) -> Iterator[None]:
     """Lock the folder of ``file`` for ``plan``, which will write ``outputs`` there.
 
-    Any results and timings, or files that match ``work``, must come from an equal plan. With
-    ``carry_over`` its questions and recipes may differ: that is given the stored plan to judge.
+    Any results and timings, or files that match ``work``, must come from a plan that is equal in
+    all but its ``free`` fields.
     """
     make_folder(folder := file.parent)
     given: Any = plan
@@ -129,11 +127,9 @@ def claimed(
         # A plan that failed before its first answer, as for a mistyped model, holds no claim.
         if file.exists() and begun:
             stored = read_versioned(file, type(plan), noun, given.format_version)
-            free = ("questions", "recipes") if carry_over else ()
-            if differing := [name for name in _differences(stored, plan) if name not in free]:
-                raise other_settings(folder, noun, differing)
-            if carry_over:
-                carry_over(stored)
+            ignored = (*_NO_SETTINGS, *free)
+            if differing := [name for name in _differences(stored, plan) if name not in ignored]:
+                raise _refusal(folder, noun, differing)
         elif not file.exists() and (
             taken := [
                 *(name for name in outputs if (folder / name).exists()),
@@ -145,21 +141,39 @@ def claimed(
         yield
 
 
-def other_settings(folder: Path, noun: str, names: Sequence[str]) -> InputError:
+@contextmanager
+def keep_earlier(folder: Path, main: str, *others: str) -> Iterator[None]:
+    """Copy a finished result to `earlier`, where it stays unless the new ``main`` is equal."""
+    names = [main, *others, *(paths_file(folder / name).name for name in (main, *others))]
+    before = (folder / main).read_bytes() if (folder / main).is_file() else None
+    if before is None:
+        yield
+        return
+    make_folder(kept := folder / EARLIER_FOLDER / hashlib.sha256(before).hexdigest()[:8])
+    with writing_to(kept):
+        for name in names:
+            if (folder / name).is_file() and not (kept / name).exists():
+                shutil.copy2(folder / name, kept)
+    yield
+    if (folder / main).read_bytes() == before:
+        shutil.rmtree(kept)
+        with suppress(OSError):  # it holds others
+            kept.parent.rmdir()
+
+
+def _refusal(folder: Path, noun: str, names: Sequence[str]) -> InputError:
     if "rules" in names:
         return InputError(
             f"The {noun} in {str(folder)!r} was begun under earlier marking rules. It still opens, "
             "with its own marks. To go on, run the same command with a new --out."
         )
-    if "model_fingerprint" in names and "model" not in names:
+    if "model_fingerprint" in names:
         return InputError(
-            f"The model's weights or configuration have changed since the {noun} in "
-            f"{str(folder)!r} began. Choose another --out."
+            f"The {noun} in {str(folder)!r} was begun with another model, or its weights or "
+            "configuration have changed. Use that model to resume it, or choose another --out."
         )
-    said = {"recipes": "methods, budgets, knobs or encoders", "model_fingerprint": "weights"}
-    listed = ", ".join(said.get(name, name) for name in names)
     return InputError(
-        f"{str(folder)!r} holds a {noun} with other settings ({listed}). "
+        f"{str(folder)!r} holds a {noun} with other settings ({', '.join(names)}). "
         "Give those to resume it, or choose another --out."
     )
 

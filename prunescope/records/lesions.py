@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from prunescope.core.local_paths import (
+    ModelName,
+)
 from prunescope.records.sweep import Interval
 
 FORMAT_VERSION = 1
@@ -38,7 +41,7 @@ class Miss:
 @dataclass(frozen=True, kw_only=True)
 class LesionReport:
     format_version: int = FORMAT_VERSION
-    model: str
+    model: ModelName
     tissue: str
     seed: int
     rows: list[Recall]

@@ -5,11 +5,14 @@ from os import PathLike
 from typing import Literal
 
 from prunescope.core.files import read_versioned
+from prunescope.core.local_paths import (
+    ModelName,
+)
 from prunescope.records.fields import Later
 from prunescope.records.questions import Question
 from prunescope.records.sweep import Interval, StoredPromptOptions
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Route = tuple[int, ...]
 Split = Literal["scout", "development", "selection", "sealed"]
 
@@ -19,7 +22,7 @@ class SearchPlan:
     """All that the stored answers depend on. Searches that agree on it share a folder."""
 
     format_version: int = FORMAT_VERSION
-    model: str
+    model: ModelName
     model_fingerprint: Later[str | None] = None
     dtype: str | None
     prompt_options: StoredPromptOptions
@@ -71,7 +74,7 @@ class ScoutBest:
 @dataclass(frozen=True, kw_only=True)
 class Routes:
     format_version: int = FORMAT_VERSION
-    model: str
+    model: ModelName
     fingerprint: str
     depth: int
     capability: str | None

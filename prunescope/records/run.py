@@ -10,7 +10,7 @@ from prunescope.core.budget import Budget
 from prunescope.core.conversation import Conversation
 from prunescope.core.decoding import DecodingOptions
 from prunescope.core.defaults import SMALLER_INPUT
-from prunescope.core.files import FilePath, read_versioned, write_atomically
+from prunescope.core.files import FilePath, read_versioned, write_json
 from prunescope.core.layout import (
     FrameRange,
     MediaKind,
@@ -20,12 +20,17 @@ from prunescope.core.layout import (
     TokenPlace,
     layout_kind,
 )
+from prunescope.core.local_paths import (
+    Aliases,
+    LocalPath,
+    ModelName,
+)
 from prunescope.core.recipe import KnobValue, Positions, Recipe, Sampling
 from prunescope.core.selection import PatchMerges, Pruning, Selection
 from prunescope.core.windows import Windowing
 from prunescope.records.fields import Later
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Point = tuple[float, float, float, float]
 """x, y and z in DICOM's patient coordinates (LPS), and a diameter, all in mm."""
@@ -39,7 +44,7 @@ class InputRecord:
     """The record's ``input``: which input was used, and which part of it the model saw."""
 
     name: str
-    paths: list[str]
+    paths: list[LocalPath]
     series: int | None
     kind: MediaKind
     fingerprint: str
@@ -146,7 +151,7 @@ class Coverage:
 
 @dataclass(frozen=True)
 class MaskRecord:
-    paths: list[str]
+    paths: list[LocalPath]
     coverage: list[Coverage]
     notes: list[str]
     fingerprint: Later[str | None] = None
@@ -172,6 +177,8 @@ class Hardware:
     name: str
     dtype: str
     threads: int
+    quantisation: Later[str | None] = None
+    """How the weights are stored, if not in ``dtype``."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,7 +196,8 @@ class RunRecord:
     finished: bool
     """False if the answer was cut off at ``max_new_tokens``."""
     max_new_tokens: int
-    model: str
+    model: ModelName
+    model_fingerprint: Later[str | None] = None
     input: InputRecord
     recipe: RecipeRecord
     tokens: TokenCounts
@@ -223,7 +231,7 @@ class RunRecord:
         return f"<Run {self.recipe.method}, {kept}: {answer!r}>"
 
     def to_dict(self) -> dict[str, Any]:
-        fields: dict[str, Any] = _RUN.dump_python(self, mode="json")
+        fields: dict[str, Any] = _RUN.dump_python(self, mode="json", context=Aliases())
         return fields
 
     def to_json(self) -> str:
@@ -251,7 +259,7 @@ class RunRecord:
         )
 
     def save(self, path: FilePath) -> None:
-        write_atomically(path, f"{self.to_json()}\n".encode())
+        write_json(path, self, RunRecord, indent=None)
 
     @classmethod
     def load(cls, path: FilePath) -> Self:

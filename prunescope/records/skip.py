@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 
 from prunescope.core.layout import TokenPlace
+from prunescope.core.local_paths import (
+    ModelName,
+)
 from prunescope.records.run import Hardware
 
 FORMAT_VERSION = 1
@@ -89,7 +92,7 @@ class SkipAnswer:
     question: str
     answer: str
     finished: bool
-    model: str
+    model: ModelName
     parts: Parts
     fast_path: bool
     """Whether the draft is the answer."""

@@ -9,12 +9,16 @@ from pydantic import Field, PlainSerializer, PlainValidator
 from prunescope.core.budget import Budget
 from prunescope.core.files import read_versioned
 from prunescope.core.layout import MediaKind
+from prunescope.core.local_paths import (
+    LocalText,
+    ModelName,
+)
 from prunescope.core.recipe import KnobValue, Recipe
 from prunescope.records.fields import Later
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.run import Hardware, Timings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PLAN_FILE, FAILURES_FILE = "sweep.json", "failures.json"
 FEWEST_INPUTS = 5
 """For an interval: resampling fewer says too little."""
@@ -77,7 +81,7 @@ StoredPromptOptions = Annotated[PromptOptions, Field(alias="asking")]
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     format_version: int = FORMAT_VERSION
-    model: str
+    model: ModelName
     dtype: str | None
     weights: str | None = None
     """The digest of those that were given, if any were."""
@@ -85,6 +89,8 @@ class Plan:
     prompt_options: StoredPromptOptions
     recipes: Annotated[list[StoredRecipe], Field(alias="settings")]
     questions: list[Question]
+    code: Later[dict[str, str | None] | None] = None
+    """By recipe: the ``code`` of the results that count."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +116,7 @@ class Result:
     expected: Later[list[str] | None] = None
     finished: Later[bool | None] = None
     asked: Later[str | None] = None
-    """A digest of the question, as ``code`` is of any plug-in's source."""
+    """A digest of the question, as ``code`` is of the recipe's methods."""
     code: Later[str | None] = None
 
 
@@ -131,7 +137,7 @@ class Failure:
     """A row of the question file that could not be used, or not under one recipe."""
 
     line: int
-    cause: str
+    cause: LocalText
     question: str | None = None
     setting: str | None = None
 
@@ -204,7 +210,7 @@ class Row:
 @dataclass(frozen=True, kw_only=True)
 class Summary:
     format_version: int = FORMAT_VERSION
-    model: str
+    model: ModelName
     hardware: Hardware | None
     questions: int
     inputs: int

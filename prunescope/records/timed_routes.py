@@ -5,7 +5,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from prunescope.core.files import read_json, validated
+from prunescope.core.files import read_json, read_originals, validated
+from prunescope.core.local_paths import (
+    ModelName,
+)
 from prunescope.records import routes
 from prunescope.records.routes import Routes, Split
 from prunescope.records.run import Hardware
@@ -65,7 +68,7 @@ class Sealed:
 class TimedRoutes:
     format_version: int = FORMAT_VERSION
     kind: Literal["timed"] = "timed"
-    model: str
+    model: ModelName
     fingerprint: str
     hardware: Hardware
     depth: int
@@ -86,5 +89,5 @@ def load_search(path: str | PathLike[str]) -> Routes | TimedRoutes:
     """A route file of either kind."""
     fields, name = read_json(path, noun := "route file"), Path(path).name
     if isinstance(fields, dict) and "kind" in fields:
-        return validated(fields, name, TimedRoutes, noun, FORMAT_VERSION)
-    return validated(fields, name, Routes, noun, routes.FORMAT_VERSION)
+        return validated(fields, name, TimedRoutes, noun, FORMAT_VERSION, read_originals(path))
+    return validated(fields, name, Routes, noun, routes.FORMAT_VERSION, read_originals(path))

@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass
 
+from prunescope.core.local_paths import (
+    ModelName,
+)
 from prunescope.records.fields import Later
 from prunescope.records.questions import Question
 from prunescope.records.sweep import StoredPromptOptions
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingPlan:
     format_version: int = FORMAT_VERSION
-    model: str
+    model: ModelName
     model_fingerprint: Later[str | None] = None
     dtype: str | None
     prompt_options: StoredPromptOptions
@@ -25,7 +28,7 @@ class TrainingPlan:
 class FittingPlan:
     format_version: int = FORMAT_VERSION
     qvs: str
-    embedder: str
+    embedder: ModelName
     model_fingerprint: Later[str | None] = None
     """The embedder's. That of the model which answers is in the training's plan."""
     passages: str
@@ -52,7 +55,7 @@ class TrainedFor:
     """The metadata of QVS's weights."""
 
     format_version: int = FORMAT_VERSION
-    model: str
+    model: ModelName
     fingerprint: str
     width: int
 
@@ -64,7 +67,7 @@ class Calibration:
     format_version: int = FORMAT_VERSION
     qvs: str
     """The digest of the scorer that these were fitted with."""
-    embedder: str
+    embedder: ModelName
     embedder_fingerprint: Later[str | None] = None
     features: int
     questions: int

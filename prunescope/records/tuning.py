@@ -5,13 +5,17 @@ from pathlib import Path
 from typing import Any, Literal
 
 from prunescope.core.files import read_versioned
+from prunescope.core.local_paths import (
+    LocalText,
+    ModelName,
+)
 from prunescope.core.pareto import speed_front
 from prunescope.core.recipe import Recipe
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.run import Hardware
 from prunescope.records.sweep import Interval, StoredRecipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PLAN_FILE, TUNING_FILE, RECIPE_FILE = "tuning-plan.json", "tuning.json", "recipe.json"
 
 Measure = Literal["accuracy", "agreement"]
@@ -26,7 +30,7 @@ class TuningPlan:
     """All that the stored answers and times depend on. The limit and the trials may change."""
 
     format_version: int = FORMAT_VERSION
-    model: str
+    model: ModelName
     model_fingerprint: str
     hardware: Hardware
     weights: str | None
@@ -60,7 +64,7 @@ class Trial:
     """On as much of the search part as it answered."""
     forecast: float | None = None
     """Where its interval is expected to end on the confirmation part."""
-    cause: str | None = None
+    cause: LocalText | None = None
     """Why it failed."""
 
 
@@ -84,7 +88,7 @@ class Finalist:
 @dataclass(frozen=True, kw_only=True)
 class Tuning:
     format_version: int = FORMAT_VERSION
-    model: str
+    model: ModelName
     hardware: Hardware
     max_loss: float
     measure: Measure
@@ -92,7 +96,7 @@ class Tuning:
     confirmation: Part
     planned: int
     trials: list[Trial] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[LocalText] = field(default_factory=list)
     attempts: list[str] = field(default_factory=list)
     """A digest of each choice that has been put to the confirmation part in this folder."""
     attempt: int = 1

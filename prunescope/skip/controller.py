@@ -73,7 +73,7 @@ class FittedParts:
     def is_for(self, index: PassageIndex) -> bool:
         embedder = index.embedder
         name, stored = self.calibration.embedder, self.calibration.embedder_fingerprint
-        return name == embedder.name and (stored is None or stored == embedder.fingerprint)
+        return stored == embedder.fingerprint if stored else name == embedder.name
 
     def save(self, folder: Path) -> None:
         write_tensors(folder / FILE, self.calibration, self.controller.state_dict())

@@ -8,8 +8,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from prunescope import assets
 from prunescope.core.defaults import cache_folder
 from prunescope.core.errors import InputError
+from prunescope.core.local_paths import (
+    shared_model,
+)
 from prunescope.core.progress import Progress, ignore
 from prunescope.engine import exclusive
 from prunescope.models.embedder import Embedder, open_embedder
@@ -65,13 +69,15 @@ class PassageIndex:
 
 
 def index_file(source: Path, embedder: str) -> Path:
-    """In the user's cache, so that nothing is written beside the passages."""
-    name = hashlib.sha256(repr((str(source.expanduser().resolve()), embedder)).encode())
-    return cache_folder() / "indexes" / f"{name.hexdigest()[:32]}.safetensors"
+    """A hidden file in the passages' folder. Only the examples' lies in the user's cache."""
+    source = source.expanduser().resolve()
+    folder = source if source.is_dir() else source.parent
+    name = hashlib.sha256(repr((source.name, embedder)).encode()).hexdigest()[:16]
+    return (cache_folder() if folder == assets.FOLDER else folder) / f".prunescope-index-{name}"
 
 
 def _maker(embedder: Embedder) -> str:
-    return f"{embedder.name} {embedder.fingerprint}"
+    return f"{shared_model(embedder.name)} {embedder.fingerprint}"
 
 
 def _read(file: Path, embedder: Embedder) -> dict[str, Tensor]:

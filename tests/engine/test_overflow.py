@@ -61,9 +61,8 @@ def test_in_decoding_and_the_pass_for_the_divergence(start, monkeypatch, value):
 
 
 @pytest.mark.parametrize("encoder", ["bf16", "mpm:2+bf16", "tome:4+bf16"])
-def test_in_the_encoder_and_nothing_reaches_the_disk(fresh, start, monkeypatch, tmp_path, encoder):
-    monkeypatch.setenv("PRUNESCOPE_CACHE_DIR", str(tmp_path))
-    engine = fresh._engine.with_empty_cache(disk=True)
+def test_in_the_encoder_and_nothing_reaches_the_disk(fresh, start, tmp_path, encoder):
+    engine = fresh._engine.with_empty_cache(disk=tmp_path)
     block = stock_adapter(fresh).tower.blocks[0]
     with block.mlp.register_forward_hook(lambda *a: a[2] * torch.inf), refused("Drop bf16"):
         start(engine, encoder=encoder).record()

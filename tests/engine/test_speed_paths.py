@@ -217,9 +217,8 @@ def test_bench_puts_fewer_tiles_beside_a_cut_before_the_encoder(prunescope):
 
 
 def test_the_disk_cache_stays_in_bounds_and_seldom_lists_its_folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("PRUNESCOPE_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("PRUNESCOPE_DISK_CACHE_BYTES", "400000")
-    store, listings, trim = DiskCache("model"), [], DiskCache._trim
+    store, listings, trim = DiskCache(tmp_path, "model"), [], DiskCache._trim
     monkeypatch.setattr(DiskCache, "_trim", lambda self: listings.append(1) or trim(self))
     for number in range(300):
         key = EncodingKey(CropId(str(number), Tile(0, (0, 0, 1, 1), 1, 1)), EncoderPlan())
@@ -257,4 +256,4 @@ def test_after_a_restart_the_page_encodes_an_upload_again_but_not_an_example(
         return ["encode" in run.reused for run in runs]
 
     assert [reused(), reused()] == [[False, False], [True, False]]
-    assert len(list(tmp_path.glob("encodings/*"))) == 5
+    assert len(list(tmp_path.glob("examples/*"))) == 5

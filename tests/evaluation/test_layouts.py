@@ -8,6 +8,7 @@ from openpyxl import Workbook
 from pydantic import TypeAdapter
 
 from prunescope import InputError, load
+from prunescope.core.local_paths import Aliases
 from prunescope.evaluation.prompts import open_input
 from prunescope.evaluation.questions import Reading, read_questions
 from prunescope.records.questions import Question
@@ -38,7 +39,9 @@ def test_every_layout_opens_as_it_comes(written):
     for form in forms:
         reading = Reading(media_root=form["media_root"] and folder / form["media_root"])
         questions = read_questions(folder / form["path"], reading=reading)
-        questions = pickle.loads(pickle.dumps(stored.validate_json(stored.dump_json(questions))))
+        content = stored.dump_json(questions, context=(aliases := Aliases()))
+        questions = stored.validate_json(content, context=aliases.originals())
+        questions = pickle.loads(pickle.dumps(questions))
         assert len({question.id for question in questions}) == 4, form["path"]
         for question, answer, picture in zip(
             questions, form["answers"], form["pictures"], strict=True

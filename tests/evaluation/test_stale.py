@@ -3,7 +3,9 @@
 import errno
 import json
 import shutil
+import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,8 +13,13 @@ from safetensors.torch import load_file, save_file
 
 from prunescope import assets
 from prunescope.evaluation import measuring
+from prunescope.evaluation.summary import summarise
+from prunescope.evaluation.sweep import Sweep
+from prunescope.evaluation.tuning.search import Search
+from prunescope.methods import load_plugin
+from prunescope.methods.dive import Dive
 from tests.evaluation.test_sweep import lines_of, rows_of
-from tests.samples import CHEST, STORED, write_picture
+from tests.samples import CHEST, COFFEE, STORED, write_picture
 
 PLUGIN = """
 from prunescope.methods import ScoringMethod
@@ -22,6 +29,36 @@ class Mine(ScoringMethod):
 
     def score(self, signals):
         return {}signals["tokens"].norm(dim=1)
+"""
+READING = """
+from dataclasses import dataclass
+from pathlib import Path
+
+import helper
+from prunescope.methods import ScoringMethod, knob
+
+@dataclass(frozen=True)
+class Mine(ScoringMethod):
+    name = "mine"
+    file: str = knob("", "The weights.")
+
+    def score(self, signals):
+        from lazy_helper import sign
+
+        weight = int(Path(self.file).read_text())
+        return weight * helper.sign() * sign() * signals["tokens"].norm(dim=1)
+"""
+TRAINED = """
+import torch
+from prunescope.methods import ScoringMethod
+
+NETWORK = torch.nn.Linear(32, 1)
+
+class Mine(ScoringMethod):
+    name = "mine"
+
+    def score(self, signals):
+        return NETWORK(signals["tokens"])[:, 0]
 """
 
 
@@ -67,12 +104,118 @@ def test_an_edited_plug_in_is_run_again(sweep, plugin, answered, tmp_path):
     def kl(sign):
         answered.clear()
         assert sweep("--plugin", plugin(PLUGIN.format(sign)), "--methods=mine")[0] == 0
-        return rows_of(tmp_path / "out")["mine at 50%"]["kl"]
+        opened = summarise(Sweep.open(tmp_path / "out")).rows[-1].kl
+        assert opened == rows_of(tmp_path / "out")["mine at 50%"]["kl"]
+        return opened
 
-    assert kl("") == kl("")
-    assert answered == []
-    assert kl("") != kl("-")
+    first = kl("")
+    assert kl("-") != first
     assert answered == [("A?", "mine")]
+    assert kl("") == first
+    assert answered == []
+
+
+@pytest.mark.parametrize("changed", ["weights", "helper", "lazy_helper"])
+def test_what_a_plug_in_reads_or_imports_is_watched(
+    sweep, plugin, answered, tmp_path, monkeypatch, changed
+):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def asked(**signs):
+        answered.clear()
+        (tmp_path / "weights").write_text(str(signs.get("weights", 1)))
+        for name in ("helper", "lazy_helper"):
+            (tmp_path / f"{name}.py").write_text(f"def sign(): return {signs.get(name, 1)}")
+            monkeypatch.delitem(sys.modules, name, raising=False)  # as in a new process
+        flags = "--plugin", plugin(READING), "--methods=mine", f"--set=file={tmp_path}/weights"
+        assert sweep(*flags)[0] == 0
+        return list(answered)
+
+    asked()
+    assert asked() == []
+    assert asked(**{changed: -1}) == [("A?", "mine")]
+
+
+def test_a_plug_in_that_is_trained_between_two_calls_selects_anew(
+    tiny, plugin, write, answered, tmp_path
+):
+    load_plugin(plugin(TRAINED))
+    network = sys.modules["prunescope_plugin_mine"].NETWORK
+
+    def kept():
+        short = {"tiles": 1, "max_new_tokens": 1}
+        own = {"timed": 0, "no_controls": True, "out": tmp_path / "out"}
+        answered.clear()
+        tiny.evaluate(tmp_path / "q.jsonl", "mine", 0.5, **own, **short)
+        return set(tiny.run(COFFEE, "?", method="mine", budget=0.5, **short).selection.kept)
+
+    before = kept()
+    assert kept() == before
+    assert answered == []
+    network.weight.data.neg_()
+    assert kept().isdisjoint(before)
+    assert answered == [("A?", "mine")]
+
+
+def test_a_built_in_method_is_run_again_once_it_is_revised(sweep, answered, monkeypatch):
+    sweep("--methods=dive,random")
+    answered.clear()
+    monkeypatch.setattr(Dive, "revision", 2)
+    sweep("--methods=dive,random")
+    assert answered == [("A?", "dive")]
+
+
+def test_a_rerun_on_less_or_on_other_things_deletes_no_answer(sweep, write, answered, tmp_path):
+    def first():
+        write("A?", "B?", "C?", "D?")
+        assert sweep("--timed=1")[0] == 0
+        return (tmp_path / "out" / "summary.json").read_text()
+
+    summary = first()
+    assert sweep("--limit=1")[0] == 0
+    assert rows_of(tmp_path / "out")["none"]["questions"] == 1
+    assert sweep("--methods=uniform")[0] == 0
+    moved = (tmp_path / "0.png").rename(tmp_path / "away.png")
+    assert "Left out lines 1, 4" in sweep()[1]
+    moved.rename(tmp_path / "0.png")
+    write("E?", "F?")
+    assert sweep()[0] == 0
+    answered.clear()
+    timings = (tmp_path / "out" / "timings.jsonl").read_text()
+    assert first() == summary
+    assert answered == []
+    assert (tmp_path / "out" / "timings.jsonl").read_text() == timings
+
+
+def test_times_from_another_machine_are_kept_but_not_reported(sweep, tmp_path):
+    sweep("--timed=1")
+    lines = lines_of(file := tmp_path / "out" / "timings.jsonl")
+    other = [one | {"hardware": one["hardware"] | {"name": "Other"}} for one in lines]
+    file.write_text("".join(json.dumps(one) + "\n" for one in other))
+    assert "Other" not in sweep("--timed=1")[1]
+    assert lines_of(file)[:2] == other
+
+
+def test_a_tuning_on_fewer_questions_loses_neither_answers_nor_the_recipe(
+    prunescope, labelled, answered, tmp_path, monkeypatch
+):
+    def tune(limit):
+        flags = "--max-loss=50 --trials=1 --timed=1 --tiles=1 --short-tokens=1"
+        return prunescope("tune", labelled, *flags.split(), "--limit", limit, "--out", tmp_path)[0]
+
+    assert tune(8) == 0
+    first = {name: (tmp_path / name).read_text() for name in ("tuning.json", "recipe.json")}
+    with monkeypatch.context() as patch:
+        patch.setattr(Search, "trials", Mock(side_effect=KeyboardInterrupt))
+        assert tune(4) == 130
+    assert (tmp_path / "recipe.json").read_text() == first["recipe.json"]
+    assert tune(4) == 0
+    [earlier] = (tmp_path / "earlier").iterdir()
+    assert {name: (earlier / name).read_text() for name in first} == first
+    answered.clear()
+    assert tune(8) == 0
+    assert answered == []
 
 
 def test_a_method_is_run_again_if_the_bundled_scorer_is_replaced(
@@ -186,7 +329,7 @@ def test_a_full_disk_loses_nothing(sweep, write, answered, tmp_path, monkeypatch
         status, _, error = sweep()
     assert (status, "No space left" in error.splitlines()[-1]) == (2, True)
     assert (tmp_path / "out" / "results.jsonl").read_text() == before
-    assert [path.name for path in (tmp_path / "out").glob(".*")] in ([], [".lock"])
+    assert list((tmp_path / "out").glob("*.part")) == []
     assert sweep()[0] == 0
     assert len(lines_of(tmp_path / "out" / "results.jsonl")) == 4
 

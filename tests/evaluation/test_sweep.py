@@ -8,7 +8,6 @@ from pydantic import TypeAdapter
 
 from prunescope.engine import vision
 from prunescope.evaluation import measuring
-from prunescope.evaluation.statistics import Bootstrap, estimate
 from prunescope.evaluation.summary import summarise
 from prunescope.evaluation.sweep import Sweep
 from prunescope.records.sweep import cheapest
@@ -155,7 +154,8 @@ def test_one_token_and_all_tokens_are_different_budgets_to_a_sweep(sweep, tmp_pa
     assert sweep(*few, "--budgets=1,1.0")[0] == 0
     assert [row["kept"] for row in rows_of(tmp_path / "out").values()] == [64, 1, 64]
     assert sweep(*few, "--budgets=1", out="one")[0] == 0
-    assert "other settings" in sweep(*few, "--budgets=1.0", out="one")[2]
+    assert sweep(*few, "--budgets=1.0", out="one")[0] == 0
+    assert [row["kept"] for row in rows_of(tmp_path / "one").values()] == [64, 64]
 
 
 def test_without_labels_clips_and_scans_are_compared_with_the_unpruned_model(
@@ -205,14 +205,6 @@ def test_a_slip_is_named_and_leaves_the_folder_usable(sweep, more, cause):
     assert status == 2
     assert cause in error.splitlines()[-1]
     assert sweep("--limit", 1, "--no-controls")[0] == 0
-
-
-def test_intervals_resample_inputs_and_not_questions():
-    values = np.random.default_rng(0).normal(size=50)
-    _, (low, high) = estimate(Bootstrap(range(50)).means(values))
-    assert high - low == pytest.approx(2 * 1.96 * values.std() / 50**0.5, rel=0.05)
-    repeated = Bootstrap(np.repeat(range(50), 10)).means(values.repeat(10))
-    assert estimate(repeated)[1] == pytest.approx((low, high))
 
 
 def without_intervals(row):
@@ -301,7 +293,7 @@ def test_a_sweep_of_the_fast_preset_has_the_parts_that_a_run_has(tiny, labelled)
     assert (row["method"], row["budget"], row["encoded"]) == ("focus", 0.3, 96)
 
 
-def test_a_sweep_crops_a_ct_unless_it_was_begun_before_there_were_crops(prunescope, tmp_path):
+def test_a_sweep_crops_a_ct_unless_it_is_told_not_to(prunescope, tmp_path):
     row = {"media": str(CHEST), "question": "?", "mask": str(CHEST_LABELS)}
     (questions := tmp_path / "q.jsonl").write_text(json.dumps(row))
     flags = [questions, "--methods=random", "--frames=2", "--long-tokens=1", "--timed=0"]
@@ -311,13 +303,6 @@ def test_a_sweep_crops_a_ct_unless_it_was_begun_before_there_were_crops(prunesco
         return lines_of(tmp_path / out / "results.jsonl")
 
     whole = results("old", "--crop=none")
-    plan = json.loads((tmp_path / "old" / "sweep.json").read_text())
-    del plan["asking"]["crop"], plan["asking"]["sampling"]
-    (tmp_path / "old" / "sweep.json").write_text(json.dumps(plan))
-    (tmp_path / "old" / "results.jsonl").write_text(json.dumps(whole[0]) + "\n")
-    assert [line["kl"] for line in results("old")] == pytest.approx(
-        [r["kl"] for r in whole], abs=1e-4
-    )
     assert results("new")[1]["kl"] != pytest.approx(whole[1]["kl"], abs=1e-2)
     assert results("slabs", "--sampling=mip")[0]["evidence_sampled"] == pytest.approx(1, abs=1e-3)
     assert (

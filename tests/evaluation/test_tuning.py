@@ -6,15 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from pydantic import TypeAdapter
-from scipy.stats import binomtest
 
 import prunescope as ps
 from prunescope.core.progress import CancelledError
 from prunescope.evaluation.measuring import BASELINE
 from prunescope.evaluation.prompts import prompt_options
 from prunescope.evaluation.questions import read_questions
-from prunescope.evaluation.tuning import losses
-from prunescope.evaluation.tuning.losses import Losses, confidence_of, fewest_inputs
 from prunescope.evaluation.tuning.parts import flat, split
 from prunescope.evaluation.tuning.space import FULL, Probe, Space, explore
 from prunescope.evaluation.tuning.tuner import Tuner
@@ -97,29 +94,6 @@ class World:
         return last
 
 
-@pytest.fixture
-def few_draws(monkeypatch):
-    monkeypatch.setattr(losses, "_DRAWS", 2000)
-
-
-@pytest.mark.parametrize(("changed", "inputs"), [(0, 2), (0, 50), (4, 50), (5, 5)])
-def test_the_interval_of_agreement_is_the_exact_binomial_one(changed, inputs):
-    found = Losses([[n < changed] for n in range(inputs)], "agreement").interval()
-    exact = binomtest(changed, inputs).proportion_ci()
-    assert found == pytest.approx((100 * exact.low, 100 * exact.high), rel=0.04)
-
-
-def test_questions_on_one_input_count_as_one_and_no_change_has_a_width():
-    alone, tenfold = (Losses([[0] * size] * 50, "accuracy").interval() for size in (1, 10))
-    assert tenfold == pytest.approx(alone)
-    assert alone == pytest.approx((-7.1, 7.1), abs=0.2)
-    assert fewest_inputs(1) == 368
-    assert Losses([[0]] * 50, "accuracy").needed(1) == pytest.approx(368, rel=0.12)
-    assert Losses([[0], [1]], "accuracy").needed(5) is None
-    assert sum((1 - confidence_of(attempt)) / 2 for attempt in range(1, 999)) < 0.05
-
-
-@pytest.mark.usefixtures("few_draws")
 @pytest.mark.parametrize("labelled", [True, False])
 def test_it_finds_the_known_best_and_searches_only_its_own_part(labelled):
     tuning = (world := World(labelled=labelled)).tune()
@@ -138,7 +112,6 @@ def test_it_finds_the_known_best_and_searches_only_its_own_part(labelled):
     assert sum(seen) == 4 * tuning.confirmation.questions == 4 * 240
 
 
-@pytest.mark.usefixtures("few_draws")
 def test_a_choice_that_breaks_is_not_followed_by_a_bolder_one():
     held_out = {question.id for question in flat(split(World().questions, 0)[1])}
     bolder = {dive(0.3): lambda q: 0.3 * (q.id in held_out)}
@@ -152,7 +125,6 @@ def test_a_choice_that_breaks_is_not_followed_by_a_bolder_one():
     assert "So the recipe is the unpruned model." in report.as_text(tuning)
 
 
-@pytest.mark.usefixtures("few_draws")
 def test_too_few_inputs_confirm_nothing_and_say_how_many_would():
     tuning = World(inputs=30).tune()
     assert (tuning.verdict, tuning.chosen) == ("too few", BASELINE)
@@ -160,7 +132,6 @@ def test_too_few_inputs_confirm_nothing_and_say_how_many_would():
     assert World(inputs=tuning.needed_inputs).tune().verdict == "held"
 
 
-@pytest.mark.usefixtures("few_draws")
 def test_a_recipe_that_was_fast_only_by_luck_is_not_chosen():
     world = World()
     time = world.time
@@ -170,7 +141,6 @@ def test_a_recipe_that_was_fast_only_by_luck_is_not_chosen():
     assert world.tune().verdict == "no faster"
 
 
-@pytest.mark.usefixtures("few_draws")
 def test_more_trials_go_on_and_another_choice_counts_as_another_attempt():
     world = World(lambda recipe: (steps(recipe)[0], 0.5 * (recipe in (FAST, ONE_TILE))))
     first = world.tune(trials=3)
@@ -182,7 +152,6 @@ def test_more_trials_go_on_and_another_choice_counts_as_another_attempt():
     assert "attempt 2" in report.as_text(more)
 
 
-@pytest.mark.usefixtures("few_draws")
 def test_failures_and_a_model_that_is_never_right_prove_nothing():
     faults = {dive(0.3): None, BASELINE: lambda q: None if q.id == "7" else 0}
     world = World(lambda recipe: (steps(recipe)[0], faults.get(recipe, steps(recipe)[1])), right=0)

@@ -1,5 +1,7 @@
 """What holds for every registered method. A new method is covered with no change here."""
 
+from pathlib import Path
+
 import pytest
 
 from prunescope import InputError
@@ -90,3 +92,12 @@ def test_a_nested_method_picks_a_prefix_of_its_ranking(method):
         selection = method.select(signals, keep)
         assert selection.order == ranking.order[:keep]
         assert selection.scores == ranking.scores
+
+
+@pytest.mark.parametrize("method", BUDGETED, ids=lambda method: method.name)
+def test_a_method_whose_picks_change_has_a_new_revision(method):
+    """Or a resumed sweep would mix its old answers with new ones. Never edit a stored line."""
+    signals = signals_of(layout_for(method, method.suits[-1], tiles=3, rows=2, columns=3))
+    owner = checked_selection(method, declared(method, signals), len(signals.layout), 8).owner
+    stored = Path(__file__).with_name("revisions.txt").read_text().splitlines()
+    assert f"{method.name} {method.revision}: {list(owner)}" in stored

@@ -100,10 +100,12 @@ def test_a_large_file_is_read_only_if_its_digest_is_not_known(tmp_path, monkeypa
 def test_a_retrained_model_is_never_silently_taken_for_the_original(copy, tmp_path, caplog):
     request = Request(ps.load(COFFEE), "?", ps.Recipe(tiles=1, max_new_tokens=1))
     first = Engine.open(str(copy), "cpu")
-    reused = [first.with_empty_cache(disk=True).run(request).reused for _ in range(2)]
+    reused = [
+        first.with_empty_cache(disk=tmp_path / "encodings").run(request).reused for _ in range(2)
+    ]
     retrain(copy)
     second = Engine.open(str(copy), "cpu")
-    reused.append(second.with_empty_cache(disk=True).run(request).reused)
+    reused.append(second.with_empty_cache(disk=tmp_path / "encodings").run(request).reused)
     assert ["encode" in stages for stages in reused] == [False, True, False]
 
     weights, routes = Weights.open(STORED / "weights-1"), Routes.load(STORED / "routes-1.json")

@@ -2,9 +2,10 @@
 
 import pytest
 import torch
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoModelForImageTextToText, AutoProcessor, BitsAndBytesConfig
 
 import prunescope as ps
+from prunescope.models.flops import BlockShape
 from tests.samples import COFFEE
 
 SHORT = {"method": "dive", "budget": 0.3, "tiles": 1, "max_new_tokens": 5}
@@ -59,15 +60,12 @@ def test_after_an_edit_of_the_weights_nothing_cached_is_used(tiny_model, tmp_pat
     assert (second.reused, "in memory" in second.model) == ([], True)
 
 
-def test_a_loaded_model_leaves_nothing_in_the_disk_cache(
-    tiny_model, labelled, tmp_path, monkeypatch
-):
-    monkeypatch.setenv("PRUNESCOPE_CACHE_DIR", str(tmp_path))
+def test_a_loaded_model_leaves_nothing_in_the_disk_cache(tiny_model, labelled, tmp_path):
     model, processor = loaded(tiny_model)
     sweep = {"limit": 1, "timed": 0, "tiles": 1, "max_new_tokens": 1, "no_controls": True}
-    ps.Inspector(model, processor=processor).evaluate(labelled, **sweep)
+    ps.Inspector(model, processor=processor).evaluate(labelled, out=tmp_path / "a", **sweep)
     assert list(tmp_path.rglob("*.pt")) == []
-    ps.Inspector(tiny_model).evaluate(labelled, **sweep)
+    ps.Inspector(tiny_model).evaluate(labelled, out=tmp_path / "b", **sweep)
     assert len(list(tmp_path.rglob("*.pt"))) == 1
 
 
@@ -83,3 +81,20 @@ def test_what_cannot_be_used_is_named(tiny_model):
     ]:
         with pytest.raises(ps.InputError, match=cause):
             ps.Inspector(given, **keywords)
+
+
+def test_a_model_in_4_bits_is_counted_by_its_shapes_and_recorded_as_such(tiny_model):
+    model, processor = loaded(tiny_model)
+    layer = model.get_decoder().layers[0]
+    plain = BlockShape.of(layer, 32)
+    assert plain.weights == sum(w.numel() for w in layer.parameters() if w.ndim == 2)
+
+    model.config.quantization_config = BitsAndBytesConfig(
+        load_in_4bit=True, bnb_4bit_quant_type="nf4"
+    )
+    run = ps.Inspector(model, processor=processor).run(COFFEE, "?", tiles=1, max_new_tokens=1)
+    assert run.to_dict()["hardware"]["quantisation"] == "bitsandbytes nf4"
+    for linear in (one for one in layer.modules() if isinstance(one, torch.nn.Linear)):
+        packed = torch.zeros(linear.weight.numel() // 2, 1, dtype=torch.uint8)  # as bitsandbytes
+        linear.weight = torch.nn.Parameter(packed, requires_grad=False)
+    assert BlockShape.of(layer, 32) == plain

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from html import escape
 from itertools import groupby
 
+from prunescope.core.local_paths import (
+    shared_model,
+)
 from prunescope.core.words import changed_words, split_words
 from prunescope.records.run import STAGES, Divergence, RunRecord
 from prunescope.viewers.canvas.palette import PALETTE
@@ -97,7 +100,7 @@ def stage_times(runs: Mapping[str, RunRecord]) -> str:
 
 
 def _machine(run: RunRecord) -> str:
-    return f"{run.model} on {run.hardware.name}, in {run.hardware.dtype}"
+    return f"{shared_model(run.model)} on {run.hardware.name}, in {run.hardware.dtype}"
 
 
 def _time_bar(run: RunRecord, unpruned: RunRecord) -> str:

@@ -3,7 +3,7 @@
 from html import escape
 
 from prunescope.records.cohort import Cohort, Fate
-from prunescope.records.sweep import recipe_id
+from prunescope.records.sweep import FEWEST_INPUTS, recipe_id
 from prunescope.records.tables import as_csv
 from prunescope.viewers.reports.formatting import with_interval
 from prunescope.viewers.reports.tables import framed_table, text_cells
@@ -48,7 +48,7 @@ def about(cohort: Cohort) -> list[str]:
     count = sum(len(result.lesions) for result in cohort.cases)
     lines = [f"Lesions: {count}. Scans: {len(cohort.cases)}. Model: {cohort.model}.", _LEGEND]
     if not all(row.interval for row in cohort.rows):
-        lines.append("Recall has no interval where its scans are too few, or all alike.")
+        lines.append(f"An interval needs lesions in at least {FEWEST_INPUTS} scans.")
     if cohort.shared.get("sampling") == "mip":
         lines.append("Recall includes what is hidden behind brighter tissue in a slab.")
     if cohort.shared.get("sampling") == "mask":

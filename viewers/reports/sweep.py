@@ -26,7 +26,7 @@ from prunescope.viewers.reports.formatting import Cells, standalone, text_table,
 from prunescope.viewers.reports.tables import framed_table, html_table, text_cells
 
 _MOST_BROKEN, _MOST_LISTED = 2000, 10
-_KINDS = {"image": "pictures", "video": "clips", "volume": "scans"}
+_KINDS = {"image": "pictures", "video": "clips", "volume": "scans", "album": "sets of pictures"}
 _NESTED = "knobs", "by_capability", "hard", "scores", "kinds"
 
 
@@ -123,7 +123,10 @@ def about(summary: Summary) -> str:
     if summary.inputs < FEWEST_INPUTS:
         parts.append(f"Intervals need at least {FEWEST_INPUTS} inputs.")
     else:
-        parts.append("Intervals are 95%, paired, and resample the inputs.")
+        parts.append(
+            "Intervals are 95%, paired, and resample the inputs. "
+            "That of KL assumes that no input is far worse than those seen."
+        )
     if any(row.hard for row in summary.rows):
         parts.append(
             "The hard subset is what the unpruned model gets right, and downscale at the same "

@@ -75,7 +75,7 @@ def run(
     scorers = WeightSource.at(host.weights)
     spec = ModelSpec(engine.model.name, host.device, host.dtype, scorers=scorers)
     # A cache of its own, since a sweep empties its cache after every input.
-    workers = Workers(spec, report, engine.with_empty_cache(disk=True))
+    workers = Workers(spec, report, engine.with_empty_cache())
     if isinstance(planned, PlannedSweep):
         carry_out_sweep(workers, planned, folder, ignore)
     else:

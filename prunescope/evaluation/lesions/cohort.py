@@ -18,7 +18,7 @@ from prunescope.engine import Engine, Request
 from prunescope.evaluation.grid import shuffled_for
 from prunescope.evaluation.lesions.cases import open_case
 from prunescope.evaluation.lesions.protocol import Protocol
-from prunescope.evaluation.statistics import Bootstrap, estimate, wilson
+from prunescope.evaluation.statistics import SHARE, Mean
 from prunescope.evaluation.workers import Workers
 from prunescope.media.body import body_of
 from prunescope.media.masks import Mask
@@ -160,9 +160,9 @@ def _size_name(low: float, high: float) -> str:
 def _row(setting: str, size: str, members: list[tuple[CaseResult, Lesion]]) -> CohortRow:
     fates = [lesion.fates[setting] for _, lesion in members]
     scans = {result.case.name: result for result, _ in members}.values()
-    bootstrap = Bootstrap([result.case.name for result, _ in members])
-    _, interval = estimate(bootstrap.means([fate.recall for fate in fates]))
-    hits = sum(fate.recall > 0 for fate in fates)
+    names = [result.case.name for result, _ in members]
+    _, interval = Mean([fate.recall for fate in fates], names, SHARE).estimate()
+    any_kept, any_interval = Mean([fate.recall > 0 for fate in fates], names, SHARE).estimate()
     return CohortRow(
         setting,
         size,
@@ -173,8 +173,8 @@ def _row(setting: str, size: str, members: list[tuple[CaseResult, Lesion]]) -> C
         interval=interval,
         chance=fmean(fate.chance for fate in fates),
         chance_in_body=fmean(fate.chance_in_body for fate in fates),
-        any_kept=hits / len(fates),
-        any_interval=wilson(hits, len(fates)),
+        any_kept=any_kept or 0,
+        any_interval=any_interval,
         chance_of_any=fmean(fate.chance_of_any for fate in fates),
         kl=fmean(result.kl[setting] for result in scans),
         on_air=fmean(result.on_air[setting] for result in scans),

@@ -17,7 +17,7 @@ from prunescope.engine import Engine, Request
 from prunescope.evaluation.lesions import nodules
 from prunescope.evaluation.lesions.nodules import Voxel
 from prunescope.evaluation.lesions.protocol import Protocol
-from prunescope.evaluation.statistics import wilson
+from prunescope.evaluation.statistics import SHARE, Mean
 from prunescope.evaluation.workers import Workers
 from prunescope.media import load
 from prunescope.media.sampling import Sample, take_sample
@@ -160,7 +160,7 @@ def _recall(outcomes: Sequence[_Outcome], recipe: Recipe, diameter: float) -> Re
     hits = sum(outcome.kept for outcome in own)
     names = "kept_without", "chance", "tokens", "in_view"
     means = (fmean(getattr(outcome, name) for outcome in own) for name in names)
-    interval = wilson(hits, len(own))
+    interval = Mean([outcome.kept for outcome in own], range(len(own)), SHARE).interval()
     return Recall(recipe_id(recipe), diameter, len(own), hits / len(own), interval, *means)
 
 

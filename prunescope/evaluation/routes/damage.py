@@ -11,13 +11,19 @@ from prunescope.engine import Engine
 from prunescope.evaluation.answers import Answers
 from prunescope.evaluation.measuring import BASELINE, Task, measure
 from prunescope.evaluation.routes.evolution import Damage, Damages
-from prunescope.evaluation.routes.splits import cell_means, cells_of, resampled, split_by_input
-from prunescope.evaluation.statistics import Floats
+from prunescope.evaluation.routes.splits import (
+    POINTS,
+    cell_means,
+    cells_of,
+    mean_over_cells,
+    split_by_input,
+)
+from prunescope.evaluation.statistics import POSITIVE, UNBOUNDED, Floats
 from prunescope.evaluation.workers import Workers
 from prunescope.methods.framework.encoder import blocks_spec
 from prunescope.records.questions import Question
 from prunescope.records.routes import Route, SearchPlan, Split
-from prunescope.records.sweep import Failure, Result
+from prunescope.records.sweep import Failure, Interval, Result
 
 
 def spec_of(route: Route) -> str:
@@ -77,12 +83,20 @@ class Scorer:
         before, after = (np.array([r.score for r in results], float) for results in (full, own))
         return np.asarray(100 * (before - after))
 
-    def sealed(self, encoders: Sequence[str]) -> Floats:
-        """The mean over ``encoders`` and cells, then the same in each resample."""
+    def sealed(
+        self, encoders: Sequence[str], rivals: Sequence[str] = ()
+    ) -> tuple[float, Interval | None]:
+        """The mean damage of ``encoders`` over the cells, less that of any ``rivals``."""
         questions = self.splits["sealed"]
         harm = np.mean([self.harm(encoder, questions) for encoder in encoders], axis=0)
+        if rivals:
+            harm -= np.mean([self.harm(encoder, questions) for encoder in rivals], axis=0)
         wanted = [self._targets(self.cells[question.id]) for question in questions]
-        return resampled(np.where(wanted, harm, np.nan), questions, self.cells)
+        bounds = POINTS if self.labelled else UNBOUNDED if rivals else POSITIVE
+        value, interval = mean_over_cells(
+            np.where(wanted, harm, np.nan), questions, self.cells, bounds
+        )
+        return value, None if encoders == rivals else interval
 
     def collateral(self, encoders: Sequence[str]) -> float | None:
         """The sealed damage to the cells that the search is not for."""

@@ -19,7 +19,6 @@ from prunescope.evaluation.routes.evolution import (
     random_routes,
     scout_routes,
 )
-from prunescope.evaluation.statistics import estimate
 from prunescope.methods.framework.encoder_spec import make_encoder
 from prunescope.records.routes import Candidate, Frozen, Route, Routes, ScoutBest
 
@@ -120,22 +119,23 @@ def _scout_best(scouted: Damages, history: list[Candidate], depth: int, size: in
 
 def _sealed(scorer: Scorer, encoders: list[str], searched: list[str]) -> Frozen:
     def speedup(stage: str) -> float | None:
-        own, full = (
-            [getattr(t.timings_ms, stage) for t in scorer.answers.latencies(*map(recipe_of, specs))]
-            for specs in (encoders, [None])
-        )
+        recipes = map(recipe_of, [None, *encoders])
+        timed = scorer.answers.latencies(scorer.splits["sealed"], recipes).values()
+        full, *each = ([getattr(t.timings_ms, stage) for t in one.values()] for one in timed)
+        own = [time for times in each for time in times]
         return fmean(full) / fmean(own) if own and full else None
 
-    own, rival = scorer.sealed(encoders), scorer.sealed(searched)
+    damage, interval = scorer.sealed(encoders)
+    excess, excess_interval = scorer.sealed(encoders, searched)
     routes = [make_encoder(spec).skipped for spec in encoders]
     return Frozen(
         blocks=routes[0],
         encoder=encoders[0],
-        sealed_damage=float(own[0]),
-        interval=estimate(own)[1],
+        sealed_damage=damage,
+        interval=interval,
         collateral=scorer.collateral(encoders),
-        above_searched=float(own[0] - rival[0]),
-        above_searched_interval=estimate(own - rival)[1],
+        above_searched=excess,
+        above_searched_interval=excess_interval,
         encoder_speedup=speedup("encode"),
         first_token_speedup=speedup("first_token"),
         averaged_over=routes if len(routes) > 1 else [],

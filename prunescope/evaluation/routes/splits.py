@@ -9,10 +9,13 @@ import numpy as np
 
 from prunescope.core.errors import InputError
 from prunescope.evaluation.questions import by_input
-from prunescope.evaluation.statistics import Bootstrap, Floats, ratio
+from prunescope.evaluation.statistics import Floats, Mean
 from prunescope.records.questions import Question
 from prunescope.records.routes import Split
+from prunescope.records.sweep import Interval
 
+POINTS = (-100, 100)
+"""The bounds of a difference in accuracy."""
 _LEAST_CELL = 20
 _DEALT: tuple[Split, ...] = ("sealed", "scout", "development", "selection", "sealed")
 
@@ -57,10 +60,12 @@ def cell_means(
     return {cell: float(values[own == cell].mean()) for cell in np.unique(own).tolist()}
 
 
-def resampled(values: Floats, questions: Sequence[Question], cells: Mapping[str, str]) -> Floats:
-    """The mean over cells, then the same in each resample. NaN marks a question left out."""
-    bootstrap = Bootstrap([question.fingerprint for question in questions])
-    own = np.array([cells[question.id] for question in questions])
-    means = [bootstrap.means(np.where(own == cell, values, np.nan)) for cell in np.unique(own)]
-    # A resample can leave a small cell out. The others then stand for it.
-    return ratio(np.nansum(means, axis=0), np.isfinite(means).sum(axis=0))
+def mean_over_cells(
+    values: Floats, questions: Sequence[Question], cells: Mapping[str, str], bounds: Interval
+) -> tuple[float, Interval | None]:
+    """With its interval. Every cell weighs the same, and NaN marks a question left out."""
+    sizes = Counter(cells[question.id] for question in questions)
+    weights = [1 / sizes[cells[question.id]] for question in questions]
+    inputs = [question.fingerprint for question in questions]
+    value, interval = Mean(values, inputs, bounds, weights).estimate()
+    return value or 0, interval

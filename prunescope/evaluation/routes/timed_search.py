@@ -14,9 +14,15 @@ from prunescope.evaluation.routes.damage import recipe_of
 from prunescope.evaluation.routes.evolution import tries_all
 from prunescope.evaluation.routes.proposing import Point, Points, explore, front, ranked
 from prunescope.evaluation.routes.space import Space
-from prunescope.evaluation.routes.splits import cell_means, cells_of, resampled, split_by_input
+from prunescope.evaluation.routes.splits import (
+    POINTS,
+    cell_means,
+    cells_of,
+    mean_over_cells,
+    split_by_input,
+)
 from prunescope.evaluation.routes.trials import Trials
-from prunescope.evaluation.statistics import Floats, estimate
+from prunescope.evaluation.statistics import POSITIVE, UNBOUNDED, Floats
 from prunescope.methods.framework.encoder import EncoderPlan
 from prunescope.methods.framework.encoder_spec import make_encoder
 from prunescope.records.questions import Question
@@ -123,18 +129,21 @@ class _Scores:
     def sealed(self, route: EncoderPlan, pick: EncoderPlan) -> Sealed:
         questions = self.splits["sealed"]
 
-        def above(own: EncoderPlan, other: EncoderPlan, name: str, scale: int = 1) -> Estimate:
+        def above(own: EncoderPlan, other: EncoderPlan, name: str) -> Estimate:
             gaps = self._values(own, questions, name) - self._values(other, questions, name)
-            means = resampled(scale * gaps, questions, self._cells)
-            return Estimate(float(means[0]), estimate(means)[1])
+            scale, bounds = (
+                (100, POINTS) if name == "score" else (1, UNBOUNDED if other else POSITIVE)
+            )
+            value, interval = mean_over_cells(scale * gaps, questions, self._cells, bounds)
+            return Estimate(value, None if own == other else interval)
 
         stock, labelled = EncoderPlan(), self._labelled
         return Sealed(
             encoder=str(route.spec),
             kl=above(route, stock, "kl"),
             kl_above_searched=above(route, pick, "kl"),
-            points_lost=above(stock, route, "score", 100) if labelled else None,
-            points_above_searched=above(pick, route, "score", 100) if labelled else None,
+            points_lost=above(stock, route, "score") if labelled else None,
+            points_above_searched=above(pick, route, "score") if labelled else None,
             encoder_speedup=_median(self._speedups(route, questions, "encode_ms")),
             first_token_speedup=_median(self._speedups(route, questions, "first_token_ms")),
         )

@@ -42,7 +42,10 @@ class Trials:
         self, routes: Sequence[EncoderPlan], questions: Sequence[Question], split: str
     ) -> None:
         recipes = [recipe_of(route.spec) for route in dict.fromkeys(routes)]
-        work, count = self._journal.missing(by_input(questions), lambda _: recipes, _setting)
+        settings = {recipe: _setting(recipe) for recipe in recipes}
+        work, count = self._journal.missing(
+            by_input(questions), lambda _: recipes, lambda q, recipe: (q.id, settings[recipe])
+        )
         # The routes take turns to go first, so that none is always timed on a cold start.
         tasks = [
             Task(self._options, [(question, _rotated(left, turn)) for question, left in some])

@@ -1,47 +1,33 @@
-"""A recipe's loss against the unpruned model, with an interval that is safe on few inputs.
-
-An ordinary bootstrap has no width where no answer changed. This is the Bayesian bootstrap over
-inputs with one more input, as bad or as good as any can be (Gaffke's bound). With one question to
-an input, and agreement as the measure, it is the Clopper-Pearson interval.
-"""
+"""A recipe's loss against the unpruned model, in points."""
 
 import math
 from collections.abc import Sequence
+from itertools import chain
+from statistics import fmean
 
-import numpy as np
-
+from prunescope.evaluation.statistics import CONFIDENCE, DIFFERENCE, SHARE, Mean
 from prunescope.records.sweep import Interval
 from prunescope.records.tuning import Loss, Measure
 
-CONFIDENCE = 0.95
-_DRAWS, _KINDS_AT_ONCE, _MOST_INPUTS = 20_000, 64, 1_000_000
+_MOST_INPUTS = 1_000_000
 
 
 class Losses:
-    def __init__(self, by_input: Sequence[Sequence[float]], measure: Measure) -> None:
-        """For each input, what each of its questions lost, from -1 to 1."""
-        sums = np.array([(sum(losses), len(losses)) for losses in by_input], dtype=float)
-        self.inputs, (lost, sizes) = len(sums), sums.T
-        self.points = 100 * float(lost.sum() / sizes.sum())
-        # Inputs that are alike are drawn together, so 10,000 cost no more than a few.
-        self._kinds, self._counts = np.unique(sums.round(3), axis=0, return_counts=True)
-        self._extra_size = float(sizes @ sizes / sizes.sum())  # that of a random question's input
-        self._least = -1 if measure == "accuracy" else 0
+    def __init__(self, by_input: Sequence[Sequence[float]], measure: Measure, largest: int) -> None:
+        """For each input, what each of its questions lost, from -1 to 1.
+
+        ``largest`` is the most questions on one input in the whole file. Such an input may be rare
+        enough to be missing here, and yet hold much of the loss.
+        """
+        inputs = [number for number, losses in enumerate(by_input) for _ in losses]
+        bounds = DIFFERENCE if measure == "accuracy" else SHARE
+        self._mean = Mean(list(chain(*by_input)), inputs, bounds, largest=largest)
+        self.inputs, self.points = self._mean.inputs, 100 * (self._mean.value or 0)
 
     def interval(self, confidence: float = CONFIDENCE, inputs: int | None = None) -> Interval:
-        """In points. With ``inputs``, as it would be on so many inputs like these."""
-        random = np.random.default_rng(0)
-        extra = self._extra_size * random.exponential(size=_DRAWS)
-        counts, totals = self._counts * (inputs or self.inputs) / self.inputs, np.zeros((_DRAWS, 2))
-        for start in range(0, len(counts), _KINDS_AT_ONCE):
-            some = np.s_[start : start + _KINDS_AT_ONCE]
-            totals += (
-                random.gamma(counts[some], size=(_DRAWS, len(counts[some]))) @ self._kinds[some]
-            )
-        (lost, size), tail = totals.T, (1 - confidence) / 2
-        low = np.quantile((lost + self._least * extra) / (size + extra), tail)
-        high = np.quantile((lost + extra) / (size + extra), 1 - tail)
-        return 100 * float(low), 100 * float(high)
+        """With ``inputs``, as it would be on so many inputs like these."""
+        low, high = self._mean.interval(confidence, inputs)
+        return 100 * low, 100 * high
 
     def loss(self, confidence: float = CONFIDENCE) -> Loss:
         return Loss(self.points, self.interval(confidence), self.inputs)
@@ -60,9 +46,13 @@ class Losses:
         return None
 
 
-def fewest_inputs(limit: float) -> int:
-    """How many it takes to show a loss within ``limit`` points, if not one answer changes."""
-    return math.ceil(math.log((1 - CONFIDENCE) / 2) / math.log1p(-limit / 100))
+def fewest_inputs(limit: float, sizes: Sequence[int]) -> int:
+    """How many inputs show a loss within ``limit`` points, if not one answer changes.
+
+    ``sizes`` are the counts of questions on the file's inputs.
+    """
+    odds = limit / (100 - limit) * fmean(sizes) / max(sizes)
+    return math.ceil(-math.log((1 - CONFIDENCE) / 2) / math.log1p(odds))
 
 
 def confidence_of(attempt: int) -> float:

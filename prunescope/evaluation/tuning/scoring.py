@@ -23,6 +23,8 @@ class Scorer:
     measurements: Measurements
     inputs: Inputs
     measure: Measure
+    largest: int
+    """The most questions on one input, in either part."""
 
     def answered(self, title: str, beside: Sequence[Recipe] = ()) -> "Scorer":
         """Without the questions that the unpruned model itself fails on."""
@@ -60,7 +62,9 @@ class Scorer:
         if list(map(len, own)) != list(map(len, full)):
             return None
         groups = zip(own, full, strict=True)
-        return Losses([list(map(self._lost, *group)) for group in groups], self.measure)
+        return Losses(
+            [list(map(self._lost, *group)) for group in groups], self.measure, self.largest
+        )
 
     def accuracy(self, recipe: Recipe) -> float | None:
         scores = [one.score for one in chain(*self._results(recipe)) if one.score is not None]

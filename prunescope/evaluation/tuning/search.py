@@ -113,6 +113,6 @@ class Search:
             return math.inf
         forecast = trial.forecast
         if forecast is None:  # it was too slow to be worth answering, so assume the best
-            forecast = Losses([[0]], self.scorer.measure).forecast(self.confirmed_on)
+            forecast = Losses([[0]], self.scorer.measure, 1).forecast(self.confirmed_on)
         excess = max(0, forecast - self.limit) / max(self.limit, 5)
         return excess - math.log(trial.speed_up or 1)

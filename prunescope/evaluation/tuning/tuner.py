@@ -42,7 +42,7 @@ class Tuner:
         """The tuning so far, after each step. Store each one before asking for the next."""
         plan, (measure, questions) = self.plan, counted(self.plan.questions)
         searched, held_out = split(questions, plan.seed)
-        scorer = Scorer(self.measurements, searched, measure)
+        scorer = Scorer(self.measurements, searched, measure, max(map(len, searched + held_out)))
         space = space_for(replace(scorer, inputs=searched + held_out).few(_PROBED_INPUTS))
         scorer, notes = self._with_fit_measure(scorer.answered("Answering unpruned"))
         if others := len(plan.questions) - len(questions):

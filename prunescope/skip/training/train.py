@@ -15,7 +15,7 @@ from prunescope.evaluation.frames import with_frames
 from prunescope.evaluation.questions import by_input
 from prunescope.evaluation.workers import Workers
 from prunescope.models.embedder import open_embedder
-from prunescope.records.journal import RESULTS_FILE, claimed
+from prunescope.records.journal import RESULTS_FILE, lock_folder
 from prunescope.records.questions import Question
 from prunescope.records.tensors import write_tensors
 from prunescope.records.training import Calibration, FittingPlan, TrainedFor, TrainingPlan
@@ -58,12 +58,13 @@ class Training:
         file, folder = self._folder / "training.json", self._folder
         # Whichever of these is left is resumed from, though the others be deleted.
         work = next((pattern for pattern in _WORK if any(folder.glob(pattern))), _WORK[0])
+        self._workers.keep_encodings_in(folder)
         model, asked = self._workers.describe(), [*self._plan.questions, *development]
         options = with_frames(self._plan.prompt_options, asked, model, self._note)
         self._plan = replace(
             self._plan, model_fingerprint=model.fingerprint, prompt_options=options
         )
-        with claimed(file, self._plan, "training run", [QVS_FILE], work):
+        with lock_folder(file, self._plan, "training run", [QVS_FILE], work):
             # First, so that a mistyped embedder is not found only after QVS has trained.
             corpus = self._index(passages, path, embedder) if path else None
             if not (self._folder / QVS_FILE).exists():
@@ -101,7 +102,7 @@ class Training:
         )
         self._workers.use(replace(self._workers.spec, scorers=source))
         with (
-            claimed(folder / "fitting.json", plan, "development sweep", [RESULTS_FILE]),
+            lock_folder(folder / "fitting.json", plan, "development sweep", [RESULTS_FILE]),
             self._timed("Fitting the other parts"),
         ):
             trials = Trials(folder, questions, self._plan.prompt_options, corpus)

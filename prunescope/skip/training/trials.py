@@ -67,7 +67,9 @@ class Trials:
         def wanted(question: Question) -> Sequence[Variant]:
             return variants if question.answers else [CONTROL, *variants]
 
-        work, count = self._journal.missing(by_input(self.questions), wanted, str)
+        work, count = self._journal.missing(
+            by_input(self.questions), wanted, lambda question, variant: (question.id, str(variant))
+        )
         tasks = [_Task(self._corpus, self._options, some) for some in work]
         self._journal.extend(workers.run(_try, tasks), title, count, workers.report)
 

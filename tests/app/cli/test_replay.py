@@ -49,8 +49,11 @@ def test_a_model_given_by_a_relative_path_is_found_from_elsewhere(
     monkeypatch.chdir(tmp_path)
     file = record("--model=models/mine")
     monkeypatch.chdir(tmp_path.parent)
-    run, verdict = replay(file)
-    assert (run["model"], verdict) == (str(model.resolve()), MATCHES)
+    monkeypatch.delenv("PRUNESCOPE_MODEL")
+    assert replay(file)[1] == MATCHES
+    shared = shutil.copy(file, tmp_path)
+    assert "Give that with --model" in replay(shared)[1]
+    assert replay(shared, "--model", model)[1] == MATCHES
 
 
 def test_a_changed_or_missing_mask_is_named(record, replay, tmp_path):

@@ -19,7 +19,7 @@ def test_run_prints_the_answer_alone(prunescope, tiny):
 def test_json_holds_the_promised_fields(prunescope):
     _, out, _ = prunescope("run", CLIP, "-q", "What?", "--budget", "25%", "--frames", 3, "--json")
     run = json.loads(out)
-    assert run["format_version"] == 1
+    assert run["format_version"] == 2
     assert run["answer"]
     assert [run["tokens"][key] for key in ("total", "kept", "layer_average")] == [192, 48, 120]
     assert sorted(run["selection"]["order"]) == run["selection"]["kept"]
@@ -38,6 +38,7 @@ def test_out_writes_a_record_that_replay_repeats(prunescope, tmp_path):
         f"{stem}-slice-00{z}.png" for stem in ("encoder-merges", "overlay") for z in (20, 31)
     ]
     assert sorted(path.name for path in tmp_path.iterdir()) == [
+        ".run.json.local",
         *pictures,
         "roles.nii.gz",
         "run.json",

@@ -18,7 +18,7 @@ SHORT = ["--tiles=1", "--frames=2", "--max-new-tokens=2"]
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.suffix != ".local"}
 
 
 def full_disk(*_, **__):
