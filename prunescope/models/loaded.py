@@ -3,6 +3,7 @@
 import copy
 from typing import Any
 
+import torch
 import transformers
 from torch import Tensor, nn
 
@@ -15,8 +16,6 @@ from prunescope.models.origin import (
     own_fingerprint,
     processor_settings,
 )
-
-_SAMPLED_VALUES = 16
 
 
 class LoadedModel:
@@ -80,12 +79,17 @@ def _state_of(model: Any, processor: Any) -> list[object]:
     """Changes when a module, hook or setting is swapped, or a weight is edited, cast or moved."""
     modules = [(id(m), *m._forward_pre_hooks, *m._forward_hooks) for m in model.modules()]
     weights = list(model.parameters())
-    # An edit through `.data` leaves a tensor's version alone, so values are sampled too.
+    # An edit through `.data` leaves a tensor's version alone, so values are summed too.
     versions = [(w.data_ptr(), w.is_inference() or w._version) for w in weights]
     settings = config_settings(model.config), processor_settings(processor)
     stops = str(model.generation_config.eos_token_id)
-    return [modules, versions, [_sample(weight) for weight in weights], settings, stops]
+    return [modules, versions, [_checksum(weight) for weight in weights], settings, stops]
 
 
-def _sample(weight: Tensor) -> bytes:
-    return weight.detach().flatten()[:_SAMPLED_VALUES].float().cpu().numpy().tobytes()
+def _checksum(weight: Tensor) -> str:
+    """Over all of its bits, at the speed of a sum. The sum of values notices flipped signs."""
+    values = weight.detach().contiguous().flatten()
+    content = values.view(torch.uint8)
+    words, rest = content.tensor_split([len(content) // 8 * 8])
+    words = words.clone() if words.storage_offset() % 8 else words
+    return repr([words.view(torch.int64).sum().item(), rest.tolist(), values.sum().item()])

@@ -6,6 +6,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor, BitsAndByte
 
 import prunescope as ps
 from prunescope.models.flops import BlockShape
+from prunescope.models.loaded import LoadedModel
 from tests.samples import COFFEE
 
 SHORT = {"method": "dive", "budget": 0.3, "tiles": 1, "max_new_tokens": 5}
@@ -98,3 +99,11 @@ def test_a_model_in_4_bits_is_counted_by_its_shapes_and_recorded_as_such(tiny_mo
         packed = torch.zeros(linear.weight.numel() // 2, 1, dtype=torch.uint8)  # as bitsandbytes
         linear.weight = torch.nn.Parameter(packed, requires_grad=False)
     assert BlockShape.of(layer, 32) == plain
+
+
+def test_an_edit_of_one_late_value_through_data_is_noticed(tiny_model):
+    model, processor = loaded(tiny_model)
+    held = LoadedModel(model, processor)
+    assert not held.has_changed()
+    model.lm_head.weight.data[-1, -1] *= 1.0001
+    assert held.has_changed()
