@@ -105,5 +105,5 @@ def test_an_edit_of_one_late_value_through_data_is_noticed(tiny_model):
     model, processor = loaded(tiny_model)
     held = LoadedModel(model, processor)
     assert not held.has_changed()
-    model.lm_head.weight.data[-1, -1] *= 1.0001
+    model.lm_head.weight.data[-1, -1] += 1e-6
     assert held.has_changed()
