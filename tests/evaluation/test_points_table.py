@@ -43,7 +43,9 @@ def test_a_scan_is_found_however_its_accents_are_stored(table, tmp_path):
     assert case.points == [(1, 2, 3, 4)]
 
 
-@pytest.mark.parametrize("units", [",mm,mm,mm", "name,[mm],[mm],[mm]", "-,(mm),in mm,millimetres"])
+@pytest.mark.parametrize(
+    "units", [",mm,mm,mm", ",unit,unit,unit", "name,[mm],[mm],[mm]", "-,(mm),in mm,millimetres"]
+)
 def test_a_row_of_units_is_passed_over(tmp_path, units):
     (file := tmp_path / "points.csv").write_text(f"scan,x,y,z\n{units}\na,1,2,3\n")
     assert read_points(file, print) == {"a": [(1, 2, 3, 10)]}

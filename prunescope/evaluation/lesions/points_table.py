@@ -47,11 +47,13 @@ def read_points(path: Path, note: Callable[[str], None]) -> dict[str, list[Point
 
 
 def _is_units(row: dict[str, Any]) -> bool:
-    """Whether it is a row of units, as under a header. Any but millimetres is refused."""
-    units = [str(row.get(axis, "0")).lower().strip("[]() ").removeprefix("in ") for axis in "xyz"]
+    """Whether it is a row of units, which has no number. Other lengths than mm are refused."""
+    units = [str(row.get(axis, "")).lower().strip("[]() ").removeprefix("in ") for axis in "xyz"]
     if other := [unit for unit in units if re.fullmatch(r"c?m|px|pixels?|vox(els?)?", unit)]:
         raise InputError(f"The points are in {other[0]}. Give the patient's coordinates in mm.")
-    return all(re.fullmatch(r"mm|millimet(er|re)s?", unit) for unit in units)
+    return any(unit not in ("", *NO_VALUE) for unit in units) and not re.search(
+        r"\d", "".join(units)
+    )
 
 
 def _bare(cell: object) -> str:
