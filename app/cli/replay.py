@@ -112,7 +112,7 @@ def _input_of(run: RunRecord, flags: argparse.Namespace) -> Media:
     if parts is None:
         if not (paths := flags.media or _find(run.input.paths, near)):
             raise InputError(_not_found(run))
-        return load(paths, series=flags.series)
+        return load(paths, series=flags.series).as_fingerprinted(run.input.fingerprint)
     if flags.media and len(flags.media) != len(parts):
         raise InputError(
             f"The run was made on {len(parts)} pictures and clips, not {len(flags.media)}. "

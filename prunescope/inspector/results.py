@@ -81,7 +81,8 @@ def _opened(recorded: InputRecord, given: Any) -> Media:
         return Album(list(map(_opened, recorded.parts, sources)))
     if given is None and not (recorded.paths and Path(recorded.paths[0]).exists()):
         raise InputError(f"Cannot find {recorded.name!r}. Give it, as in figure(media).")
-    return load(recorded.paths if given is None else given, series=recorded.series)
+    media = load(recorded.paths if given is None else given, series=recorded.series)
+    return media.as_fingerprinted(recorded.fingerprint)
 
 
 @dataclass(frozen=True)

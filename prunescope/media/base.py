@@ -5,7 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +55,10 @@ class Media(ABC):
     @abstractmethod
     def fingerprint(self) -> str:
         """A hash of the content, which does not depend on the file's name."""
+
+    def as_fingerprinted(self, fingerprint: str) -> Self:
+        """The input as a record of that ``fingerprint`` saw it, if it can be seen in two ways."""
+        return self
 
     @property
     def aspect(self) -> float:

@@ -39,7 +39,9 @@ class Body:
         return float(cells.mean()) if cells.size else 0.0
 
 
-@cached(LRUCache(8), lambda scan: (scan.fingerprint, scan.in_hounsfield), threading.Lock())
+@cached(
+    LRUCache(8), lambda scan: (scan.fingerprint, scan.plane, scan.in_hounsfield), threading.Lock()
+)
 def body_of(scan: Volume) -> Body:
     """All of the scan, if it shows no patient or nothing around one."""
     in_plane = (
@@ -52,7 +54,9 @@ def body_of(scan: Volume) -> Body:
     tissue = values > (
         _SKIN_HU if scan.in_hounsfield else skimage.filters.threshold_triangle(values.ravel())
     )
-    inside = _without_table(tissue, cells_mm)
+    inside = _enclosed(_without_table(tissue, cells_mm))
+    if scan.plane != "axial":  # the ends of the scan cut a lung open, but not in axial sections
+        inside = _enclosed(inside.swapaxes(0, 1)).swapaxes(0, 1)
     if not inside.any() or (scan.in_hounsfield and _ends_in_lung(values)):
         return Body(np.ones_like(inside), steps, (0, 0, *scan.size))
 
@@ -67,7 +71,7 @@ def body_of(scan: Volume) -> Body:
 
 
 def _without_table(tissue: Flags, cells_mm: list[float]) -> Flags:
-    """Parts that are somewhere thicker than a table, with all that they enclose."""
+    """Parts that are somewhere thicker than a table."""
     ndimage = scipy.ndimage
     shell, plate = (
         (1, *(2 * max(1, round(thickness / mm / 2)) + 1 for mm in cells_mm))
@@ -76,8 +80,13 @@ def _without_table(tissue: Flags, cells_mm: list[float]) -> Flags:
     parts, _ = ndimage.label(ndimage.grey_opening(tissue, shell))
     thick = np.isin(parts, parts[ndimage.grey_erosion(parts > 0, plate)])
     # A thin chest wall went with the table's shell, and has to come back to enclose the lung.
-    walls = ndimage.grey_dilation(thick, shell) & tissue
-    air, _ = ndimage.label(np.pad(~walls, [(0, 0), (1, 1), (1, 1)], constant_values=1), _IN_PLANE)
+    return np.asarray(ndimage.grey_dilation(thick, shell) & tissue)
+
+
+def _enclosed(walls: Flags) -> Flags:
+    """The walls, and all that they enclose within each plane along the first axis."""
+    outside = np.pad(~walls, [(0, 0), (1, 1), (1, 1)], constant_values=1)
+    air, _ = scipy.ndimage.label(outside, _IN_PLANE)
     return np.asarray(air != air[:, :1, :1])[:, 1:-1, 1:-1]
 
 

@@ -30,6 +30,17 @@ class Identity:
     instances: frozenset[str] = frozenset()
 
 
+@dataclass(frozen=True, eq=False)
+class Space:
+    """What a header says of the patient's space, beside the affine."""
+
+    oriented: bool = True
+    """False if the patient's sides are only the format's default."""
+
+
+UNORIENTED = Space(oriented=False)
+
+
 @dataclass(frozen=True)
 class StoredScan:
     name: str
@@ -47,6 +58,9 @@ class StoredScan:
     placed: bool = True
     """False for arrays and pictures, which have no place in the patient."""
     identity: Identity = Identity()
+    space: Space = Space()
+    slice_axis: int | None = None
+    """The axis along which the slices were taken, if the format says."""
 
     def __post_init__(self) -> None:
         finite = np.isfinite(self.affine).all() and (
@@ -64,6 +78,7 @@ class StoredGrid(NamedTuple):
     origins: NDArray[np.float64] | None
     plane_numbers: Sequence[int] | None
     placed: bool
+    space: Space
 
 
 class Segment(NamedTuple):
@@ -92,6 +107,7 @@ class Stack:
     slope: float = 0
     """The step between the values that the file can hold, if it scales them."""
     segments: Sequence[Segment] = ()
+    space: Space = Space()
 
     def first_planes(self) -> Iterator[NDArray[Any]]:
         return islice((plane for channel, _, plane in self.planes if not channel), self.shape[0])
@@ -99,7 +115,9 @@ class Stack:
     def first_channel(self) -> StoredScan:
         voxels = stack_planes(self.first_planes(), self.shape, self.name)
         notes = self.notes + first_of_several(self.channels)
-        return StoredScan(self.name, voxels.T, self.affine, notes, placed=self.placed)
+        return StoredScan(
+            self.name, voxels.T, self.affine, notes, placed=self.placed, space=self.space
+        )
 
 
 def first_of_several(count: int) -> list[str]:

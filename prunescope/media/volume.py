@@ -1,4 +1,4 @@
-"""Scans, turned to one orientation whatever the file's own."""
+"""Scans, turned to show the plane in which they were taken, whatever the file's axis order."""
 
 import copy
 import math
@@ -14,23 +14,27 @@ from numpy.typing import NDArray
 from prunescope.core.errors import InputError
 from prunescope.core.windows import PRESETS, RGB, RGB_WINDOWS, Window, Windowing, grey_levels
 from prunescope.media.base import Media, Pixels, hash_array
+from prunescope.media.planes import Plane, acquired_plane, reorient, turn_to
 from prunescope.media.regrid import labels_on, rectangular
 from prunescope.media.stored import Affine, StoredGrid, StoredScan
 
-_AXES = orientations.axcodes2ornt(("S", "P", "L"))
 _AIR = -1000
 _FAT = -40  # a CT of a body holds much that is darker than this; MRI and PET do not
 _PROBE_VOXELS = 2_000_000
+_AS_TAKEN = "The slices are {}, as the scan was taken."
 
 
 class Volume(Media):
-    """A scan whose frames are axial slices, seen from the feet: the patient's left is at right."""
+    """A scan whose frames are its slices, seen as radiologists see them."""
 
     kind = "volume"
     frame_noun = "slice"
 
+    plane: Plane
+    oriented: bool
+    """Whether the file states the patient's sides. If not, `plane` and `affine` are assumed."""
     voxels: NDArray[Any]
-    """HU, indexed toward the head, toward the back, and toward the patient's left."""
+    """Slices x rows x columns, which run as ``planes.DIRECTIONS`` has it for `plane`."""
     spacing: tuple[float, float, float]
     """Millimetres along those three axes."""
     affine: Affine
@@ -45,12 +49,22 @@ class Volume(Media):
         self.name = scan.name
         self.inverted = scan.inverted
         self.identity = scan.identity
+        self.oriented = scan.space.oriented
         self.stored = StoredGrid(
-            scan.voxels.shape, scan.affine, scan.origins, scan.plane_numbers, scan.placed
+            scan.voxels.shape,
+            scan.affine,
+            scan.origins,
+            scan.plane_numbers,
+            scan.placed,
+            scan.space,
         )
         scan, self._stored_grid = rectangular(scan, labels=labels)
         self.notes = list(scan.notes)
-        self._turn_upright(scan)
+        self.stored_affine = self._stored_grid[1] if self._stored_grid else scan.affine
+        self._scan = scan
+        self._turn_to(acquired_plane(scan))
+        if self.plane != "axial" and self.oriented and not labels:
+            self.notes.append(_AS_TAKEN.format(self.plane))
         if (angle := _obliquity(self.affine)) >= 1:
             self.notes.append(
                 f"The scan is oblique by {angle:.1f}°, and is shown along its own nearest axes."
@@ -61,16 +75,16 @@ class Volume(Media):
             self._fill_missing_values(_AIR if self.in_hounsfield else window[0])
         self.voxels.flags.writeable = False  # cached results are keyed by their hash
 
-    def _turn_upright(self, scan: StoredScan) -> None:
-        turn = orientations.ornt_transform(orientations.io_orientation(scan.affine), _AXES)
-        self.stored_affine = self._stored_grid[1] if self._stored_grid else scan.affine
-        self.affine = scan.affine @ orientations.inv_ornt_aff(turn, scan.voxels.shape)
+    def _turn_to(self, plane: Plane) -> None:
+        scan = self._scan
+        self.plane = plane
+        self.voxels, self.affine = reorient(scan.voxels, scan.affine, plane)
         slice_mm, row_mm, column_mm = np.linalg.norm(self.affine[:3, :3], axis=0).tolist()
         self.spacing = slice_mm, row_mm, column_mm
-        self.voxels = orientations.apply_orientation(scan.voxels, turn)
-        axial = int(turn[:, 0].argmin())
-        numbers = scan.plane_numbers if scan.plane_numbers and axial == 2 else range(len(self))
-        self.source_numbers = list(numbers)[:: int(turn[axial, 1])]
+        turn = turn_to(plane, scan.affine)
+        axis = int(turn[:, 0].argmin())
+        numbers = scan.plane_numbers if scan.plane_numbers and axis == 2 else range(len(self))
+        self.source_numbers = list(numbers)[:: int(turn[axis, 1])]
 
     def _choose_window(self, modality: str | None) -> Window:
         stride = math.ceil((self.voxels.size / _PROBE_VOXELS) ** (1 / 3))
@@ -119,8 +133,19 @@ class Volume(Media):
         """Labels shaped like `voxels`, put back on the grid that `stored_affine` describes."""
         if self._stored_grid:
             return labels_on(self._stored_grid, labels, self.affine)
-        turn = orientations.ornt_transform(_AXES, orientations.io_orientation(self.stored_affine))
+        shown, stored = map(orientations.io_orientation, (self.affine, self.stored_affine))
+        turn = orientations.ornt_transform(shown, stored)
         return np.asarray(orientations.apply_orientation(labels, turn))
+
+    def as_fingerprinted(self, fingerprint: str) -> Self:
+        """Older records were made on axial slices, whatever the plane of the scan."""
+        if self.plane == "axial" or self.fingerprint == fingerprint:
+            return self
+        other = self.with_voxels(self.voxels)
+        other._turn_to("axial")  # noqa: SLF001
+        other.notes = [note for note in self.notes if note != _AS_TAKEN.format(self.plane)]
+        other.notes.append("The scan is cut into axial slices, as it was for the record.")
+        return other if other.fingerprint == fingerprint else self
 
     def windowed(self, window: Windowing) -> Self:
         """The same scan, with frames that show another range of values."""

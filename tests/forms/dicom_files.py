@@ -7,7 +7,7 @@ import pydicom
 import SimpleITK
 from pydicom import Dataset, uid
 
-from tests.forms.scans import DX, DY, DZ, itk_bytes
+from tests.forms.scans import DX, DY, DZ, PLANES, itk_bytes
 
 
 def dataset(**tags):
@@ -56,6 +56,23 @@ def ct_slice(hu, z, intercept=-1024, dtype="u2", **tags):
         }
         | tags,
     )
+
+
+def slices_in(plane, hu, **tags):
+    """A series that was taken in ``plane``."""
+    cut, grid = PLANES[plane]
+    sizes = np.linalg.norm(grid[:3, :2], axis=0)
+    return [
+        ct_slice(
+            cut(hu).T,
+            index,
+            ImagePositionPatient=(grid[:3] @ [0, 0, index, 1]).tolist(),
+            ImageOrientationPatient=(grid[:3, :2] / sizes).T.ravel().tolist(),
+            PixelSpacing=sizes[::-1].tolist(),
+            **tags,
+        )
+        for index in range(len(cut(hu)))
+    ]
 
 
 def series_files(items, pattern="ct/{}.dcm"):

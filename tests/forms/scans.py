@@ -7,6 +7,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import SimpleITK
+from nibabel.affines import from_matvec
 
 from tests.forms.writing import patched, zip_bytes
 
@@ -23,6 +24,22 @@ def phantom():
     hu[28:36, 28:33, :] = 700  # spine
     hu[44:50, 10:15, 15:18] = 2000
     return hu
+
+
+# For each plane, a phantom's array as the slices that radiologists see, and their grid: from a
+# column, row and slice to LPS. The head is at the top, and in a sagittal slice the front at left.
+_TOP = [0, 0, 19 * DZ]
+PLANES = {
+    "axial": (lambda values: values.T, from_matvec(np.diag([DX, DY, DZ]))),
+    "coronal": (
+        lambda values: values.transpose(1, 2, 0)[:, ::-1],
+        from_matvec(np.array([[DX, 0, 0], [0, 0, DY], [0, -DZ, 0]]), _TOP),
+    ),
+    "sagittal": (
+        lambda values: values.transpose(0, 2, 1)[:, ::-1],
+        from_matvec(np.array([[0, 0, DX], [DY, 0, 0], [0, -DZ, 0]]), _TOP),
+    ),
+}
 
 
 def nifti_bytes(data, affine=AFFINE, axes="", sform=1, qform=1):

@@ -5,7 +5,15 @@ import io
 import numpy as np
 from pydicom import Dataset, uid
 
-from tests.forms.dicom_files import compressed, ct_slice, dataset, dicom, dicom_bytes, series_files
+from tests.forms.dicom_files import (
+    compressed,
+    ct_slice,
+    dataset,
+    dicom,
+    dicom_bytes,
+    series_files,
+    slices_in,
+)
 from tests.forms.scans import AIR, DX, DY, DZ, phantom
 from tests.forms.writing import zip_bytes
 
@@ -46,17 +54,7 @@ def add_dicom_series(forms):
         series_files([ct_slice(padded, z, dtype="i2") for z in zs]),
         "padding of -32768 wraps round if rescaled in int16",
     )
-    coronal = [
-        ct_slice(
-            hu.transpose(0, 2, 1)[:, ::-1],
-            y,
-            PixelSpacing=[DZ, DX],
-            ImageOrientationPatient=[1, 0, 0, 0, 0, -1],
-            ImagePositionPatient=[0, y * DY, zs[-1] * DZ],
-        )
-        for y in range(hu.shape[1])
-    ]
-    add("coronal", series_files(coronal), "coronal slices")
+    add("coronal", series_files(slices_in("coronal", hu)), "coronal slices", "opens")
     for name, codec in {"rle": "RLE", "jpeg_lossless": "JPEG", "jpeg2000": "JPEG2000"}.items():
         add(name, series_files([compressed(ct_slice(hu, z), codec) for z in zs]), "compressed")
     bare = {}

@@ -15,12 +15,14 @@ from scipy.spatial.transform import Rotation
 
 import prunescope as ps
 from prunescope.media.masks import load_mask
+from prunescope.media.planes import reorient
 from tests.forms.dicom_files import dicom, series_files
 from tests.forms.writing import write
-from tests.samples import AFFINE, SPACING, phantom, write_nifti
+from tests.samples import AFFINE, phantom, write_nifti
 
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 AXIS_ORDERS = ["".join(c) for order in permutations(["LR", "AP", "SI"]) for c in product(*order)]
+ACROSS = dict(zip("LRAPSI", np.repeat(["sagittal", "coronal", "axial"], 2), strict=True))
 REAL_SCANS = Path(os.environ.get("DATA", "$DATA")) / "ct"
 real_scans = pytest.mark.skipif(not REAL_SCANS.is_dir(), reason="$DATA/ct holds no real scans")
 
@@ -66,10 +68,14 @@ def check_round_trip(convert, axes, degrees):
         scan, stored = ps.load(convert(nifti)), nibabel.load(nifti)
         if convert is not as_dicom:  # whose slices have no stored order
             assert np.array_equal(scan.as_stored(scan.voxels), stored.dataobj)
-    assert np.array_equal(scan.voxels, phantom())
-    assert scan.spacing == pytest.approx(SPACING, rel=1e-4)
-    assert scan.affine == pytest.approx(turn @ AFFINE, abs=1e-3)
-    assert ["oblique" in note for note in scan.notes] == [True] * any(degrees)
+    plane = ACROSS[axes[2]] if convert is as_dicom else "axial"
+    voxels, affine = reorient(phantom(), turn @ AFFINE, plane)
+    assert scan.plane == plane
+    assert np.array_equal(scan.voxels, voxels)
+    assert scan.spacing == pytest.approx(nibabel.affines.voxel_sizes(affine), rel=1e-4)
+    assert scan.affine == pytest.approx(affine, abs=1e-3)
+    notes = [note for note in scan.notes if plane not in note]
+    assert ["oblique" in note for note in notes] == [True] * any(degrees)
 
 
 tilts = st.tuples(*[st.sampled_from([0, 0, -20, 7, 15])] * 3)

@@ -1,12 +1,25 @@
 // Frames, sections, their values and their outlines: fetched once each, and kept while in use.
 
-/** @import { Plane, Point } from "./types.js" */
+/** @import { Plane, Point, Section } from "./types.js" */
 
 import { h } from "./dom.js";
 import { address, get, getBytes, offline } from "./source.js";
 import { repaintAfter, retryLater, state } from "./store.js";
 
 const AHEAD = 8;
+/** @type {Section} */
+const FRAME = { into: 0, down: 1, across: 2, flipped: false, letters: "" };
+
+export const framePlane = () => state.scene?.plane ?? "axial";
+
+/** @param {Plane} plane */
+export const sectionOf = (plane) => state.scene?.scan?.sections[plane] ?? FRAME;
+
+/** How many slices, rows and columns there are. */
+export function extent() {
+  const { count = 1, height = 1, width = 1 } = state.scene ?? {};
+  return [count, height, width];
+}
 
 /**
  * A look-up that gives null until `load` has finished. Everything repaints when it has.
@@ -47,7 +60,7 @@ const outlines = loader(400, async (path) => {
 const shaded = new WeakMap();
 
 /** In the viewer's own window if there is one, and else as the model is given it. @param {number} index @param {Plane} plane */
-export function frameImage(index, plane = "axial") {
+export function frameImage(index, plane = framePlane()) {
   const found = state.window && frameValues(index, plane);
   return found && state.window
     ? inWindow(found, plane, state.window)
@@ -55,12 +68,12 @@ export function frameImage(index, plane = "axial") {
 }
 
 /** A scan's own numbers, row by row. @param {number} index @param {Plane} plane */
-export function frameValues(index, plane = "axial") {
+export function frameValues(index, plane = framePlane()) {
   return offline || !state.scene?.scan ? null : values("values", index, plane);
 }
 
 /** By label. @param {number} index @param {Plane} plane */
-export function frameOutlines(index, plane = "axial") {
+export function frameOutlines(index, plane = framePlane()) {
   return state.scene?.labels.length ? outlines("outlines", index, plane) : null;
 }
 
@@ -68,7 +81,7 @@ export function frameOutlines(index, plane = "axial") {
 function inWindow(numbers, plane, window) {
   const earlier = shaded.get(numbers);
   if (earlier?.window === window) return earlier.canvas;
-  const width = (plane === "sagittal" ? state.scene?.height : state.scene?.width) ?? 1;
+  const width = extent()[sectionOf(plane).across];
   const canvas = earlier?.canvas ?? h("canvas", { width, height: numbers.length / width });
   const image = new ImageData(canvas.width, canvas.height);
   const [black, white] = state.scene?.scan?.inverted ? [window[1], window[0]] : window;
@@ -93,7 +106,7 @@ export function preload() {
     for (let index = first; index <= last; index++) wanted.push(index);
   }
   for (const index of wanted) {
-    images("frames", index, "axial");
+    images("frames", index, scene.plane);
     if (state.window) frameValues(index);
     frameOutlines(index);
   }

@@ -5,7 +5,7 @@
 /** @import { Viewport } from "./viewport.js" */
 
 import { button, h, rebuild, setOptions } from "./dom.js";
-import { frameOutlines } from "./images.js";
+import { frameOutlines, framePlane } from "./images.js";
 import { palette } from "./palette.js";
 import { chosenLabel, sampledFrameOf, showLesion, state, subscribe, update } from "./store.js";
 import { verdict } from "./verdict.js";
@@ -75,7 +75,7 @@ export function drawLabels(viewport) {
   const { frame, x, y, radius } = chosen.location;
   const onScreen = (radius * viewport.rect[2]) / viewport.size[0];
   const here = [frame, sampledFrameOf(frame)].includes(viewport.frame);
-  if (viewport.plane !== "axial" || !here || onScreen > RING_BELOW) return;
+  if (viewport.plane !== framePlane() || !here || onScreen > RING_BELOW) return;
   viewport.ring([x, y], onScreen + RING_GAP, colour(chosen.value));
 }
 

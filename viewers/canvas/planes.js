@@ -5,12 +5,13 @@
 
 import { context, h, hint, setText } from "./dom.js";
 import { onDrag } from "./gestures.js";
+import { extent, sectionOf } from "./images.js";
 import { box, hatched, key, shape } from "./legend.js";
 import { drawLabels } from "./lesions.js";
 import { positionText } from "./navigator.js";
 import { paintDrawing } from "./painter.js";
 import { palette, rgba, VEILS } from "./palette.js";
-import { AXES, annotate, beginWindowing, followPointer, voxelAt } from "./reading.js";
+import { annotate, beginWindowing, followPointer, voxelAt } from "./reading.js";
 import { actions, clamp, SIDES, sampledFrameOf, state, subscribe, update } from "./store.js";
 import { fit, Viewport } from "./viewport.js";
 
@@ -22,12 +23,11 @@ const KEPT_MARKS = {
 };
 /** @type {Record<string, number>} */
 const STEPS = { ArrowUp: 1, ArrowRight: 1, ArrowDown: -1, ArrowLeft: -1 };
+/** @type {Plane[]} */
+const PLANES = ["axial", "coronal", "sagittal"];
 const CROSSHAIR_GAP = 14;
 const HELP =
   "Click or drag to move the crosshair. Drag with the right button, or with Shift, for window and level.";
-
-/** @param {Scene} scene */
-const extentOf = ({ count, height, width }) => [count, height, width];
 
 function crosshair() {
   const [depth, row, column] = state.crosshair;
@@ -36,7 +36,7 @@ function crosshair() {
 
 /** @param {Scene} scene @param {number[]} voxel */
 function moveCrosshair(scene, voxel) {
-  const [frame, row, column] = voxel.map((at, axis) => clamp(at, 0, extentOf(scene)[axis] - 1));
+  const [frame, row, column] = voxel.map((at, axis) => clamp(at, 0, extent()[axis] - 1));
   const seenOnly = state.seenOnly && scene.sampled.includes(frame);
   update({ frame, seenOnly, crosshair: [frame, row, column] });
 }
@@ -47,7 +47,7 @@ export function mount(element) {
   const others = [key("merged", box("none", "#70737a")), key("dropped"), hatched()];
   element.append(h("div", { className: "ps-legend" }, ...kept, ...others), hint(HELP));
   const rows = SIDES.map((name) => {
-    const planes = /** @type {Plane[]} */ (Object.keys(AXES)).map((plane) => new PlaneView(plane));
+    const planes = PLANES.map((plane) => new PlaneView(plane));
     const heading = h("h4");
     const figures = planes.map(({ figure }) => figure);
     element.append(heading, h("div", { className: "ps-planes" }, ...figures));
@@ -82,11 +82,11 @@ class PlaneView {
       this.#goTo(start);
       return {
         move: (_, event) => this.#goTo(event),
-        click: () => state.marking && actions.mark(crosshair(), plane === "axial"),
+        click: () => state.marking && actions.mark(crosshair(), plane === state.scene?.plane),
       };
     });
     this.canvas.onkeydown = (event) => {
-      const [voxel, { into }] = [crosshair(), AXES[plane]];
+      const [voxel, { into }] = [crosshair(), sectionOf(plane)];
       if (!(event.key in STEPS && state.scene)) return;
       event.preventDefault();
       moveCrosshair(state.scene, voxel.with(into, voxel[into] + STEPS[event.key]));
@@ -110,9 +110,9 @@ class PlaneView {
   paint(scene, side) {
     const { ctx, width, height } = context(this.canvas);
     const [{ plane }, voxel, spacing] = [this, crosshair(), scene.spacing ?? [1, 1, 1]];
-    const { into, across, down } = AXES[plane];
+    const { into, across, down, flipped, letters } = sectionOf(plane);
     /** @type {Point} */
-    const size = [extentOf(scene)[across], extentOf(scene)[down]];
+    const size = [extent()[across], extent()[down]];
     const aspect = (size[0] * spacing[across]) / (size[1] * spacing[down]);
     const rect = fit([0, 0, width, height], aspect);
     const viewport = new Viewport(ctx, rect, {
@@ -127,11 +127,11 @@ class PlaneView {
     else coverSection(viewport, scene, side);
     ctx.globalAlpha = 1;
     drawLabels(viewport);
-    const y = down === 0 ? scene.count - 1 - voxel[down] : voxel[down];
+    const y = flipped ? size[1] - 1 - voxel[down] : voxel[down];
     drawCrosshair(viewport, [voxel[across] + 0.5, y + 0.5]);
     annotate(viewport);
     const place = [positionText(), `row ${voxel[1]}`, `column ${voxel[2]}`][into];
-    setText(this.#caption, `${plane}, ${place}`);
+    setText(this.#caption, letters ? `${plane}, ${place}` : place);
   }
 }
 
@@ -151,17 +151,22 @@ export function coverSlice(viewport, side) {
  * @param {Viewport} viewport @param {Scene} scene @param {Side | null} side
  */
 function coverSection(viewport, { count, sampled, slabs, crop }, side) {
-  const [along, through] = viewport.plane === "coronal" ? [0, 1] : [1, 0];
-  const [at, width] = [viewport.frame + 0.5, viewport.size[0]];
+  const { into, across, flipped } = sectionOf(viewport.plane);
+  const [along, through] = into === 1 ? [0, 1] : [1, 0];
+  /** From `start` to `end` on the slices from `first` up to `stop`. @type {(...edges: Box) => Box} */
+  const place = (start, end, first, stop) => {
+    if (across === 0) return [first, start, stop, end];
+    return flipped ? [start, count - stop, end, count - first] : [start, first, end, stop];
+  };
+  const [at, length] = [viewport.frame + 0.5, extent()[2 - along]];
   if (at < crop[through] || at >= crop[through + 2])
-    return viewport.hatch([0, 0, width, count], 0.4);
+    return viewport.hatch(place(0, length, 0, count), 0.4);
   const bands = sampled.map((frame, index) => slabs[index] ?? [frame, frame]);
-  [[-1, -1], ...bands].forEach(([, below], index) => {
-    const above = bands[index]?.[0] ?? count;
-    viewport.hatch([crop[along], count - above, crop[along + 2], count - below - 1], 0.4);
+  [[-1, -1], ...bands].forEach(([, last], index) => {
+    viewport.hatch(place(crop[along], crop[along + 2], last + 1, bands[index]?.[0] ?? count), 0.4);
   });
-  viewport.hatch([0, 0, crop[along], count], 0.4);
-  viewport.hatch([crop[along + 2], 0, width, count], 0.4);
+  viewport.hatch(place(0, crop[along], 0, count), 0.4);
+  viewport.hatch(place(crop[along + 2], length, 0, count), 0.4);
 
   const selection = side?.selection;
   if (!side || !selection) return;
@@ -169,10 +174,10 @@ function coverSection(viewport, { count, sampled, slabs, crop }, side) {
     if (overview || at < box[through] || at >= box[through + 2]) continue;
     const [role, mark] = [selection.roles[id], KEPT_MARKS[selection.roles[id]]];
     for (const [first, last] of frames.map((frame) => bands[sampled.indexOf(frame)])) {
-      /** @type {Box} */
-      const band = [box[along], count - last - 1, box[along + 2], count - first];
+      const band = place(box[along], box[along + 2], first, last + 1);
       // A thick band is left clear, so that what it kept can be seen.
-      if (mark && viewport.place(band)[3] > 12) viewport.stroke(band, mark[1], 1.5);
+      const thickness = viewport.place(band)[across === 0 ? 2 : 3];
+      if (mark && thickness > 12) viewport.stroke(band, mark[1], 1.5);
       else viewport.fill(band, mark ? rgba(mark[1], 0.6) : VEILS[role]);
       if (mark) viewport.glyph(band, ...mark);
     }

@@ -1,21 +1,15 @@
 // What a scan's viewer is expected to have: window and level by dragging, the value under the
 // pointer, and a scale bar. The window is the viewer's alone until it is given to the model.
 
-/** @import { Plane, Point, Voxel } from "./types.js" */
+/** @import { Point, Voxel } from "./types.js" */
 /** @import { Viewport } from "./viewport.js" */
 
 import { button, h, setText } from "./dom.js";
-import { frameValues } from "./images.js";
+import { frameValues, sectionOf } from "./images.js";
 import { palette } from "./palette.js";
 import { offline } from "./source.js";
 import { actions, clamp, state, subscribe, update } from "./store.js";
 
-/** The scan's axes, as [slice, row, column], that run into, across and down each plane. */
-export const AXES = {
-  axial: { into: 0, across: 2, down: 1 },
-  coronal: { into: 1, across: 2, down: 0 },
-  sagittal: { into: 2, across: 1, down: 0 },
-};
 const BAR_MILLIMETRES = [200, 100, 50, 20, 10, 5, 2, 1, 0.5, 0.2, 0.1];
 const DOUBLING_PIXELS = 200;
 
@@ -23,12 +17,11 @@ export const canWindow = () => !offline && !!state.scene?.scan;
 
 /** @param {Viewport} viewport @param {Point} point @returns {Voxel} */
 export function voxelAt({ plane, frame, size }, point) {
-  const { into, across, down } = AXES[plane];
+  const { into, across, down, flipped } = sectionOf(plane);
   const [x, y] = point.map((at, axis) => clamp(Math.floor(at), 0, size[axis] - 1));
   /** @type {Voxel} */
   const voxel = [0, 0, 0];
-  // Slices are numbered toward the head, and the head is drawn at the top.
-  [voxel[into], voxel[across], voxel[down]] = [frame, x, down === 0 ? size[1] - 1 - y : y];
+  [voxel[into], voxel[across], voxel[down]] = [frame, x, flipped ? size[1] - 1 - y : y];
   return voxel;
 }
 
@@ -106,7 +99,7 @@ function readout(viewport) {
 /** @param {Viewport} viewport */
 function drawScale(viewport) {
   const { rect, size, clip, plane } = viewport;
-  const perMillimetre = rect[2] / size[0] / (state.scene?.spacing?.[AXES[plane].across] ?? 1);
+  const perMillimetre = rect[2] / size[0] / (state.scene?.spacing?.[sectionOf(plane).across] ?? 1);
   const length = BAR_MILLIMETRES.find((mm) => mm * perMillimetre <= clip[2] / 4);
   if (!length) return;
   const [right, y] = [clip[0] + clip[2] - 10, clip[1] + clip[3] - 8];

@@ -11,11 +11,13 @@ from prunescope.media.clip import Clip
 from prunescope.media.masks import Mask
 from prunescope.media.masks.coverage import footprints
 from prunescope.media.masks.lesions import diameter_of, likeliest_lesion, locate
+from prunescope.media.planes import DIRECTIONS
 from prunescope.media.sampling import Sample
 from prunescope.media.stored import LPS_TO_RAS
 from prunescope.media.volume import Volume
 from prunescope.records.explanations import Explanation, Repair, word_summary
 from prunescope.viewers.canvas.overlay import Overlay
+from prunescope.viewers.canvas.sections import frame_plane, section_of
 from prunescope.viewers.shapes.drawing import listed
 from prunescope.viewers.shapes.heat import evidence_view
 from prunescope.viewers.shapes.subject import Subject
@@ -33,6 +35,7 @@ def describe_input(sample: Sample, mask: Mask | None, lesion: int | None = None)
         "kind": media.kind,
         "noun": media.frame_noun,
         "fingerprint": media.fingerprint,
+        "plane": frame_plane(media),
         "count": len(media),
         "width": media.size[0],
         "height": media.size[1],
@@ -56,6 +59,7 @@ def _describe_scan(scan: Volume) -> Description:
         "inverted": scan.inverted,
         "unit": "HU" * scan.in_hounsfield,
         "to_patient": (LPS_TO_RAS @ scan.affine)[:3].tolist(),
+        "sections": {plane: section_of(scan, plane)._asdict() for plane in DIRECTIONS},
     }
 
 

@@ -8,7 +8,6 @@ from html import escape
 
 from pydantic_core import to_json
 
-from prunescope.media.base import Media
 from prunescope.media.masks import Mask
 from prunescope.media.sampling import Sample
 from prunescope.media.volume import Volume
@@ -98,11 +97,12 @@ def _timings(sides: Mapping[str, Side]) -> str:
 
 def _frames(sample: Sample, mask: Mask | None) -> dict[str, object]:
     content: dict[str, object] = {}
+    plane = sections.frame_plane(sample.media)
     for index in sample.frames:
-        where: tuple[Media, sections.Plane, int] = sample.media, "axial", index
-        content[f"scene/frames/axial/{index}"] = _data_url(*sections.frame_file(*where))
+        where = sample.media, plane, index
+        content[f"scene/frames/{plane}/{index}"] = _data_url(*sections.frame_file(*where))
         if mask:
-            content[f"scene/outlines/axial/{index}"] = sections.outline_paths(mask, *where)
+            content[f"scene/outlines/{plane}/{index}"] = sections.outline_paths(mask, *where)
     return content
 
 

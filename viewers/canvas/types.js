@@ -15,6 +15,7 @@
  * @property {"image" | "video" | "volume" | "album"} kind
  * @property {string} noun
  * @property {string} fingerprint
+ * @property {Plane} plane of the frames
  * @property {number} count
  * @property {number} width
  * @property {number} height
@@ -26,11 +27,30 @@
  * @property {number[] | null} source_numbers
  * @property {Point[]} slabs the first and last slice behind each sampled frame, if it is projected
  * @property {Box} crop
- * @property {{window: Point, inverted: boolean, unit: string, to_patient: number[][]} | null} scan
+ * @property {Scan | null} scan
  * @property {Label[]} labels
  * @property {number | null} lesion the label to go to first
  * @property {string} [opened] the same for as long as the input and its mask are
  * @property {number} [first_frame] the picture to go to first
+ */
+
+/**
+ * @typedef {object} Scan
+ * @property {Point} window
+ * @property {boolean} inverted
+ * @property {string} unit
+ * @property {number[][]} to_patient
+ * @property {Record<Plane, Section>} sections
+ */
+
+/**
+ * The scan's axes, of [slice, row, column], that run into, down and across a plane.
+ * @typedef {object} Section
+ * @property {number} into
+ * @property {number} down
+ * @property {number} across
+ * @property {boolean} flipped whether `down` runs against its axis
+ * @property {string} letters the patient's sides at the top, bottom, left and right, if known
  */
 
 /**

@@ -2,14 +2,13 @@
 
 /** @import { Box, Glyph, Plane, Point, Rect } from "./types.js" */
 
-import { frameImage } from "./images.js";
+import { frameImage, framePlane, sectionOf } from "./images.js";
 import { palette, rgba } from "./palette.js";
 import { frameSize } from "./store.js";
 
 /** @param {number} size */
 export const font = (size, weight = 600) => `${weight} ${size}px system-ui, sans-serif`;
 
-const LETTERS = { axial: "APRL", coronal: "SIRL", sagittal: "SIAP" }; // top, bottom, left, right
 const HATCH_PITCH = 12;
 
 /** The largest rectangle of this aspect that fits, centred. @param {Rect} space @param {number} aspect @returns {Rect} */
@@ -30,7 +29,7 @@ export class Viewport {
    * @param {CanvasRenderingContext2D} ctx @param {Rect} rect
    * @param {{frame: number, overview?: boolean, plane?: Plane, size?: Point, clip?: Rect}} options
    */
-  constructor(ctx, rect, { frame, overview = false, plane = "axial", size, clip = rect }) {
+  constructor(ctx, rect, { frame, overview = false, plane = framePlane(), size, clip = rect }) {
     this.ctx = ctx;
     this.rect = rect;
     this.clip = clip;
@@ -174,9 +173,10 @@ export class Viewport {
       [0, 0.5],
       [1, 0.5],
     ];
-    anchors.forEach((anchor, index) => {
+    [...sectionOf(this.plane).letters].forEach((letter, index) => {
+      const anchor = anchors[index];
       const point = /** @type {Point} */ ([x + anchor[0] * w, y + anchor[1] * h]);
-      this.plate(LETTERS[this.plane][index], point, { anchor, size: 11 });
+      this.plate(letter, point, { anchor, size: 11 });
     });
   }
 }

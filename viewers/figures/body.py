@@ -38,7 +38,8 @@ def tokens_in_body(volume: Volume, runs: Mapping[str, RunRecord]) -> go.Figure:
             text=[f"token {kept}, slice {run.layout[kept].frame}" for kept in run.selection.kept],
             hovertemplate="%{text}<br>%{x:.0f}, %{y:.0f}, %{z:.0f} mm",
         )
-    titles = {"xaxis": "Right, mm", "yaxis": "Front, mm", "zaxis": "Head, mm"}
+    sides = ("Right", "Front", "Head") if volume.oriented else "xyz"
+    titles = {f"{axis}axis": f"{side}, mm" for axis, side in zip("xyz", sides, strict=True)}
     axes = {axis: {"title": title, "gridcolor": "#9aa4b2"} for axis, title in titles.items()}
     camera = {"eye": {"x": -0.8, "y": 1.9, "z": 0.45}, "center": {"x": 0, "y": 0, "z": -0.15}}
     return figure.update_layout(scene={"aspectmode": "data", "camera": camera, **axes})

@@ -107,7 +107,7 @@ def _queries(found: SkipAnswer) -> dict[str, Region]:
 
 
 def _picture(regions: list[Region], media: Media, frame: int) -> str:
-    content, media_type = sections.frame_file(media, "axial", frame)
+    content, media_type = sections.frame_file(media, sections.frame_plane(media), frame)
     width, height = media.size
     scale = 480 / max(width, height)
     size = f'width="{scale * width:.1f}" height="{scale * height:.1f}"'

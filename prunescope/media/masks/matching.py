@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from prunescope.core.errors import InputError
 from prunescope.media.masks.labels import grid_of
 from prunescope.media.masks.regions import corners
-from prunescope.media.stored import NO_ORIENTATION, Affine, Stack, StoredGrid
+from prunescope.media.stored import Affine, Stack, StoredGrid
 from prunescope.media.volume import Volume
 
 _SAVE_IT = "Save it with the scan's geometry, as NIfTI or NRRD."
@@ -59,7 +59,7 @@ def _needs_matching(stack: Stack, scan: Volume) -> bool:
     """Tools write 1 mm voxels at the origin when they are told nothing, or only the spacing."""
     if not scan.stored.placed:
         return True
-    default = NO_ORIENTATION in stack.notes or np.allclose(np.abs(stack.affine), np.eye(4))
+    default = not stack.space.oriented or np.allclose(np.abs(stack.affine), np.eye(4))
     default = default or _has_spacing_alone(stack.affine, scan.stored.affine)
     own, theirs = corners(stack.shape[::-1], stack.affine), corners(*grid_of(scan))
     return default and not np.allclose(np.sort(own, axis=0), np.sort(theirs, axis=0), atol=0.01)

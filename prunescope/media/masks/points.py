@@ -15,7 +15,7 @@ from prunescope.media.base import Media
 from prunescope.media.masks.labels import extent, grid_of
 from prunescope.media.masks.mask import Mask
 from prunescope.media.masks.regions import Box, corners
-from prunescope.media.stored import LPS_TO_RAS, NO_ORIENTATION, allocate
+from prunescope.media.stored import LPS_TO_RAS, allocate
 from prunescope.media.volume import Volume
 from prunescope.records.run import Point
 
@@ -146,7 +146,7 @@ def _outside(scan: Volume, point: Point) -> InputError:
     hint = "Give DICOM's patient coordinates (LPS) in mm, and not voxel indices."
     if _is_inside(scan, (-x, -y, z, diameter)):
         hint = f"If it is in RAS, as NIfTI viewers show it, give {0 - x:g},{0 - y:g},{z:g}."
-    elif NO_ORIENTATION in scan.notes:
+    elif not scan.oriented:
         hint = "The scan's file states no position in the patient."
     return InputError(
         f"The point {x:g},{y:g},{z:g} lies outside {scan.name!r}, which spans "

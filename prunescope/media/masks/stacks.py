@@ -22,6 +22,7 @@ from prunescope.media.masks.labels import (
     no_overlap,
 )
 from prunescope.media.masks.regions import Region, corners, shifted
+from prunescope.media.planes import reorient
 from prunescope.media.regrid import labels_on
 from prunescope.media.stored import Stack, StoredScan, first_of_several
 from prunescope.media.volume import Volume
@@ -47,12 +48,13 @@ def read_stack(stack: Stack, media: Media) -> Labels:
 
 def on_scan(mask: Volume, values: NDArray[Any], scan: Volume, found: Labels) -> Labels:
     """``values`` lie on the grid of ``mask``."""
-    moved = labels_on(grid_of(scan), values, mask.affine)
+    values, affine = reorient(values, mask.affine, scan.plane)
+    moved = labels_on(grid_of(scan), values, affine)
     notes = found.notes + [f"Mask: {note}" for note in mask.notes if note not in scan.notes]
     if moved is not values and (before := _present(values)):
         if not (after := _present(moved)):
             box = [np.flatnonzero(values.any(axis=axes)) for axes in ((1, 2), (0, 2), (0, 1))]
-            start = shifted(mask.affine, tuple(side[0] for side in box))
+            start = shifted(affine, tuple(side[0] for side in box))
             raise no_overlap(
                 corners(tuple(int(np.ptp(s)) + 1 for s in box), start), mask.name, scan
             )

@@ -49,7 +49,7 @@ def as_array(source: Any) -> NDArray[Any] | None:
 
 
 def read_scan(voxels: NDArray[Any], spacing: Any) -> Volume:
-    """``voxels`` are HU, indexed as `Volume.voxels` is."""
+    """``voxels`` are HU, indexed as those of an axial `Volume` are."""
     millimetres = list(spacing) if np.iterable(spacing) else []
     if len(millimetres) != 3 or not all(map(_is_positive, millimetres)):
         raise InputError(f"spacing must be three lengths in mm, as (z, y, x), not {spacing!r:.60}.")
@@ -60,7 +60,7 @@ def read_scan(voxels: NDArray[Any], spacing: Any) -> Volume:
     affine = np.array([[0, 0, -x, 0], [0, -y, 0, 0], [z, 0, 0, 0], [0, 0, 0, 1]])
     note = "The array is taken as HU, indexed toward the head, the back and the patient's left."
     copied = stack_planes(voxels, voxels.shape, NAME)
-    return Volume(StoredScan(NAME, copied, affine, [note], modality="CT"))
+    return Volume(StoredScan(NAME, copied, affine, [note], modality="CT", slice_axis=0))
 
 
 def read_frames(values: NDArray[Any], fps: Any, *, channels_first: bool) -> Media:

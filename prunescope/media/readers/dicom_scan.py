@@ -15,6 +15,7 @@ from prunescope.media.stored import (
     LPS_TO_RAS,
     NO_SPACING,
     Identity,
+    Space,
     StoredScan,
     check_shape,
     rescaled,
@@ -35,8 +36,8 @@ def read_scan(series: Series, name: str) -> StoredScan:
         frames.sort(key=lambda frame: frame.moment)
         origins = np.outer(range(len(frames)), normal * (first.thickness or 1))
         notes.append(
-            "The slices state no position or orientation. They are taken as axial, in the order "
-            f"of their numbers, {abs(first.thickness or 1):g} mm apart: any side may be swapped."
+            "The slices state no position or orientation, so any side may be swapped. "
+            f"They are taken in the order of their numbers, {abs(first.thickness or 1):g} mm apart."
         )
     if first.spacing is None:
         notes.append(NO_SPACING)
@@ -60,6 +61,8 @@ def read_scan(series: Series, name: str) -> StoredScan:
         series.modality if series.modality not in ("", "OT") else None,
         series.inverted,
         identity=identity_of(series),
+        space=Space(oriented=first.placed),
+        slice_axis=2,
     )
 
 

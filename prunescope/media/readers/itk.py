@@ -21,6 +21,7 @@ from prunescope.media.stored import (
     NO_SPACING,
     Affine,
     Segment,
+    Space,
     Stack,
     check_shape,
 )
@@ -43,10 +44,13 @@ def open_nrrd(path: Path) -> Iterator[Stack]:
         if key == "datafile":
             check_named_file(path, fields[key])
     unit = re.search(r'"(\w+?)s?"', fields.get("spaceunits", ""))
-    notes = _unstated("space" in fields, bool({"spacedirections", "spacings"} & fields.keys()))
+    space = Space(oriented="space" in fields)
+    spaced = bool({"spacedirections", "spacings"} & fields.keys())
     with ItkProcess() as itk:
         header = _checked_header(itk, path, "NrrdImageIO")
-        stack = _stack(itk, header, path, notes, _MILLIMETRES.get(unit[1], 1) if unit else 1)
+        stack = _stack(
+            itk, header, path, space, spaced, _MILLIMETRES.get(unit[1], 1) if unit else 1
+        )
         yield replace(stack, segments=_segments(lines))
 
 
@@ -57,16 +61,14 @@ def open_metaimage(path: Path) -> Iterator[Stack]:
         raise InputError(f"{path.name!r} is damaged or cut off: its header has no end.")
     if (named := found[1].decode(errors="replace").strip()) not in ("LOCAL", "Local", "local"):
         check_named_file(path, named)
-    notes = _unstated(
-        bool(re.search(rb"(?m)^\s*(TransformMatrix|Rotation|Orientation)\b", before)),
-        bool(re.search(rb"(?m)^\s*Element(Spacing|Size)\b", before)),
-    )
+    oriented = bool(re.search(rb"(?m)^\s*(TransformMatrix|Rotation|Orientation)\b", before))
+    spaced = bool(re.search(rb"(?m)^\s*Element(Spacing|Size)\b", before))
     with ItkProcess() as itk:
         header = _checked_header(itk, path, "MetaImageIO")
         # ITK could take the field that was checked for a comment, and obey a later one.
         if _occurrences(_DATA_FIELD, path) > 1:
             raise InputError(f"{path.name!r} is damaged: it names more than one data file.")
-        yield _stack(itk, header, path, notes, 1)
+        yield _stack(itk, header, path, Space(oriented), spaced, 1)
 
 
 def _segments(lines: list[bytes]) -> list[Segment]:
@@ -85,10 +87,6 @@ def _segments(lines: list[bytes]) -> list[Segment]:
     ]
 
 
-def _unstated(orientation: bool, spacing: bool) -> list[str]:
-    return [NO_ORIENTATION] * (not orientation) + [NO_SPACING] * (not spacing)
-
-
 def _checked_header(itk: ItkProcess, path: Path, image_io: str) -> ItkHeader:
     header = itk.header(path, image_io, path.name)
     check_shape(header.shape, path.name)
@@ -97,7 +95,9 @@ def _checked_header(itk: ItkProcess, path: Path, image_io: str) -> ItkHeader:
     return header
 
 
-def _stack(itk: ItkProcess, header: ItkHeader, path: Path, notes: list[str], scale: float) -> Stack:
+def _stack(
+    itk: ItkProcess, header: ItkHeader, path: Path, space: Space, spaced: bool, scale: float
+) -> Stack:
     count, components = header.shape[0], header.components
     planes = (
         (number // count * components + component, number % count, plane[..., component])
@@ -106,7 +106,8 @@ def _stack(itk: ItkProcess, header: ItkHeader, path: Path, notes: list[str], sca
     )
     channels = math.prod(header.size[3:]) * components
     affine = np.diag([scale, scale, scale, 1]) @ LPS_TO_RAS @ _affine(header)
-    return Stack(path.name, header.shape, affine, planes, channels, notes)
+    notes = [NO_ORIENTATION] * (not space.oriented) + [NO_SPACING] * (not spaced)
+    return Stack(path.name, header.shape, affine, planes, channels, notes, space=space)
 
 
 def _affine(header: ItkHeader) -> Affine:

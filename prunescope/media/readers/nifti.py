@@ -20,6 +20,7 @@ from prunescope.media.stored import (
     NO_ORIENTATION,
     NO_SPACING,
     Affine,
+    Space,
     Stack,
     check_shape,
     rescaled,
@@ -36,7 +37,7 @@ def open_nifti(path: Path) -> Iterator[Stack]:
         raise InputError(f"{path.name!r} does not hold a scan of plain numbers.")
     shape = (*stated, 1)[:3][::-1]
     check_shape(shape, path.name)
-    affine, notes = _geometry(header)
+    affine, space, notes = _geometry(header)
     channels, slope = math.prod(stated[3:]), header.get_slope_inter()[0] or 0
     offset = max(header.get_data_offset(), header.single_vox_offset if single_file else 0)
     limits.UNPACKED_BYTES.check(offset, f"The header of {path.name!r} has")
@@ -45,7 +46,7 @@ def open_nifti(path: Path) -> Iterator[Stack]:
     with _open(data) as stream:
         stream.seek(offset)
         planes = _planes(stream, header, (channels, *shape), data.name)
-        yield Stack(path.name, shape, affine, planes, channels, notes, slope=slope)
+        yield Stack(path.name, shape, affine, planes, channels, notes, slope=slope, space=space)
         stream.read(1)  # at its end, gzip tests its checksum
 
 
@@ -61,7 +62,7 @@ def _read_header(path: Path) -> tuple[Any, bool]:
     return header, kind is not nibabel.Spm99AnalyzeHeader and b"+" in header["magic"].item()
 
 
-def _geometry(header: Any) -> tuple[Affine, list[str]]:
+def _geometry(header: Any) -> tuple[Affine, Space, list[str]]:
     notes = []
     nifti = isinstance(header, nibabel.Nifti1Header)
     sform, qform = (nifti and header[code] > 0 for code in ("sform_code", "qform_code"))
@@ -80,7 +81,7 @@ def _geometry(header: Any) -> tuple[Affine, list[str]]:
         affine = header.get_base_affine()
         notes.append(NO_ORIENTATION)
     scale = _MILLIMETRES.get(header["xyzt_units"] % 8, 1.0) if nifti else 1.0
-    return np.diag([scale, scale, scale, 1]) @ affine, notes
+    return np.diag([scale, scale, scale, 1]) @ affine, Space(bool(sform or qform)), notes
 
 
 def _planes(

@@ -13,7 +13,7 @@ from prunescope.core.errors import InputError
 from prunescope.media.readers.numpy_file import open_array
 from prunescope.media.readers.pages import AS_SLICES, Pages, is_grey
 from prunescope.media.readers.picture import open_image, our_pixel_limit
-from prunescope.media.stored import LPS_TO_RAS, NO_SPACING, Stack, check_shape
+from prunescope.media.stored import LPS_TO_RAS, NO_SPACING, UNORIENTED, Stack, check_shape
 
 _FEWEST = 3
 _COUNT = re.compile(r"\d+")
@@ -76,7 +76,7 @@ def numbered_arrays(paths: list[Path], name: str) -> Stack | None:
     check_shape(shape := (len(run), *first.shape), name)
     planes = ((0, index, open_array(path)) for index, path in enumerate(run))
     notes = [AS_SLICES.format(len(run)), *_about(found, paths), NO_SPACING]
-    return Stack(name, shape, LPS_TO_RAS, planes, notes=notes, placed=False)
+    return Stack(name, shape, LPS_TO_RAS, planes, notes=notes, placed=False, space=UNORIENTED)
 
 
 def _about(run: _Run, paths: list[Path]) -> list[str]:

@@ -14,7 +14,7 @@ from prunescope.core import limits
 from prunescope.core.errors import InputError
 from prunescope.media.base import Media
 from prunescope.media.readers.arrays import read_frames
-from prunescope.media.stored import LPS_TO_RAS, NO_SPACING, Stack, check_shape
+from prunescope.media.stored import LPS_TO_RAS, NO_SPACING, UNORIENTED, Space, Stack, check_shape
 from prunescope.media.volume import Volume
 
 MASK_KEYS = ("mask", "masks", "label", "labels", "seg", "segmentation", "gt", "gts", "target", "y")
@@ -64,7 +64,7 @@ def as_stack(channels: NDArray[Any], name: str) -> Stack:
     count, *shape = channels.shape
     check_shape(shape, name)
     planes = ((c, k, channels[c, k]) for c, k in np.ndindex(count, shape[0]))
-    return Stack(name, tuple(shape), LPS_TO_RAS, planes, count, placed=False)
+    return Stack(name, tuple(shape), LPS_TO_RAS, planes, count, placed=False, space=UNORIENTED)
 
 
 def _likeliest_image(paths: list[Path]) -> Path:
@@ -113,7 +113,7 @@ def _scan_stack(values: NDArray[Any], name: str, beside: list[Path]) -> Stack:
     stated = {path.stem.lower(): path for path in beside}
     if (affine := _numbers(stated.get("affine"), (4, 4))) is not None:
         note = "The array is placed by the 'affine' stored with it, read as a NIfTI's."
-        return replace(stack, affine=affine[:, [2, 1, 0, 3]], notes=[note])
+        return replace(stack, affine=affine[:, [2, 1, 0, 3]], notes=[note], space=Space())
     # Slices are nearly always square.
     slices_last = stack.shape[0] == stack.shape[1] != stack.shape[2]
     order = "rows × columns × slices" if slices_last else "slices × rows × columns"

@@ -15,7 +15,7 @@ from prunescope.media.base import Media, Pixels
 from prunescope.media.clip import Clip, hash_file
 from prunescope.media.files import explained
 from prunescope.media.readers.picture import in_native_order, in_srgb, open_image, our_pixel_limit
-from prunescope.media.stored import LPS_TO_RAS, NO_SPACING, Stack, check_shape, rescaled
+from prunescope.media.stored import LPS_TO_RAS, NO_SPACING, UNORIENTED, Stack, check_shape, rescaled
 from prunescope.media.volume import Volume
 
 Page = tuple[Path, int]
@@ -112,7 +112,7 @@ def slices_stack(
 ) -> Stack:
     notes = [AS_SLICES.format(shape[0]), *notes] + [NO_SPACING] * (not spacing)
     affine = LPS_TO_RAS * [*(spacing or (1, 1, 1)), 1]
-    return Stack(name, shape, affine, planes, channels, notes, placed=False)
+    return Stack(name, shape, affine, planes, channels, notes, placed=False, space=UNORIENTED)
 
 
 def _looks_grey(image: Image.Image) -> bool:
