@@ -11,6 +11,7 @@ from prunescope.app.page.handlers.responses import as_json
 from prunescope.app.page.models import ModelHost
 from prunescope.app.page.state import PUBLISHED, Comparison, Finding, Published, Scene, SceneOverlay
 from prunescope.core.errors import InputError
+from prunescope.media.planes import Plane
 from prunescope.media.volume import Volume
 from prunescope.records.run import pruning_of
 from prunescope.viewers.canvas import scene as described
@@ -56,7 +57,7 @@ def _scene(id: str) -> Response:
     )
 
 
-def _frame(id: str, plane: sections.Plane, index: int) -> Response:
+def _frame(id: str, plane: Plane, index: int) -> Response:
     found = _find_section(id, plane, index)
     try:
         content, media_type = sections.frame_file(found.sample.media, plane, index)
@@ -65,14 +66,14 @@ def _frame(id: str, plane: sections.Plane, index: int) -> Response:
     return Response(content, media_type=media_type, headers=_NEVER_CHANGES)
 
 
-def _values(id: str, plane: sections.Plane, index: int) -> Response:
+def _values(id: str, plane: Plane, index: int) -> Response:
     if not isinstance(scan := _find_section(id, plane, index).sample.media, Volume):
         raise HTTPException(404)
     content = sections.scan_values(scan, plane, index).astype("<f4").tobytes()
     return Response(content, media_type="application/octet-stream", headers=_NEVER_CHANGES)
 
 
-def _outlines(id: str, plane: sections.Plane, index: int) -> Response:
+def _outlines(id: str, plane: Plane, index: int) -> Response:
     found = _find_section(id, plane, index)
     if (mask := found.input.mask) is None:
         raise HTTPException(404)
@@ -115,10 +116,8 @@ def _file(id: str, name: str) -> Response:
     return Response(content, media_type="application/octet-stream", headers=headers)
 
 
-def _find_section(id: str, plane: sections.Plane, index: int) -> Scene:
+def _find_section(id: str, plane: Plane, index: int) -> Scene:
     found = find(Scene, id)
-    media = found.sample.media
-    width, height = media.size if isinstance(media, Volume) else (0, 0)
-    if not 0 <= index < {"axial": len(media), "coronal": height, "sagittal": width}[plane]:
+    if not 0 <= index < sections.count_of(found.sample.media, plane):
         raise HTTPException(404)
     return found

@@ -8,10 +8,22 @@ import prunescope as ps
 from prunescope.viewers.reports.verdicts import verdict
 from tests.app.page.browser.pixels import canvas_pixels, drag_budget
 from tests.app.page.browser.screens import open_evaluate
+from tests.forms.dicom_files import series_files, slices_in
 from tests.forms.labels import study_files
+from tests.forms.scans import phantom
+from tests.forms.writing import write
 from tests.samples import NODULE
 
 pytestmark = pytest.mark.browser
+
+WATCH_TEXT = """() => {
+    const fill = CanvasRenderingContext2D.prototype.fillText;
+    window.written = new Set();
+    CanvasRenderingContext2D.prototype.fillText = function (text, ...rest) {
+        written.add(text);
+        fill.call(this, text, ...rest);
+    };
+}"""
 
 
 def on_picture(ui, across, down):
@@ -57,14 +69,7 @@ def test_the_viewer_reads_windows_and_marks(ui):
     scan = ps.load(NODULE.path)
     ui.slide("#opacity", 0)
     x, y = on_picture(ui, 0.35, 0.55)
-    ui.page.evaluate("""() => {
-        const fill = CanvasRenderingContext2D.prototype.fillText;
-        window.written = new Set();
-        CanvasRenderingContext2D.prototype.fillText = function (text, ...rest) {
-            written.add(text);
-            fill.call(this, text, ...rest);
-        };
-    }""")
+    ui.page.evaluate(WATCH_TEXT)
     ui.page.mouse.move(x, y)
     column, row = map(int, ui.state("pointer.point"))
     written = ui.read("[...written]")
@@ -131,6 +136,27 @@ def test_unseen_slices_planes_retained_slices_labels_and_3d(ui):
     expect(ui.page.locator("#coverage")).to_contain_text("liver")
     ui.open_tab("3D")
     expect(ui.page.locator("#body canvas").first).to_be_visible()
+
+
+def test_a_sagittal_scan_is_shown_as_it_was_taken(ui, tmp_path):
+    write(tmp_path, series_files(slices_in("sagittal", phantom()), "{}.dcm"))
+    ui.upload(*tmp_path.iterdir())
+    ui.page.evaluate(WATCH_TEXT)
+    ui.slide("#opacity", 0)
+    assert {text for text in ui.read("[...written]") if len(text) == 1} >= set("SIAP")
+    assert not set("RL") & set(ui.read("[...written]"))
+
+    ui.open_tab("Three planes")
+    captions = ui.page.locator("#planes figcaption")
+    expect(captions.nth(0)).to_contain_text("axial, row")
+    expect(captions.nth(1)).to_contain_text("coronal, column")
+    expect(captions.nth(2)).to_contain_text("sagittal, slice")
+    coronal = ui.page.locator("#planes figure canvas").nth(1)
+    box = coronal.bounding_box()
+    coronal.click(position={"x": box["width"] / 2 + 60, "y": box["height"] / 2 - 60})
+    index, row, _ = ui.state("crosshair")
+    assert index > 36, "the patient's left is at the right"
+    assert row < 8, "the head is at the top"
 
 
 def test_a_cohorts_lesion_opens_with_its_verdict(ui):
