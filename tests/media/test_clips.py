@@ -8,6 +8,7 @@ import pytest
 from av.video.reformatter import Colorspace
 
 import prunescope as ps
+from prunescope.media.clip import hash_file
 from prunescope.media.readers.video_index import VideoIndex
 from tests.forms import all_forms
 from tests.forms.clips import clip, video_bytes
@@ -99,6 +100,41 @@ def test_the_stated_colour_matrix_is_used(tmp_path):
     frame = green.reformat(format="yuv420p", dst_colorspace=Colorspace.ITU709)
     media = ps.load(encode(tmp_path / "c.mp4", frame, colorspace=1))
     assert media.frame(0)[16, 16] == pytest.approx((20, 200, 40), abs=4)
+
+
+@pytest.mark.parametrize(
+    ("transfer", "signals"),
+    [
+        (16, [(0.380,) * 3, (0.46, 0.332, 0.263), (0.752,) * 3]),
+        (18, [(0.378,) * 3, (0.571, 0.286, 0.184), (1,) * 3]),
+    ],
+)
+def test_an_hdr_clip_is_tone_mapped(tmp_path, transfer, signals):
+    """A grey card of 26 nits, sRGB's 180, 60, 40, and a highlight of 1,000 nits."""
+    stored = (65535 * np.array([signals])).astype("u2").repeat(32, 0).repeat(32, 1)
+    frame = av.VideoFrame.from_ndarray(stored, "rgb48le")
+    frame = frame.reformat(format="yuv420p10le", dst_colorspace=9)
+    tags = {"colorspace": 9, "color_primaries": 9, "color_trc": transfer}
+    media = ps.load(encode(tmp_path / "c.mp4", frame, pix_fmt="yuv420p10le", **tags))
+    grey, red, highlight = media.frame(0)[16, 16::32].tolist()
+    assert grey == pytest.approx([100] * 3, abs=4)
+    assert red == pytest.approx([180, 60, 40], abs=4)
+    assert 240 < min(highlight) < 255
+    assert "tone-mapped" in media.notes[0]
+
+
+@pytest.mark.parametrize("name", ["c.mkv", "c.mp4"])
+def test_the_default_track_is_shown(tmp_path, name):
+    with av.open(tmp_path / name, "w") as container:
+        tracks = [container.add_stream("libx264", 10, width=48, height=32) for _ in range(2)]
+        tracks[1].disposition = av.stream.Disposition.default
+        for track, pixels in zip(tracks, ramp(60)[[10, 50]], strict=True):
+            container.mux(
+                track.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")) + track.encode()
+            )
+    media = ps.load(tmp_path / name)
+    assert number_of(media.frame(0)) == pytest.approx(50, abs=1)
+    assert media.fingerprint != hash_file(tmp_path / name), "older results are of the first track"
 
 
 def test_a_losslessly_trimmed_clip_starts_at_its_trim(tmp_path):

@@ -1,5 +1,6 @@
 """Video files, through PyAV. A frame is decoded when asked for, from the keyframe before it."""
 
+import hashlib
 import threading
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -12,9 +13,8 @@ from prunescope.core import limits
 from prunescope.core.errors import InputError, one_line
 from prunescope.media.base import Pixels
 from prunescope.media.clip import Clip, hash_file
+from prunescope.media.readers.hdr import HDR_TRANSFERS, TONE_MAPPED, tone_map
 from prunescope.media.readers.video_index import read_index
-
-_HDR_TRANSFERS = (16, 18)  # PQ and HLG, as H.273 numbers them
 
 
 class Video(Clip):
@@ -32,8 +32,11 @@ class Video(Clip):
         self._turn = _display_turn(first)
         height, width, _ = self._upright(first).shape
         notes = self._notes(first)
+        fingerprint = hash_file(path)
+        if index.track or first.color_trc in HDR_TRANSFERS:  # not the frames of older results
+            fingerprint = hashlib.sha256(f"{fingerprint} {index.track}".encode()).hexdigest()
         super().__init__(
-            path.name, (width, height), index.timestamps, index.duration, hash_file(path), notes
+            path.name, (width, height), index.timestamps, index.duration, fingerprint, notes
         )
 
     def _notes(self, first: av.VideoFrame) -> list[str]:
@@ -43,8 +46,10 @@ class Video(Clip):
                 f"The stored pixels are not square, so {first.width} columns are shown as "
                 f"{self._stored_size[0]}."
             )
-        if first.color_trc in _HDR_TRANSFERS:
-            notes.append("The clip is HDR, and is shown without tone mapping.")
+        if first.color_trc in HDR_TRANSFERS:
+            notes.append(TONE_MAPPED)
+        if index.track:
+            notes.append(f"Video track {index.track + 1} is shown, as a player would show it.")
         if index.stated_duration > 1.05 * index.duration + 0.5:
             notes.append(
                 f"The file claims {index.stated_duration:.1f} s and holds {index.duration:.1f} s, "
@@ -59,7 +64,10 @@ class Video(Clip):
     def _upright(self, frame: av.VideoFrame) -> Pixels:
         """At the first frame's size, as a call's recording can change size midway."""
         width, height = self._stored_size
-        pixels = frame.to_ndarray(format="rgb24", width=width, height=height)
+        hdr = frame.color_trc in HDR_TRANSFERS
+        pixels = frame.to_ndarray(format="rgb48le" if hdr else "rgb24", width=width, height=height)
+        if hdr:
+            pixels = tone_map(pixels, frame.color_trc)
         transposed, across, down = self._turn
         pixels = pixels.transpose(1, 0, 2) if transposed else pixels
         return np.ascontiguousarray(pixels[::down, ::across], dtype=np.uint8)

@@ -34,6 +34,8 @@ class VideoIndex:
     duration: float
     stated_duration: float
     pixel_aspect: float
+    track: int
+    """How many video tracks come before this one."""
     decoder_delay: int | None
     """If there are no showing times, as in AVI: a frame comes out this many packets late."""
 
@@ -77,6 +79,7 @@ def read_index(path: Path) -> VideoIndex:
         stated = (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
         stated -= max(0, (container.start_time or 0) / av.time_base)
         aspect = float(stream.sample_aspect_ratio or 1)
+        track = _tracks(container).index(stream)
 
     timed = {packet.dts if by_decoding_order else packet.pts: packet for packet in packets}
     shown = {tick for tick, packet in timed.items() if tick is not None and not packet.trimmed}
@@ -95,6 +98,7 @@ def read_index(path: Path) -> VideoIndex:
         timestamps[-1] + 1 / rate,
         stated,
         aspect,
+        track,
         _decoder_delay(path, ticks) if by_decoding_order else None,
     )
 
@@ -105,12 +109,18 @@ def _decoder_delay(path: Path, ticks: list[int]) -> int:
     return 0 if first is None or first.dts is None else _rank(ticks, first.dts)
 
 
-def _main_stream(container: InputContainer, path: Path) -> av.VideoStream:
+def _tracks(container: InputContainer) -> list[av.VideoStream]:
     cover = av.stream.Disposition.attached_pic
-    streams = [stream for stream in container.streams.video if cover not in stream.disposition]
-    if not streams:
+    return [stream for stream in container.streams.video if cover not in stream.disposition]
+
+
+def _main_stream(container: InputContainer, path: Path) -> av.VideoStream:
+    if not (streams := _tracks(container)):
         raise InputError(f"{path.name!r} has sound or data but no video.")
-    stream = max(streams, key=lambda stream: stream.codec_context is not None)
+    default = av.stream.Disposition.default
+    stream = max(
+        streams, key=lambda one: (one.codec_context is not None, default in one.disposition)
+    )
     if stream.codec_context is None:
         raise InputError(f"{path.name!r} is damaged, or in a codec that FFmpeg cannot decode.")
     # A later frame may be larger than the header says.
