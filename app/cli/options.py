@@ -15,8 +15,9 @@ from prunescope.engine import Engine, Request, check_request, resolve
 from prunescope.evaluation.cluster import RayWorkers
 from prunescope.evaluation.workers import ModelSpec, Workers
 from prunescope.inspector.question_files import QuestionOptions, options_among
-from prunescope.media import Media, load
-from prunescope.media.masks import Mask, load_mask, with_points
+from prunescope.media import Media
+from prunescope.media.loading import Source
+from prunescope.media.masks import Mask, load_with_mask, with_points
 from prunescope.media.masks.points import parse_points
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.skip.weights import WeightSource
@@ -35,18 +36,21 @@ def recipe_of(flags: argparse.Namespace, base: Recipe | None = None) -> Recipe:
 
 def request_of(flags: argparse.Namespace, recipe: Recipe) -> Request:
     """Checked as far as it can be before the model loads."""
-    media, mask = inputs_of(flags, recipe, lambda flags: load(flags.media, series=flags.series))
+    media, mask = inputs_of(flags, recipe, lambda flags: flags.media)
     check_request(request := Request(media, flags.question, recipe, mask))
     return request
 
 
 def inputs_of(
-    flags: argparse.Namespace, recipe: Recipe, open_input: Callable[[argparse.Namespace], Media]
+    flags: argparse.Namespace,
+    recipe: Recipe,
+    open_input: Callable[[argparse.Namespace], Media | Source],
 ) -> tuple[Media, Mask | None]:
     """A slip in the recipe or a point is refused before the wait for a large input."""
     resolve(recipe)
-    points, media = parse_points(flags.point), open_input(flags)
-    return media, with_points(load_mask(flags.mask, media) if flags.mask else None, points, media)
+    points = parse_points(flags.point)
+    media, mask = load_with_mask(open_input(flags), flags.mask or None, flags.series)
+    return media, with_points(mask, points, media)
 
 
 def engine_of(flags: argparse.Namespace, report: Callable[[Progress], None]) -> Engine:

@@ -38,9 +38,9 @@ from prunescope.inspector.recipes import as_recipe, compared_recipes, split_knob
 from prunescope.inspector.results import Comparison, Evaluation, Run
 from prunescope.inspector.sweeps import SweepOptions, run_sweep
 from prunescope.inspector.tuning import TunedRecipe, TuneOptions, run_tuning
-from prunescope.media import Media, load
+from prunescope.media import Media
 from prunescope.media.loading import Source
-from prunescope.media.masks import Mask, load_mask, with_points
+from prunescope.media.masks import Mask, load_with_mask, with_points
 from prunescope.media.masks.points import Points
 from prunescope.skip.weights import WeightSource
 
@@ -324,9 +324,8 @@ class Inspector:
     def _request(
         self, media: Any, question: str, recipe: Recipe, series: int | None, mask: Any, point: Any
     ) -> Request:
-        opened = load(media, series=series)
-        labels = with_points(None if mask is None else load_mask(mask, opened), point, opened)
-        request = Request(opened, question, recipe, labels)
+        opened, labels = load_with_mask(media, mask, series)
+        request = Request(opened, question, recipe, with_points(labels, point, opened))
         self._latest = request  # so that drawing the latest run does not read its files again
         return request
 

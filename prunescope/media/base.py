@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prunescope.core.layout import MediaKind
+from prunescope.media.stored import Identity
 
 Pixels = NDArray[np.uint8]
 """An upright frame, H x W x 3."""
@@ -31,6 +32,7 @@ class Media(ABC):
     """Which of `all_series` this is, if there were several to choose from."""
     all_series: Mapping[int, str] = MappingProxyType({})
     """A description of each DICOM series, by the number that `load` takes."""
+    identity = Identity()
     has_own_labels = False
     """Whether ``paths`` also hold a SEG or RTSTRUCT of this series, which `load_mask` reads."""
 
@@ -41,6 +43,11 @@ class Media(ABC):
     @abstractmethod
     def size(self) -> tuple[int, int]:
         """Width and height of a frame, in pixels."""
+
+    @property
+    def stored_size(self) -> tuple[int, int]:
+        """The size in the file, which a mask may have, before the pixels were made square."""
+        return self.size
 
     def size_of(self, index: int) -> tuple[int, int]:
         """That of frame ``index`` without the padding that an album gives it."""

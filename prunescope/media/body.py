@@ -50,13 +50,15 @@ def body_of(scan: Volume) -> Body:
     )
     steps = math.ceil(len(scan) / _MOST_SLICES), *in_plane
     values = np.ascontiguousarray(scan.voxels[:: steps[0], :: steps[1], :: steps[2]])
-    cells_mm = [step * mm for step, mm in zip(steps[1:], scan.spacing[1:], strict=True)]
+    slice_mm, row_mm, column_mm = np.multiply(steps, scan.spacing).tolist()
     tissue = values > (
         _SKIN_HU if scan.in_hounsfield else skimage.filters.threshold_triangle(values.ravel())
     )
-    inside = _enclosed(_without_table(tissue, cells_mm))
-    if scan.plane != "axial":  # the ends of the scan cut a lung open, but not in axial sections
-        inside = _enclosed(inside.swapaxes(0, 1)).swapaxes(0, 1)
+    if scan.plane == "axial":
+        inside = _enclosed(_without_table(tissue, [row_mm, column_mm]))
+    else:  # only in axial sections is a table thin, and a lung not cut open by the scan's ends
+        axial = _enclosed(_without_table(tissue.swapaxes(0, 1), [slice_mm, column_mm]))
+        inside = _enclosed(axial.swapaxes(0, 1))
     if not inside.any() or (scan.in_hounsfield and _ends_in_lung(values)):
         return Body(np.ones_like(inside), steps, (0, 0, *scan.size))
 

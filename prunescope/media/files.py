@@ -1,18 +1,24 @@
 """Finds the files of an input, and puts a reader's failure into one line."""
 
+import gzip
+import io
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 from prunescope.core import limits
 from prunescope.core.errors import InputError, one_line
 from prunescope.media.pairs import header_for
-from prunescope.media.sniff import Format, sniff
+from prunescope.media.sniff import Format, is_gzipped, sniff, unread_format
 
 Formats = dict[Path, Format]
+
+MOST_INFLATED = 2**28
+"""Bytes, of a file that has to be unpacked in memory."""
 
 
 def name_of(paths: list[Path]) -> str:
@@ -54,6 +60,24 @@ def is_dicomdir(path: Path) -> bool:
 def formats_of(files: list[Path]) -> Formats:
     """Read-me files and other strays are passed over, and a pair counts as its header."""
     return {path: found for path in dict.fromkeys(map(header_for, files)) if (found := sniff(path))}
+
+
+def refuse_unread_formats(files: list[Path]) -> None:
+    """For files of which none can be read: name the format of one, if it is known."""
+    for path in files:
+        if found := unread_format(path):
+            raise InputError(f"{path.name!r} cannot be read ({found}): convert it to NIfTI.")
+
+
+def open_unpacked(path: Path) -> IO[bytes]:
+    """The content of a file, whether or not it is gzipped."""
+    if not is_gzipped(path):
+        return path.open("rb")
+    with explained(path.name), gzip.open(path) as file:
+        content = file.read(MOST_INFLATED + 1)
+    if len(content) > MOST_INFLATED:
+        raise InputError(f"{path.name!r} holds over {MOST_INFLATED >> 20} MiB; unpack it first.")
+    return io.BytesIO(content)
 
 
 def having(formats: Formats, *wanted: Format) -> list[Path]:

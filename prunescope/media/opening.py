@@ -10,13 +10,22 @@ from pathlib import Path
 from prunescope.core.errors import InputError
 from prunescope.media.base import Media
 from prunescope.media.clip import Clip
-from prunescope.media.files import explained, files_in, formats_of, having, is_dicomdir, name_of
+from prunescope.media.files import (
+    explained,
+    files_in,
+    formats_of,
+    having,
+    is_dicomdir,
+    name_of,
+    refuse_unread_formats,
+)
 from prunescope.media.pairs import header_for
 from prunescope.media.readers.animation import Animation, is_animation
 from prunescope.media.readers.archive import ARCHIVES, unpack
 from prunescope.media.readers.dicom import offer_labels, read_dicom
 from prunescope.media.readers.dicom_series import read_study
 from prunescope.media.readers.itk import open_metaimage, open_nrrd
+from prunescope.media.readers.neuroimaging import open_neuroimage
 from prunescope.media.readers.nifti import open_nifti
 from prunescope.media.readers.numbered import numbered_arrays, numbered_pages
 from prunescope.media.readers.numpy_file import read_arrays, with_pixels
@@ -25,11 +34,16 @@ from prunescope.media.readers.picture import open_image, our_pixel_limit, read_p
 from prunescope.media.readers.tiff import tiff_pages
 from prunescope.media.readers.tiff_stack import tiff_stack
 from prunescope.media.readers.video import Video
-from prunescope.media.sniff import sniff
+from prunescope.media.sniff import SCAN_FORMATS, sniff
 from prunescope.media.volume import Volume
 
-SCAN_READERS = {"nifti": open_nifti, "nrrd": open_nrrd, "metaimage": open_metaimage}
-SUPPORTED = "a picture, a clip, or a scan in NIfTI, NRRD, MetaImage, NumPy or DICOM format"
+SCAN_READERS = {
+    "nifti": open_nifti,
+    "nrrd": open_nrrd,
+    "metaimage": open_metaimage,
+    **dict.fromkeys(["mgh", "minc", "parrec", "afni"], open_neuroimage),
+}
+SUPPORTED = "a picture, a clip, or a scan in a format such as DICOM, NIfTI, NRRD or NumPy's"
 
 
 def open_paths(paths: list[Path], series: int | None) -> Media:
@@ -58,6 +72,7 @@ def _file(path: Path, series: int | None) -> Media:
         raise InputError(f"{path.name!r} is empty.")
     match found := sniff(path):
         case None:
+            refuse_unread_formats([path])
             raise InputError(f"{path.name!r} is not {SUPPORTED}.")
         case "zip" | "tar" | "archive":
             return _archive(path, series)
@@ -77,9 +92,10 @@ def _file(path: Path, series: int | None) -> Media:
 def _collection(files: list[Path], name: str, series: int | None, *, packed: bool = False) -> Media:
     formats = formats_of(files)
     if not formats:
+        refuse_unread_formats(files)
         raise InputError(f"Nothing in {name!r} is {SUPPORTED}.")
     if dicom := having(formats, "dicom"):
-        study, scans = read_study(dicom), having(formats, "nifti", "nrrd", "metaimage")
+        study, scans = read_study(dicom), having(formats, *SCAN_FORMATS)
         if len(scans) != 1 or any(found.role != "labels" for found in study.series):
             return read_dicom(study, name, series)
         if isinstance(converted := _file(scans[0], series), Volume):

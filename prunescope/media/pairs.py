@@ -5,7 +5,13 @@ from pathlib import Path
 
 from prunescope.core.errors import InputError
 
-_HEADER_SUFFIXES = {"img": ("hdr",), "raw": ("mhd", "nhdr"), "zraw": ("mhd",)}
+_HEADER_SUFFIXES = {
+    "img": ("hdr",),
+    "raw": ("mhd", "nhdr"),
+    "zraw": ("mhd",),
+    "rec": ("par",),
+    "brik": ("head",),
+}
 
 
 def header_for(path: Path) -> Path:
@@ -14,11 +20,11 @@ def header_for(path: Path) -> Path:
     return _beside(path, stem, _HEADER_SUFFIXES.get(suffix, ())) or path
 
 
-def image_beside(header: Path) -> Path:
+def data_beside(header: Path, suffix: str) -> Path:
     stem, _ = _split(header)
-    if found := _beside(header, stem, ("img",)):
+    if found := _beside(header, stem, (suffix,)):
         return found
-    raise _missing(header, f"{stem}.img")
+    raise _missing(header, f"{stem}.{suffix}")
 
 
 def check_named_file(header: Path, named: str) -> None:
@@ -42,6 +48,7 @@ def _split(path: Path) -> tuple[str, str]:
 
 
 def _beside(path: Path, stem: str, suffixes: tuple[str, ...]) -> Path | None:
-    endings = [f".{suffix}{packed}" for suffix in suffixes for packed in ("", ".gz")]
-    candidates = (path.with_name(stem + cased) for end in endings for cased in (end, end.upper()))
+    cased = [one for suffix in suffixes for one in (suffix.lower(), suffix.upper())]
+    names = [f"{stem}.{suffix}{packed}" for suffix in cased for packed in ("", ".gz", ".GZ")]
+    candidates = map(path.with_name, names)
     return next((found for found in candidates if found.is_file()), None)

@@ -19,7 +19,7 @@ _SLACK = 0.1  # of a gap: positions are often rounded when they are written
 
 
 def rectangular(scan: StoredScan, *, labels: bool) -> tuple[StoredScan, Grid | None]:
-    """The scan on a rectangular grid, and its own grid if that differs and an affine describes it.
+    """The scan on a rectangular grid, and its own grid if that differs and its file is one grid.
 
     Values are interpolated linearly, and ``labels`` are taken from the nearest voxel.
     """
@@ -64,7 +64,7 @@ def rectangular(scan: StoredScan, *, labels: bool) -> tuple[StoredScan, Grid | N
         origins=None,
         plane_numbers=[numbers[round(place)] for place in places],
     )
-    return regular, None if uneven else (scan.voxels.shape, scan.affine)
+    return regular, None if scan.origins is not None else (scan.voxels.shape, scan.affine)
 
 
 def labels_on(grid: Grid, labels: NDArray[Any], affine: Affine) -> NDArray[Any]:

@@ -3,13 +3,14 @@
 import re
 import zlib
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Literal, get_args
 
-Format = Literal[
-    "picture", "video", "nifti", "nrrd", "metaimage", "dicom", "array", "zip", "tar", "archive"
-]
+ScanFormat = Literal["nifti", "nrrd", "metaimage", "mgh", "minc", "parrec", "afni"]
+Format = ScanFormat | Literal["picture", "video", "dicom", "array", "zip", "tar", "archive"]
 
-GZIP = b"\x1f\x8b\x08"
+SCAN_FORMATS: tuple[Format, ...] = get_args(ScanFormat)
+"""Those that hold one grid of voxels, which may be a scan or a mask."""
+_GZIP = b"\x1f\x8b\x08"
 _HEAD_BYTES = 1024
 # The first match wins: a DICOM preamble may be a TIFF header, and a HEIC photo starts like an MP4.
 _SIGNATURES: list[tuple[Format, bytes]] = [
@@ -19,6 +20,10 @@ _SIGNATURES: list[tuple[Format, bytes]] = [
     ("nifti", rb".{344}n[+i]1\0|....n[+i]2\0|\x5c\x01\0\0|\0\0\x01\x5c"),
     ("nrrd", rb"NRRD"),
     ("metaimage", rb"\s*(\w+\s*=.*\n\s*)?NDims\s*="),
+    ("mgh", rb"\0\0\0\x01(\0...){4}\0\0\0[\0\x01\x03\x04\x0a]....(\0[\0\x01]|\xff\xff)"),
+    ("minc", rb"CDF[\x01\x02].*[xyz]space"),
+    ("parrec", rb"# === DATA DESCRIPTION FILE"),
+    ("afni", rb"\s*type\s*=\s*(string|integer|float)-attribute"),
     ("zip", rb"PK\x03\x04|PK\x05\x06"),
     ("archive", rb"7z\xbc\xaf|Rar!"),
     ("picture", rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM.{12}[\x0c-\x7c]\0\0\0"),
@@ -29,6 +34,24 @@ _SIGNATURES: list[tuple[Format, bytes]] = [
     ("video", rb"\0\0\x01\xba|(....)?G[\0-\x7f](.{186}(....)?G.){4}"),  # MPEG streams
     ("dicom", rb"[\x02\x08]\0[\0-\x20]\0([A-Z]{2}|.\0\0\0)"),  # old files start with their tags
 ]
+_READ_GZIPPED = ("nifti", "mgh", "minc", "dicom", "tar")
+_UNREAD = {
+    "ECAT": rb"MATRIX7",
+    "GIFTI": rb"<\?xml.*<(!DOCTYPE )?GIFTI",
+    "MINC 2 or other HDF5": rb"\x89HDF",
+    "Interfile": rb"!INTERFILE",
+}
+
+
+def unread_format(path: Path) -> str | None:
+    """The name of a format that is known, but has no reader."""
+    head = read_head(path)
+    return next((name for name, start in _UNREAD.items() if re.match(start, head, re.DOTALL)), None)
+
+
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_GZIP)) == _GZIP
 
 
 def read_head(path: Path) -> bytes:
@@ -46,13 +69,13 @@ def sniff_stream(file: IO[bytes]) -> Format | None:
     head, packed = _head_of(file)
     for found, signature in _SIGNATURES:
         if re.match(signature, head, re.DOTALL):
-            return "archive" if packed and found not in ("nifti", "tar") else found
+            return "archive" if packed and found not in _READ_GZIPPED else found
     return None
 
 
 def _head_of(file: IO[bytes]) -> tuple[bytes, bool]:
     head = file.read(8 * _HEAD_BYTES)
-    if head.startswith(GZIP):
+    if head.startswith(_GZIP):
         try:
             return zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES), True
         except zlib.error:

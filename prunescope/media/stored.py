@@ -1,7 +1,7 @@
 """A scan as its file stores it: what every scan reader hands over."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from prunescope.core.errors import InputError
 Affine = NDArray[np.float64]
 """4 x 4: voxel index to millimetres toward the patient's right, front and head (RAS)."""
 
+AIR = -1000  # HU
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 NO_ORIENTATION = "The file states no orientation, so left and right may be swapped."
 NO_SPACING = "The file states no voxel size, so 1 mm is assumed."
@@ -28,6 +29,9 @@ class Identity:
     """Frames of reference."""
     series: frozenset[str] = frozenset()
     instances: frozenset[str] = frozenset()
+    """Also as UID/NUMBER, for each frame of a file that holds several."""
+    phases: Mapping[int, frozenset[str]] = field(default_factory=dict)
+    """The instances of the series' other phases, by the numbers that `load` takes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +40,10 @@ class Space:
 
     oriented: bool = True
     """False if the patient's sides are only the format's default."""
+    unit: float = 1
+    """The millimetres that the header's own lengths were multiplied by."""
+    qform: Affine | None = None
+    """Where some tools put a NIfTI, if its sform says otherwise."""
 
 
 UNORIENTED = Space(oriented=False)
@@ -52,12 +60,12 @@ class StoredScan:
     """Where each plane along the third axis really starts, if the file says so plane by plane."""
     plane_numbers: Sequence[int] | None = None
     """The file's own numbers for those planes."""
-    modality: str | None = None
+    hounsfield: bool | None = None
+    """Whether the values are HU, if the file says."""
     inverted: bool = False
     """Whether low values are to be shown white."""
     placed: bool = True
     """False for arrays and pictures, which have no place in the patient."""
-    identity: Identity = Identity()
     space: Space = Space()
     slice_axis: int | None = None
     """The axis along which the slices were taken, if the format says."""

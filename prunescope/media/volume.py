@@ -16,9 +16,8 @@ from prunescope.core.windows import PRESETS, RGB, RGB_WINDOWS, Window, Windowing
 from prunescope.media.base import Media, Pixels, hash_array
 from prunescope.media.planes import Plane, acquired_plane, reorient, turn_to
 from prunescope.media.regrid import labels_on, rectangular
-from prunescope.media.stored import Affine, StoredGrid, StoredScan
+from prunescope.media.stored import AIR, Affine, StoredGrid, StoredScan
 
-_AIR = -1000
 _FAT = -40  # a CT of a body holds much that is darker than this; MRI and PET do not
 _PROBE_VOXELS = 2_000_000
 _AS_TAKEN = "The slices are {}, as the scan was taken."
@@ -38,6 +37,8 @@ class Volume(Media):
     spacing: tuple[float, float, float]
     """Millimetres along those three axes."""
     affine: Affine
+    resampled: bool
+    """Whether a series was tilted or had gaps, so that no grid describes its own slices."""
     window: Windowing
     slabs: Mapping[int, range] = MappingProxyType({})
     """The frames that show the highest value over a range of slices, in place of their own."""
@@ -48,7 +49,6 @@ class Volume(Media):
         """``labels`` marks a mask, whose values must never be blended."""
         self.name = scan.name
         self.inverted = scan.inverted
-        self.identity = scan.identity
         self.oriented = scan.space.oriented
         self.stored = StoredGrid(
             scan.voxels.shape,
@@ -59,6 +59,7 @@ class Volume(Media):
             scan.space,
         )
         scan, self._stored_grid = rectangular(scan, labels=labels)
+        self.resampled = self.stored.origins is not None and scan.origins is None
         self.notes = list(scan.notes)
         self.stored_affine = self._stored_grid[1] if self._stored_grid else scan.affine
         self._scan = scan
@@ -70,9 +71,9 @@ class Volume(Media):
                 f"The scan is oblique by {angle:.1f}°, and is shown along its own nearest axes."
             )
         self.in_hounsfield = False
-        self.window = window = (0, 1) if labels else self._choose_window(scan.modality)
+        self.window = window = (0, 1) if labels else self._choose_window(scan.hounsfield)
         if self.voxels.dtype.kind == "f":
-            self._fill_missing_values(_AIR if self.in_hounsfield else window[0])
+            self._fill_missing_values(AIR if self.in_hounsfield else window[0])
         self.voxels.flags.writeable = False  # cached results are keyed by their hash
 
     def _turn_to(self, plane: Plane) -> None:
@@ -86,14 +87,15 @@ class Volume(Media):
         numbers = scan.plane_numbers if scan.plane_numbers and axis == 2 else range(len(self))
         self.source_numbers = list(numbers)[:: int(turn[axis, 1])]
 
-    def _choose_window(self, modality: str | None) -> Window:
+    def _choose_window(self, hounsfield: bool | None) -> Window:
         stride = math.ceil((self.voxels.size / _PROBE_VOXELS) ** (1 / 3))
         values = _finite(self.voxels[::stride, ::stride, ::stride])
         if not values.size:
             values = np.concatenate([_finite(plane) for plane in self.voxels])
         if not values.size:
             raise InputError(f"{self.name!r} holds no numbers: every voxel is NaN or infinite.")
-        self.in_hounsfield = modality == "CT" if modality else bool(np.mean(values < _FAT) > 0.01)
+        guessed = hounsfield is None
+        self.in_hounsfield = bool(np.mean(values < _FAT) > 0.01 if guessed else hounsfield)
         if self.in_hounsfield:
             return PRESETS["wide"]
         # Percentiles, so that one bright artefact does not turn the rest black.
@@ -102,7 +104,7 @@ class Volume(Media):
             low, high = float(values.min()), float(values.max())
         high = high if high > low else low + max(1, abs(low))
         self.notes.append(
-            f"The values {'are not' if modality else 'do not look like'} HU, so {low:.4g} to "
+            f"The values {'do not look like' if guessed else 'are not'} HU, so {low:.4g} to "
             f"{high:.4g} is stretched over the grey levels."
         )
         return low, high

@@ -1,4 +1,4 @@
-"""A hundred small inputs, in the forms that people really upload, with what each should give."""
+"""Small inputs, in the forms that people really upload, with what each should give."""
 
 from functools import cache
 

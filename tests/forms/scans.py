@@ -91,6 +91,9 @@ def add_volume_files(forms):
     image.SetSpacing((DX, DY, DZ))
     for suffix in (".nrrd", ".mha"):
         forms.add(f"itk{suffix}", itk_bytes(image, suffix), "LPS world coordinates")
+    mgh = nibabel.MGHImage(hu, AFFINE).to_bytes()
+    add("freesurfer.mgz", mgh, "FreeSurfer's format")
+    forms.add("truncated.mgh", mgh[: len(mgh) // 2], "interrupted download", "refuse")
     add("no_orientation.nii.gz", nifti_bytes(hu, sform=0, qform=0), "both codes 0", "opens")
     add("one_slice.nii.gz", nifti_bytes(hu[:, :, :1]), "a single slice", "opens")
     add("constant.nii.gz", nifti_bytes(hu * 0), "no intensity range", "opens")

@@ -1,5 +1,6 @@
 """The CT phantom as DICOM series in many forms."""
 
+import gzip
 import io
 
 import numpy as np
@@ -80,6 +81,8 @@ def add_dicom_series(forms):
     forms.add("enhanced_multiframe.dcm", dicom_bytes(enhanced), "functional groups, head first")
     enhanced.Rows = enhanced.Columns = 65_000
     forms.add("absurd_size.dcm", dicom_bytes(enhanced), "claims 169 GB", "refuse")
+    packed = {f"{name}.gz": gzip.compress(content, mtime=0) for name, content in plain.items()}
+    add("gzipped", packed, "each file is gzipped")
     add("gap", {k: v for k, v in plain.items() if k != "ct/9.dcm"}, "a slice is missing", "opens")
     add("none", {"report.txt": b"No images here."}, "no scan inside", "refuse")
     whole = zip_bytes(plain)

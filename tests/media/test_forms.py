@@ -11,8 +11,8 @@ def named(expect):
     return [name for name, form in FORMS.items() if form.expect == expect]
 
 
-def test_there_are_a_hundred_forms():
-    assert len(FORMS) == 100
+def test_no_form_is_lost():
+    assert len(FORMS) == 103
 
 
 @pytest.mark.parametrize("name", named("same"))

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import SimpleITK
 import tifffile
-from PIL import Image
+from nibabel.affines import from_matvec
+from PIL import Image, ImageFilter
 
 import prunescope as ps
 from tests.forms.dicom_files import ct_slice, series_files
@@ -79,6 +80,10 @@ FORMS = {
     "slope on int16": (lambda: with_slope("i2"), "rounded"),
     "slope on uint8": (lambda: with_slope("u1"), "rounded"),
     "nearly whole": (lambda: nifti_bytes(LABELS - np.float32(1e-4)), "rounded"),
+    "-1 outside": (
+        lambda: nifti_bytes(np.where(phantom() == -1000, -1, LABELS.astype("i1"))),
+        "negative values",
+    ),
     "default geometry": (lambda: nifti_bytes(LABELS, np.eye(4)), "index by index"),
     "no geometry": (lambda: nifti_bytes(LABELS, sform=0, qform=0), "index by index"),
     "array": (lambda: saved(np.save, LABELS.T.astype(int)), "index by index"),
@@ -136,6 +141,29 @@ def test_a_mask_that_could_lie_either_way_is_refused(opened, tmp_path, slices, v
         opened(saved(np.save, values), ps.load(write(tmp_path / "s", series_files(items))))
 
 
+def test_a_mask_may_follow_the_qform_of_a_scan_whose_sform_differs(opened, tmp_path):
+    image = nibabel.Nifti1Image(phantom(), AFFINE)
+    image.set_qform(from_matvec(AFFINE[:3, :3], [8, 0, 0]), "scanner")
+    image.set_sform(AFFINE, "aligned")
+    scan = ps.load(path := write(tmp_path / "s.nii", image.to_bytes()))
+    assert scan.notes == ["The sform and the qform lie up to 8 mm apart; the sform is used."]
+    drawn = SimpleITK.GetImageFromArray(LABELS.T)
+    drawn.CopyInformation(SimpleITK.ReadImage(path))
+    for suffix in (".nii.gz", ".nrrd"):
+        assert_marks(mask := opened(itk_bytes(drawn, suffix), scan), ORGANS, named=False)
+        assert "agree by a qform" in said(mask)
+    assert_marks(opened(nifti_bytes(LABELS), scan), ORGANS, named=False)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-3])
+def test_a_mask_with_no_unit_fits_a_scan_in_microns(opened, scale):
+    """nibabel copies the header's numbers, and SimpleITK turns them into millimetres."""
+    image = nibabel.Nifti1Image(phantom(), affine := from_matvec(AFFINE[:3, :3], [90, 70, 50]))
+    image.header.set_xyzt_units("micron")
+    mask = nibabel.Nifti1Image(LABELS, np.diag([scale, scale, scale, 1]) @ affine)
+    assert_marks(opened(mask.to_bytes(), ps.load(image.to_bytes())), ORGANS, named=False)
+
+
 def test_a_mask_that_lies_elsewhere_says_where(opened, ct):
     away = AFFINE.copy()
     away[0, 3] = -1000
@@ -182,6 +210,41 @@ def test_jpeg_noise_is_not_more_labels(opened, shades):
     assert "JPEG" in said(mask)
 
 
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_black_paint_on_a_transparent_layer_is_a_label(opened, mode):
+    layer = Image.fromarray(np.array([(9, 9, 9, 0), (0, 0, 0, 255)], "u1")[PETS.clip(max=1)])
+    if mode == "P":
+        layer = Image.fromarray((PETS == 0).astype("u1"))
+        layer.putpalette([0, 0, 0, 255, 9, 9, 9, 0], "RGBA")
+    mask = opened(image_bytes(layer.convert(mode), "PNG"), PHOTO)
+    assert np.array_equal(mask.labels[0], PETS > 0)
+
+
+@pytest.mark.parametrize("blur", [0.6, 3])
+@pytest.mark.parametrize(
+    "shades",
+    [
+        [0, 255, 255],
+        [(0, 0, 0), (0, 0, 255), (255, 0, 0)],
+        [(0, 0, 0, 0), (0, 0, 0, 255), (0, 0, 0, 255)],
+    ],
+)
+def test_a_smoothed_edge_is_not_more_labels(opened, shades, blur):
+    soft = Image.fromarray(np.array(shades, "u1")[PETS]).filter(ImageFilter.GaussianBlur(blur))
+    mask = opened(image_bytes(soft, "PNG"), PHOTO)
+    expected = PETS.clip(max=len(set(shades)) - 1)
+    ranks = np.searchsorted([0, *mask.names], mask.labels[0])
+    assert len(mask.names) == expected.max()
+    assert np.count_nonzero(ranks != expected) <= 0.04 * np.count_nonzero(PETS)
+    assert "smoothed edges" in said(mask)
+
+
+def test_many_small_labels_are_not_taken_for_a_smoothed_edge(opened):
+    labels = (255 * (PETS == 2)).astype("u1")
+    labels[2, 2:122:3] = np.arange(5, 205, 5)
+    assert np.array_equal(opened(image_bytes(labels, "PNG"), PHOTO).labels[0], labels)
+
+
 def test_a_jpeg_of_class_numbers_or_a_photograph_is_refused(opened, examples):
     for pixels in (PETS.astype("u1"), examples["image"].frame(0)[100:196, 200:344]):
         with pytest.raises(ps.InputError, match="save it as a PNG"):
@@ -208,9 +271,9 @@ def test_class_numbers_in_colour_channels_are_kept(opened, channels, classes, ex
         assert np.array_equal(mask.labels[0], np.array(expected)[PETS])
 
 
-def test_a_picture_may_have_a_file_for_each_label(opened):
-    mask = opened(
-        {"cat.png": image_bytes(PETS == 1, "PNG"), "dog": saved(np.save, PETS > 1)}, PHOTO
-    )
+def test_a_picture_may_have_a_file_for_each_label(opened, examples):
+    files = {"cat.png": image_bytes(PETS == 1, "PNG"), "dog": saved(np.save, PETS > 1)}
+    files["photo.png"] = image_bytes(examples["image"].frame(0)[100:196, 200:344], "PNG")
+    mask = opened(files, PHOTO)
     assert mask.names == {1: "cat", 2: "dog"}
     assert np.array_equal(mask.labels[0], PETS)

@@ -7,7 +7,7 @@ from PIL import Image, ImageCms
 from pydicom import uid
 
 import prunescope as ps
-from tests.forms.dicom_files import dicom, dicom_bytes
+from tests.forms.dicom_files import dataset, dicom, dicom_bytes
 from tests.forms.pictures import image_bytes, picture
 from tests.forms.writing import write
 
@@ -85,6 +85,58 @@ def test_a_radiograph_takes_its_own_window_and_pixel_shape(tmp_path):
     media = ps.load(write(tmp_path / "film", dicom_bytes(film)))
     assert (media.kind, media.size, len(media.notes)) == ("image", (40, 6), 2)
     assert media.frame(0)[0, 4::8, 0] == pytest.approx([0, 0, 128, 255, 255], abs=1)
+
+
+def film_greys(values, **tags):
+    film = dicom(np.array([values], "u2"), Modality="DX", **tags)
+    return ps.load(dicom_bytes(film)).frame(0)[0, :, 0].tolist()
+
+
+@pytest.mark.parametrize("function", ["LINEAR", "SIGMOID"])
+def test_values_that_do_not_fill_the_window_are_not_stretched(function):
+    tags = {"WindowCenter": 2000, "WindowWidth": 4000, "VOILUTFunction": function}
+    assert film_greys([1500, 2000, 2500], **tags) == pytest.approx([96, 128, 159], abs=1)
+
+
+def test_values_that_do_not_fill_the_look_up_table_are_not_stretched():
+    table = dataset(LUTDescriptor=[256, 100, 12])
+    table.add_new("LUTData", "US", list(range(0, 4096, 16)))
+    assert film_greys([164, 228], VOILUTSequence=[table]) == [64, 128]
+
+
+def test_a_radiographs_padding_is_black_and_outside_its_range():
+    assert film_greys([4095, 100, 200, 300], PixelPaddingValue=4095) == [0, 0, 128, 255]
+
+
+@pytest.mark.parametrize(("fmt", "code"), [("TIFF", 1), ("TIFF", 6), ("PNG", 1), ("PNG", 8)])
+def test_a_fax_is_shown_in_its_true_proportions(fmt, code):
+    (exif := Image.Exif())[0x0112] = code
+    dpi = (200, 100) if code == 1 else (100, 200)
+    squeezed = np.rot90(UPRIGHT[::2], {1: 0, 6: 1, 8: -1}[code])
+    fax = ps.load(image_bytes(squeezed, fmt, dpi=dpi, exif=exif.tobytes()))
+    assert fax.size == (72, 48)
+    assert np.abs(fax.frame(0).astype(int) - UPRIGHT).mean() < 4
+    red = UPRIGHT[..., 0] == 220
+    assert np.array_equal(ps.load_mask(Image.fromarray(red[::2]), fax).labels[0], red)
+
+
+def test_an_hdr_photo_is_tone_mapped():
+    grey = np.full((16, 16, 3), 97, "u1")  # 26 nits in PQ, which is a grey card
+    profile = {"color_primaries": 9, "transfer_characteristics": 16, "matrix_coefficients": 9}
+    photo = ps.load(image_bytes(grey, "HEIF", quality=-1, **profile))
+    assert photo.notes == ["The colours are HDR, and were tone-mapped to sRGB."]
+    assert photo.frame(0)[8, 8] == pytest.approx([100] * 3, abs=2)
+
+
+def test_a_slides_tiles_are_one_picture():
+    tiles = np.pad(UPRIGHT, [(0, 16), (0, 24), (0, 0)]).reshape(2, 32, 3, 32, 3).swapaxes(1, 2)
+    size = {"TotalPixelMatrixRows": 48, "TotalPixelMatrixColumns": 72}
+    slide = dicom(np.zeros((2, 2), "u2"), Modality="SM", **size)
+    slide.set_pixel_data(tiles.reshape(6, 32, 32, 3), "RGB", 8)
+    with pytest.raises(ps.InputError, match="slide of scattered tiles"):
+        ps.load(dicom_bytes(slide))
+    slide.DimensionOrganizationType = "TILED_FULL"
+    assert distance(dicom_bytes(slide)) == 0
 
 
 def test_an_ultrasound_loop_is_a_clip(tmp_path):

@@ -1,6 +1,7 @@
 """DICOM SEG and RTSTRUCT mark the voxels that they were drawn on."""
 
 import io
+from operator import or_, xor
 
 import nibabel
 import numpy as np
@@ -9,7 +10,7 @@ from pydicom import dcmread, uid
 from scipy.spatial.transform import Rotation
 
 import prunescope as ps
-from tests.forms.dicom_files import ct_slice, dicom_bytes, series_files
+from tests.forms.dicom_files import ct_slice, dataset, dicom, dicom_bytes, series_files
 from tests.forms.labels import (
     GRID,
     NODULE,
@@ -189,7 +190,7 @@ def test_labels_follow_a_scan_that_is_not_a_plain_grid(opened, tmp_path, shape):
 @pytest.mark.parametrize(
     ("keywords", "cause"),
     [
-        ({"of": "2.25.3"}, r"but on another series\. Open"),
+        ({"of": "2.25.3", "FrameOfReferenceUID": None}, r"but on another series\. Open"),
         ({"FrameOfReferenceUID": "2.25.78"}, "another frame of reference"),
         ({"grid": moved(z=100)}, r"does not overlap.* z 776 to 866 mm.*scan at.* z -4 to 146 mm"),
     ],
@@ -199,6 +200,126 @@ def test_labels_of_another_scan_are_refused_with_the_cause(opened, ct, keywords,
     for content in (segmentation(TWO, **keywords), structure_set(drawn, **keywords)):
         with pytest.raises(ps.InputError, match=cause):
             opened(content, ct)
+
+
+def test_labels_of_another_series_in_the_same_frame_of_reference_are_taken(opened, ct):
+    drawn = {"nodules": outlines(APART[0]) + outlines(APART[1])}
+    for content in (segmentation(TWO, of="2.25.3"), structure_set(drawn, of="2.25.3")):
+        assert_marks(mask := opened(content, ct), TWO)
+        assert "drawn on another series, and were matched by position" in said(mask)
+
+
+def changed(content, change):
+    change(item := dcmread(io.BytesIO(content)))
+    return dicom_bytes(item)
+
+
+def references(slices):
+    return [dataset(ReferencedSOPInstanceUID=one.SOPInstanceUID) for one in slices]
+
+
+@pytest.mark.parametrize("kind", ["SEG", "RTSTRUCT"])
+def test_labels_open_the_phase_that_they_were_drawn_on(tiny, tmp_path, kind):
+    early, late = (
+        [ct_slice(phantom() + 50 * n, z, number=z + 20 * n, AcquisitionNumber=n) for z in range(12)]
+        for n in (1, 2)
+    )
+
+    def name_the_late_slices(item):
+        if kind == "RTSTRUCT":
+            item.ROIContourSequence[0].ContourSequence[0].ContourImageSequence = references(late)
+            return
+        item.ReferencedSeriesSequence[0].ReferencedInstanceSequence = references(early + late)
+        derivation = [dataset(SourceImageSequence=references(late[9:10]))]
+        item.PerFrameFunctionalGroupsSequence[0].DerivationImageSequence = derivation
+
+    drawn = {
+        "SEG": segmentation({"nodule": region(NODULE)}, of="2.25.2"),
+        "RTSTRUCT": structure_set({"nodule": outlines(NODULE)}, of="2.25.2"),
+    }
+    labels = write(tmp_path / "labels.dcm", changed(drawn[kind], name_the_late_slices))
+    series = write(tmp_path / "series", series_files(early + late))
+    study = ps.load(tmp_path)
+    assert np.array_equal(study.voxels, phantom().T[:12] + 100)
+    assert study.has_own_labels
+    run = tiny.run(series, "?", mask=labels, frames=1, max_new_tokens=1)
+    assert run.input.fingerprint == study.fingerprint
+    assert run.mask.notes == []
+    assert "which opens as series 2" in said(ps.load_mask(labels, ps.load(series)))
+
+
+def test_a_frame_does_not_spread_over_a_hole_in_the_series(opened, tmp_path):
+    scan = ps.load(write(tmp_path / "scan", series_files(ct_series(zs=[0, 1, 2, 16, 17, 18, 19]))))
+    beside = {"a": region(np.s_[5:9, 5:9, 2:3]), "b": region(np.s_[5:9, 5:9, 16:18])}
+    assert_marks(opened(segmentation(beside), scan), beside)
+
+
+@pytest.mark.parametrize("padding", [0, 255])
+def test_a_label_maps_background_is_no_label(opened, ct, padding):
+    def describe_the_background(item):
+        item.SegmentSequence.insert(0, dataset(SegmentNumber=0, SegmentLabel="Background"))
+        item.add_new("PixelPaddingValue", "US", padding)
+
+    mask = opened(changed(segmentation(ORGANS, "LABELMAP"), describe_the_background), ct)
+    assert_marks(mask, ORGANS)
+
+
+def test_a_seg_of_a_radiograph_marks_its_pixels(tmp_path):
+    films = [dicom(np.ones((40, 64), "u2") * n, n, Modality="DX") for n in (1, 2)]
+
+    def leave_only_the_source(item):
+        del item.SharedFunctionalGroupsSequence
+        [frame] = item.PerFrameFunctionalGroupsSequence
+        del frame.PlanePositionSequence
+        frame.DerivationImageSequence = [dataset(SourceImageSequence=references(films[1:]))]
+
+    inside = region(np.s_[5:30, 8:12, 0:1])
+    seg = changed(segmentation({"rib": inside}, of="2.25.2"), leave_only_the_source)
+    film = ps.load(write(tmp_path, series_files(films) | {"seg": seg}))
+    assert film.has_own_labels
+    assert np.array_equal(ps.load_mask(film.paths, film).labels, inside.T[:1])
+    with pytest.raises(ps.InputError, match="another picture"):
+        ps.load_mask(seg, ps.load(dicom_bytes(films[0])))
+
+
+@pytest.mark.parametrize(("kind", "join"), [("CLOSED_PLANAR", or_), ("CLOSEDPLANAR_XOR", xor)])
+def test_outlines_that_cross_are_joined_as_their_kind_says(opened, ct, kind, join):
+    first, second = np.s_[10:20, 10:20, 3:4], np.s_[15:25, 15:25, 3:4]
+    mask = opened(structure_set({"mass": outlines(first) + outlines(second)}, kind=kind), ct)
+    assert_marks(mask, {"mass": join(region(first), region(second))})
+
+
+def test_an_outline_in_a_second_plane_is_drawn(opened, ct):
+    upright = [(40, 4.5, 1.5), (40, 9.5, 1.5), (40, 9.5, 5.5), (40, 4.5, 5.5)]
+    mask = opened(structure_set({"mass": [*outlines(NODULE), upright]}), ct)
+    assert_marks(mask, {"mass": region(NODULE, np.s_[40:41, 5:10, 2:6])})
+
+
+@pytest.mark.parametrize("box", [np.s_[5:9, 5:9, 18:23], np.s_[60:70, 5:9, 3:4]])
+def test_outlines_beyond_the_scan_are_noted(opened, ct, box):
+    mask = opened(structure_set({"whole": outlines(NODULE), "cut": outlines(box)}), ct)
+    assert_marks(mask, {"whole": region(NODULE), "cut": region(box)})
+    assert mask.notes == ["These reach beyond the scan, and are cut off there: cut."]
+
+
+def test_a_structure_of_another_frame_of_reference_is_left_out(opened, ct):
+    def move_the_second(item):
+        item.StructureSetROISequence[1].ReferencedFrameOfReferenceUID = "2.25.78"
+
+    content = structure_set({"own": outlines(APART[0]), "other": outlines(APART[1])})
+    assert_marks(mask := opened(changed(content, move_the_second), ct), {"own": region(APART[0])})
+    assert mask.notes == ["Left out as of another frame of reference: other."]
+
+
+@pytest.mark.filterwarnings("ignore:The value for the data element")
+def test_an_outline_too_long_for_explicit_vr_is_read(opened, ct):
+    angles = np.linspace(0, 2 * np.pi, 3500, endpoint=False)
+    circle = np.column_stack([40 + 9.3 * np.cos(angles), 28 + 9.3 * np.sin(angles), [16] * 3500])
+    content = structure_set({"disc": [circle]})
+    [contour] = dcmread(io.BytesIO(content)).ROIContourSequence[0].ContourSequence
+    assert isinstance(contour.ContourData, bytes)
+    x, y, z = np.indices(phantom().shape)
+    assert_marks(opened(content, ct), {"disc": (np.hypot(x - 40, y - 28) < 9.3) & (z == 16)})
 
 
 def test_labels_are_not_opened_as_a_scan(tmp_path):

@@ -14,22 +14,14 @@ from prunescope.media.body import body_of
 from prunescope.media.masks import with_points
 from prunescope.viewers.canvas import sections
 from prunescope.viewers.figures.body import token_centres
+from tests.forms import labels
 from tests.forms.dicom_files import dataset, dicom, dicom_bytes, series_files, slices_in
-from tests.forms.labels import (
-    NODULE,
-    label_map,
-    organs,
-    outlines,
-    region,
-    segmentation,
-    structure_set,
-)
 from tests.forms.scans import AFFINE, DX, DY, DZ, PLANES, itk_bytes, nifti_bytes, phantom
 from tests.forms.writing import saved, write
 from tests.media.checks import said
 
 HU = phantom()
-LABELS = label_map(organs())
+LABELS = labels.label_map(labels.organs())
 MARKER = 46 * DX, 12 * DY, 16 * DZ
 THICK = {"sagittal": (4, 1, 1), "coronal": (1, 4, 1), "axial": (1, 1, 4)}
 
@@ -113,9 +105,10 @@ def test_an_array_keeps_its_axes_whatever_its_spacing():
 
 MASKS = {
     "NIfTI": lambda plane: nifti_bytes(LABELS, axes="RAS"),
-    "axial SEG": lambda plane: segmentation(organs()),
-    "own SEG": lambda plane: segmentation(
-        {name: seen(plane, inside).T for name, inside in organs().items()}, grid=PLANES[plane][1]
+    "axial SEG": lambda plane: labels.segmentation(labels.organs()),
+    "own SEG": lambda plane: labels.segmentation(
+        {name: seen(plane, inside).T for name, inside in labels.organs().items()},
+        grid=PLANES[plane][1],
     ),
     "axial series": lambda plane: series_files(slices_in("axial", LABELS, series=5)),
 }
@@ -137,11 +130,11 @@ def test_a_mask_is_matched_by_index(scan):
 
 
 def test_outlines_may_lie_in_the_scans_plane_or_across_it(scan):
-    expected = seen(scan.plane, region(NODULE))
+    expected = seen(scan.plane, labels.region(labels.NODULE))
     box = tuple(slice(at.min(), at.max() + 1) for at in np.nonzero(expected.T))
     for content in (
-        structure_set({"nodule": outlines(NODULE)}),
-        structure_set({"nodule": outlines(box)}, PLANES[scan.plane][1]),
+        labels.structure_set({"nodule": labels.outlines(labels.NODULE)}),
+        labels.structure_set({"nodule": labels.outlines(box)}, PLANES[scan.plane][1]),
     ):
         assert np.array_equal(ps.load_mask(content, scan).labels, expected)
 
@@ -151,13 +144,15 @@ def test_a_point_marks_the_same_tissue(scan):
     assert set(scan.voxels[mask.labels == 1].tolist()) == {2000}
 
 
-def test_the_body_holds_a_lung_that_the_end_of_the_scan_cuts_open(scan, tmp_path):
+def test_the_body_holds_a_lung_that_is_cut_open_and_not_the_table(scan, tmp_path):
     hu = np.full((100, 80, 20), -1000)
     hu[20:80, 20:60] = 40
     hu[30:45, 30:50, 8:] = -800
+    patient = hu > -1000
+    hu[10:90, 70] = 200
     cut = ps.load(write(tmp_path, series_files(slices_in(scan.plane, hu))))
     body = body_of(cut)
-    assert np.array_equal(body.inside, seen(scan.plane, hu > -1000))
+    assert np.array_equal(body.inside, seen(scan.plane, patient))
     assert body.box == {"sagittal": (18, 0, 62, 20), "coronal": (18, 0, 82, 20)}[scan.plane]
 
 

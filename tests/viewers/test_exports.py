@@ -58,10 +58,10 @@ def test_tokens_stand_at_their_millimetres_inside_the_body(tiny, tmp_path):
 
 
 def test_sections_have_the_head_up_and_the_front_at_left():
-    voxels = phantom()
+    scan = ps.load(phantom(), spacing=(5, 3, 2))
     coronal, sagittal = (
-        sections.section(voxels, "coronal", 6),
-        sections.section(voxels, "sagittal", 23),
+        sections.scan_values(scan, "coronal", 6),
+        sections.scan_values(scan, "sagittal", 23),
     )
     assert np.argwhere(coronal == 1500).min(axis=0).tolist() == [1, 22]
     assert np.argwhere(sagittal == 1500).min(axis=0).tolist() == [1, 5]

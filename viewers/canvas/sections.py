@@ -35,7 +35,8 @@ def frame_plane(media: Media) -> Plane:
 
 
 def section_of(scan: Volume, plane: Plane) -> Section:
-    own, (_, down, across) = DIRECTIONS[scan.plane], DIRECTIONS[plane]
+    own = DIRECTIONS[scan.plane]
+    _, down, across = list(DIRECTIONS[plane])
     first, second, third = (
         own.index(to if to in own else OPPOSITE[to]) for to in DIRECTIONS[plane]
     )

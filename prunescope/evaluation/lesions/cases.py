@@ -9,9 +9,8 @@ from pathlib import Path
 
 from prunescope.core.errors import InputError
 from prunescope.evaluation.lesions.points_table import read_points
-from prunescope.media import load
 from prunescope.media.loading import paths_of
-from prunescope.media.masks import Mask, load_mask
+from prunescope.media.masks import Mask, load_mask, load_with_mask
 from prunescope.media.masks.lesions import split_lesions
 from prunescope.media.masks.points import with_points
 from prunescope.media.volume import Volume
@@ -20,7 +19,7 @@ from prunescope.records.tables import folded
 
 Note = Callable[[str], None]
 _ENDING = re.compile(
-    r"\.(nii|nrrd|nhdr|mh[ad]|hdr|dcm|zip|tar|tgz|np[yz]|tiff?)(\.\w{2,3})?$", re.I
+    r"\.(nii|nrrd|nhdr|mh[ad]|mg[hz]|mnc|hdr|dcm|zip|tar|tgz|np[yz]|tiff?)(\.\w{2,3})?$", re.I
 )
 _MASK_WORD = r"masks?|seg|segs|segmentations?|labels?|gt|roi|lesions?|rtstruct"
 _SCAN_WORD = r"ct|image|img|scan|volume|vol|imaging"
@@ -70,12 +69,13 @@ def find_cases(
 
 
 def open_case(case: Case) -> tuple[Volume, Mask]:
-    if not isinstance(scan := load(case.path), Volume):
+    apart = case.mask if case.mask != [case.path] else None
+    scan, mask = load_with_mask(case.path, apart or None)
+    if not isinstance(scan, Volume):
         raise InputError(f"{scan.name!r} is not a scan.")
-    mask = None
-    if case.mask != [case.path] or scan.has_own_labels:
-        mask = split_lesions(load_mask(case.mask, scan), case.labels) if case.mask else None
-    if not (mask := with_points(mask, case.points, scan)):
+    if case.mask and not mask and scan.has_own_labels:
+        mask = load_mask(case.mask, scan)
+    if not (mask := with_points(mask and split_lesions(mask, case.labels), case.points, scan)):
         why = ", and it holds no SEG or RTSTRUCT" if case.mask else " among those given"
         raise InputError(f"No mask is named like {scan.name!r}{why}.")
     return scan, mask

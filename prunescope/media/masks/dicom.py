@@ -16,8 +16,9 @@ from prunescope.media.masks.stacks import on_scan
 from prunescope.media.readers.dicom import read_dicom
 from prunescope.media.readers.dicom_file import read_dataset
 from prunescope.media.readers.dicom_frames import number
-from prunescope.media.readers.dicom_links import drawn_on, label_kind, mismatch
+from prunescope.media.readers.dicom_links import drawn_on, label_kind, mismatch, named_phase
 from prunescope.media.readers.dicom_series import read_study
+from prunescope.media.stored import Identity
 from prunescope.media.volume import Volume
 
 
@@ -33,17 +34,24 @@ def read_drawn(paths: list[Path], name: str, media: Media) -> Labels | None:
                 found.append((key, path, kind, drawn_on(header)))
     if not found:
         return None
-    if not isinstance(media, Volume):
-        raise misfit(name, media)
     found.sort(key=lambda one: one[0])
+    notes = []
     own = [path for _, path, _, source in found if not mismatch(source, media.identity)]
-    if not own:
-        _, path, kind, source = found[0]
+    # Series in one frame of reference, such as those of a PET/CT, share their positions.
+    near = [one for one in found if _shares_positions(one[3], media)]
+    _, first, kind, source = (near or found)[0]
+    phase = None if own else named_phase(source, media.identity)
+    if not (own or near):
         raise InputError(
-            f"The {kind} {path.name!r} was not drawn on {media.name!r}, but on "
+            f"The {kind} {first.name!r} was not drawn on {media.name!r}, but on "
             f"{mismatch(source, media.identity)}. Open the series that it belongs to."
         )
-    notes = []
+    if not own:
+        own = [path for _, path, _, _ in near]
+        notes.append(
+            f"The labels were drawn on {mismatch(source, media.identity)}, and were matched by "
+            "position. Check that the patient did not move."
+        )
     if len(own) > 1:
         notes.append(f"The labels of {len(own)} SEG or RTSTRUCT files were put together.")
     if others := len(found) - len(own):
@@ -51,7 +59,14 @@ def read_drawn(paths: list[Path], name: str, media: Media) -> Labels | None:
     if not media.identity.instances:
         notes.append("The scan is not DICOM, so the labels were matched to it by position alone.")
     regions = [region for path in own for region in _regions(path, media, notes)]
-    return replace(joined(regions, name, media, list(dict.fromkeys(notes))), sources=own)
+    labels = joined(regions, name, media, list(dict.fromkeys(notes)))
+    return replace(labels, sources=own, phase=phase)
+
+
+def _shares_positions(labels: Identity, media: Media) -> bool:
+    scan = media.identity
+    shared = labels.spaces & scan.spaces or labels.series & scan.series
+    return isinstance(media, Volume) and bool(shared)
 
 
 def read_series(paths: list[Path], name: str, media: Media) -> Labels:
@@ -66,9 +81,11 @@ def read_series(paths: list[Path], name: str, media: Media) -> Labels:
     return on_scan(mask, values, media, Labels(values, {}, notes))
 
 
-def _regions(path: Path, scan: Volume, notes: list[str]) -> list[Region]:
+def _regions(path: Path, media: Media, notes: list[str]) -> list[Region]:
     with explained(path.name):
         header = read_dataset(path, pixels=False)
         if label_kind(header) == "SEG":
-            return read_seg(header, path, scan, notes)
-        return read_rtstruct(header, scan, notes)
+            return read_seg(header, path, media, notes)
+        if not isinstance(media, Volume):
+            raise misfit(path.name, media)
+        return read_rtstruct(header, media, notes)

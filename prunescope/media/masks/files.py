@@ -22,14 +22,14 @@ from prunescope.media.readers.numpy_file import MASK_KEYS, open_array, with_pixe
 from prunescope.media.readers.picture import open_image, our_pixel_limit
 from prunescope.media.readers.tiff import tiff_pages
 from prunescope.media.readers.tiff_stack import tiff_stack
-from prunescope.media.sniff import Format
+from prunescope.media.sniff import SCAN_FORMATS, Format
 from prunescope.media.stored import Stack
 from prunescope.media.volume import Volume
 
 
 def read_files(formats: Formats, name: str, media: Media) -> tuple[Labels, Path | None]:
     """The labels, and the one file that they all came from, if they did."""
-    grids = having(formats, "nifti", "nrrd", "metaimage")
+    grids = having(formats, *SCAN_FORMATS)
     arrays = with_pixels(having(formats, "array")) or having(formats, "array")
     if dicom := having(formats, "dicom"):
         if drawn := read_drawn(dicom, name, media):

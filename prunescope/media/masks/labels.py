@@ -23,6 +23,8 @@ HIGHEST_LABEL = 2**16 - 1
 ROUNDED = "The mask's values are nearly whole numbers, and were rounded."
 BY_POSITION = "The mask is on another grid than the scan, and was matched by position."
 SMALLER_KEEPS = "Where labels overlap, the smaller keeps the voxel."
+_IGNORED = -1, -100  # what data sets and PyTorch write where a loss is to look away
+_NEGATIVE = "The mask's negative values are taken as background."
 _NEARLY = 0.05
 _MOST_NAMED = 5
 
@@ -35,6 +37,7 @@ class Labels:
     outlines: Outlines | None = None
     sources: list[Path] = field(default_factory=list)
     """The SEG and RTSTRUCT files that were used."""
+    phase: int | None = None
 
 
 class NotLabelsError(InputError):
@@ -63,6 +66,9 @@ def as_whole(plane: NDArray[Any], notes: list[str], slope: float = 0) -> NDArray
         notes += [ROUNDED] * bool(error and ROUNDED not in notes)
     if plane.dtype == np.uint8:
         return plane
+    if plane.min() < 0:
+        plane = np.where(np.isin(plane, _IGNORED), 0, plane)
+        notes += [_NEGATIVE] * bool(plane.min() >= 0 and _NEGATIVE not in notes)
     if plane.min() < 0 or (highest := int(plane.max())) > HIGHEST_LABEL:
         return None
     return plane.astype(np.min_scalar_type(highest))
@@ -111,6 +117,8 @@ def joined(regions: list[Region], name: str, media: Media, notes: list[str]) -> 
     notes += about_overlap
     notes += left_out("empty", [called[n] for n in sorted(numbers) if n not in marked])
     notes += left_out("off the scan's voxels", [called[n] for n in sorted(found.outside)])
+    cut = [n for n, one in marked.items() if n not in found.outside and one.leaves(shape, affine)]
+    notes += listing("These reach beyond the scan, and are cut off there", [called[n] for n in cut])
     shown = {number: renamed.get(number, own) for number, own in names.items() if own}
     labels = Labels(found.values, shown, notes)
     if found.overlap:

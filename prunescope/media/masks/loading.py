@@ -12,8 +12,15 @@ from PIL import Image
 from prunescope.core.errors import InputError
 from prunescope.core.files import write_atomically
 from prunescope.media.base import Media
-from prunescope.media.files import explained, files_in, formats_of, having, name_of
-from prunescope.media.loading import Source, bytes_of, paths_of
+from prunescope.media.files import (
+    explained,
+    files_in,
+    formats_of,
+    having,
+    name_of,
+    refuse_unread_formats,
+)
+from prunescope.media.loading import Source, bytes_of, load, paths_of
 from prunescope.media.masks.arrays import shown_stack
 from prunescope.media.masks.file_names import lone_name
 from prunescope.media.masks.files import read_files
@@ -56,6 +63,19 @@ def load_mask(source: Mask | Source, media: Media) -> Mask:
     return _read_mask(paths_of(source), media)
 
 
+def load_with_mask(
+    source: Media | Source, mask: Mask | Source | None, series: int | None = None
+) -> tuple[Media, Mask | None]:
+    """Open an input and its mask. With no ``series`` chosen, the mask picks among phases."""
+    media = load(source, series=series)
+    if mask is None:
+        return media, None
+    found = load_mask(mask, media)
+    if found.phase and series is None and media is not source and media.paths:
+        return load_with_mask(media, found.paths or mask, found.phase)
+    return media, found
+
+
 def _read_mask(given: list[Path], media: Media) -> Mask:
     name_files = [path for path in given if _is_json(path)]
     paths = [path for path in given if not _is_json(path)]
@@ -65,6 +85,7 @@ def _read_mask(given: list[Path], media: Media) -> Mask:
             unpack(packed[0], folder := cleanup.enter_context(_scratch()))
             formats = formats_of(files := files_in([folder], name))
         if not formats:
+            refuse_unread_formats(files)
             empty = len(paths) == len(files) == 1 and not files[0].stat().st_size
             raise InputError(
                 f"{name!r} {'is empty' if empty else 'holds no mask that can be read'}."
@@ -117,4 +138,6 @@ def _mask_of(found: Labels, name: str, media: Media, paths: list[str]) -> Mask:
         raise InputError(f"The mask {name!r} marks nothing inside {media.name!r}.{why}")
     labels.flags.writeable = False  # its sizes and fingerprint are worked out once
     names = {label: found.names.get(label) or f"label {label}" for label in present}
-    return Mask(labels, names, sizes, paths, found.notes, outlines=found.outlines)
+    return Mask(
+        labels, names, sizes, paths, found.notes, outlines=found.outlines, phase=found.phase
+    )

@@ -27,6 +27,8 @@ class Mask:
     """The labels that were added as points to what ``paths`` hold."""
     outlines: Outlines | None = None
     """Only where labels overlap, which ``labels`` cannot show."""
+    phase: int | None = None
+    """The number of the series that it was drawn on, if that is another phase of the input's."""
 
     @property
     def points(self) -> list[Point]:

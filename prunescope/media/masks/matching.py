@@ -15,6 +15,7 @@ from prunescope.media.stored import Affine, Stack, StoredGrid
 from prunescope.media.volume import Volume
 
 _SAVE_IT = "Save it with the scan's geometry, as NIfTI or NRRD."
+_BY_QFORM = "The mask and the scan agree by a qform, so they were matched index by index."
 
 
 def matched(
@@ -28,8 +29,10 @@ def matched(
     if stack.channels > 1 and (*stack.shape[1::-1], stack.channels) == stored.shape:
         stack = stack if stack.shape[::-1] == stored.shape else _channels_first(stack)
     same, turned = stack.shape[::-1] == stored.shape, stack.shape == stored.shape
+    if stack.placed and same and _shares_a_qform(stack, stored):
+        return replace(stack, affine=stored.affine, notes=[_BY_QFORM], placed=False)
     if stack.placed and not ((same or turned) and _needs_matching(stack, scan)):
-        return stack
+        return _in_the_scans_unit(stack, stored)
     if not (same or turned):
         raise InputError(
             f"The mask {stack.name!r} states no geometry, and has the shape {stack.shape}, "
@@ -53,6 +56,26 @@ def matched(
     affine = stored.affine if same else stored.affine[:, [2, 1, 0, 3]]
     notes = [note] if stack.placed else [*stack.notes, note]
     return replace(stack, affine=affine, notes=notes, placed=False)
+
+
+def _shares_a_qform(stack: Stack, stored: StoredGrid) -> bool:
+    """nibabel goes by the sform and SimpleITK often by the qform, and each writes what it read."""
+
+    def agree(own: Affine | None, scans: Affine | None) -> bool:
+        return own is not None and scans is not None and np.allclose(own, scans, atol=0.01)
+
+    by_qform = agree(stack.affine, stored.space.qform) or agree(stack.space.qform, stored.affine)
+    return by_qform and not agree(stack.affine, stored.affine)
+
+
+def _in_the_scans_unit(stack: Stack, stored: StoredGrid) -> Stack:
+    """Tools copy a header's numbers without its unit. That shows in the size of the voxels."""
+    factor = stored.space.unit / stack.space.unit
+    ratio = np.cbrt(abs(np.linalg.det(stack.affine) / np.linalg.det(stored.affine)))
+    if factor == 1 or abs(np.log(ratio * factor)) >= abs(np.log(ratio)):
+        return stack
+    affine = np.diag([factor, factor, factor, 1]) @ stack.affine
+    return replace(stack, affine=affine, notes=[*stack.notes, "It is taken in the scan's unit."])
 
 
 def _needs_matching(stack: Stack, scan: Volume) -> bool:

@@ -9,7 +9,8 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from nibabel.affines import apply_affine
+from numpy.typing import ArrayLike, NDArray
 
 from prunescope.media.stored import Affine
 
@@ -67,6 +68,21 @@ class Region:
         to_grid = np.linalg.solve(affine, self.patches[0].affine)[:3]
         whole = np.allclose(to_grid, to_grid.round(), atol=0.02)
         return whole and np.abs(to_grid[:, :3].round()).sum() == 3
+
+    def leaves(self, shape: tuple[int, ...], affine: Affine) -> bool:
+        """Whether the centre of one of its voxels lies outside that grid."""
+
+        def any_outside(patch: Patch, places: ArrayLike) -> bool:
+            to_grid = np.linalg.solve(affine, patch.affine)
+            indices = apply_affine(to_grid[:, [1, 2, 0, 3]], np.pad(places, [(0, 0), (0, 1)]))
+            return bool((np.abs(2 * indices + 1 - shape) > np.add(shape, _NUDGE)).any())
+
+        # The corners spare most patches from being unpacked.
+        return any(
+            any_outside(patch, list(product(*((0, length - 1) for length in patch.size))))
+            and any_outside(patch, np.argwhere(patch.inside))
+            for patch in self.patches
+        )
 
     def corners(self) -> NDArray[np.float64]:
         return np.concatenate([corners((1, *patch.size), patch.affine) for patch in self.patches])

@@ -1,6 +1,7 @@
 """How far each plane of a SEG or RTSTRUCT reaches. Neither lists the planes that are empty."""
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from prunescope.media.stored import Affine
@@ -10,6 +11,7 @@ Floats = NDArray[np.float64]
 
 SAME_PLANE_MM = 0.05
 _ON_SLICE = 0.25  # of the gap between slices
+_HOLE = 3.5  # times the gaps around it
 
 
 def nearest_axis(scan: Volume, normal: Floats) -> int:
@@ -32,14 +34,17 @@ def reaches(depths: Floats, normal: Floats, stated: float | None, scan: Volume) 
     closest = float(gaps_between(depths).min(initial=np.inf))
     if (slices := _slice_depths(scan, normal, axis)) is not None:
         gaps = np.diff(slices) if len(slices) > 1 else np.array([step])
-        edges = np.r_[slices[0] - gaps[0] / 2, (slices[1:] + slices[:-1]) / 2, 0]
-        edges[-1] = slices[-1] + gaps[-1] / 2
-        nearest = (np.searchsorted(edges, depths) - 1).clip(0, len(slices) - 1)
-        within = (edges[0] < depths) & (depths < edges[-1])
+        # The slices beside a hole in the series are no thicker than their neighbours.
+        usual = scipy.ndimage.median_filter(gaps, 5, mode="constant", cval=gaps.min())
+        gaps = np.where(gaps > _HOLE * usual, usual, gaps)
+        halves = np.pad(gaps, 1, "edge")[: len(slices) + 1] / 2
+        starts, ends = slices - halves[:-1], slices + halves[1:]
+        nearest = np.searchsorted((slices[1:] + slices[:-1]) / 2, depths)
+        within = (starts[0] < depths) & (depths < ends[-1])
         on_slices = (np.abs(depths - slices[nearest])[within] <= _ON_SLICE * gaps.min()).all()
         coarser = stated and abs(closest - stated) < 0.1 * stated and stated > 1.1 * gaps.max()
         if on_slices and not coarser:
-            own = np.column_stack([edges[nearest], edges[nearest + 1]])
+            own = np.column_stack([starts[nearest], ends[nearest]])
             return np.where(within[:, None], own, np.add.outer(depths, [-step / 2, step / 2]))
     thickness = min(stated or step, closest)
     return np.add.outer(depths, [-thickness / 2, thickness / 2])

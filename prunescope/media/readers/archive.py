@@ -9,7 +9,7 @@ from typing import IO, Any, cast
 
 from prunescope.core import limits
 from prunescope.core.errors import InputError
-from prunescope.media.sniff import Format, sniff, sniff_stream
+from prunescope.media.sniff import SCAN_FORMATS, Format, sniff, sniff_stream
 
 ARCHIVES: tuple[Format, ...] = ("zip", "tar", "archive")
 
@@ -81,7 +81,7 @@ def _unzip(path: Path, folder: Path, everything: bool) -> None:
             with archive.open(member) as file:
                 formats[member] = sniff_stream(file)
         # What has no format of its own is of use only as the data that a header names.
-        if not (everything or {"nifti", "nrrd", "metaimage"} & set(formats.values())):
+        if not (everything or set(SCAN_FORMATS) & set(formats.values())):
             members = [m for m in members if formats[m] or m.filename.lower().endswith(".json")]
         _check_disk(sum(member.file_size for member in members), folder, path.name)
         for member in members:

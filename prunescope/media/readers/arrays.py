@@ -60,7 +60,7 @@ def read_scan(voxels: NDArray[Any], spacing: Any) -> Volume:
     affine = np.array([[0, 0, -x, 0], [0, -y, 0, 0], [z, 0, 0, 0], [0, 0, 0, 1]])
     note = "The array is taken as HU, indexed toward the head, the back and the patient's left."
     copied = stack_planes(voxels, voxels.shape, NAME)
-    return Volume(StoredScan(NAME, copied, affine, [note], modality="CT", slice_axis=0))
+    return Volume(StoredScan(NAME, copied, affine, [note], hounsfield=True, slice_axis=0))
 
 
 def read_frames(values: NDArray[Any], fps: Any, *, channels_first: bool) -> Media:

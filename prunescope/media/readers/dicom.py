@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from prunescope.core.errors import InputError
 from prunescope.media.base import Media
-from prunescope.media.readers.dicom_links import mismatch
+from prunescope.media.readers.dicom_links import mismatch, named_phase
 from prunescope.media.readers.dicom_phases import find_phases
 from prunescope.media.readers.dicom_picture import read_projection
 from prunescope.media.readers.dicom_scan import identity_of, read_scan, without_copies
 from prunescope.media.readers.dicom_series import Series, Study
+from prunescope.media.stored import Identity
 from prunescope.media.volume import Volume
 
 _MOST_LISTED = 8
@@ -29,9 +30,9 @@ def read_dicom(study: Study, name: str, wanted: int | None, *, labels: bool = Fa
     if wanted is not None and wanted not in found:
         raise InputError(f"{name!r} has no series {wanted}. It has {_listed(offered)}.")
     notes: list[str] = []
-    number, media = _first_readable(
-        {n: found[n] for n in ([wanted] if wanted else _candidates(own))}, name, labels, notes
-    )
+    numbers = [wanted] if wanted else [_labelled_phase(n, found, study) for n in _candidates(own)]
+    number, media = _first_readable({n: found[n] for n in numbers}, name, labels, notes)
+    media.identity = _identity_among(number, found)
     if len(study.series) > 1 or len(found) > 1:
         media.series = number
     if len(offered) > 1:
@@ -41,19 +42,22 @@ def read_dicom(study: Study, name: str, wanted: int | None, *, labels: bool = Fa
         }
     if len(offered.keys() & own) > 1:
         longest = max(len(own[n].frames) for n in offered.keys() & own)
-        why = ", the longest," if not wanted and len(own[number].frames) == longest else ""
+        by_length = not wanted and number in own and len(own[number].frames) == longest
+        why = ", the longest," if by_length else ""
         count = f" of {len(offered)}" if max(offered) == len(offered) >= number else ""
         notes.insert(0, f"Series {number}{count}{why} is shown. There are {_listed(offered)}.")
     if failed := len(study.failures):
         files = "file that cannot be read was" if failed == 1 else "files that cannot be read were"
         notes.append(f"{failed} DICOM {files} left out.")
     media.notes[:0] = notes
-    if isinstance(media, Volume) and not labels:
-        offer_labels(study, media, {n: own[n] for n in own.keys() & offered})
+    # Labels that name no scan may be of any, but not of a picture.
+    named = any(source.instances & media.identity.instances for _, source in study.labels)
+    if not labels and (isinstance(media, Volume) or (named and media.kind == "image")):
+        offer_labels(study, media, offered)
     return media
 
 
-def offer_labels(study: Study, scan: Volume, others: dict[int, Series]) -> None:
+def offer_labels(study: Study, scan: Media, others: dict[int, Series]) -> None:
     """Say whether the study's SEG or RTSTRUCT files are of ``scan``, or of one of ``others``."""
     if kinds := {kind for kind, source in study.labels if not mismatch(source, scan.identity)}:
         scan.has_own_labels = True
@@ -62,11 +66,33 @@ def offer_labels(study: Study, scan: Volume, others: dict[int, Series]) -> None:
     elif study.labels:
         owners = [
             str(number)
-            for number, series in sorted(others.items())
-            if any(not mismatch(source, identity_of(series)) for _, source in study.labels)
+            for number in sorted(others)
+            if _has_labels(_identity_among(number, others), study)
         ]
         owner = f"series {', '.join(owners)}" if owners else "a series that is not among its files"
         scan.notes.append(f"The study's labels are not of this scan, but of {owner}.")
+
+
+def _has_labels(identity: Identity, study: Study) -> bool:
+    return any(not mismatch(source, identity) for _, source in study.labels)
+
+
+def _identity_among(number: int, found: dict[int, Series]) -> Identity:
+    own = identity_of(found[number])
+    phases = {
+        other: identity_of(series).instances
+        for other, series in found.items()
+        if other != number and series.identity.series & own.series
+    }
+    return replace(own, phases=phases)
+
+
+def _labelled_phase(number: int, found: dict[int, Series], study: Study) -> int:
+    """``number``, unless the study has no labels for that phase and some for another."""
+    if not study.labels or _has_labels(identity := _identity_among(number, found), study):
+        return number
+    named = (named_phase(source, identity) for _, source in study.labels)
+    return min(filter(None, named), default=number)
 
 
 def _nothing_to_show(study: Study, name: str) -> InputError:

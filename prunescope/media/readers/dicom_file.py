@@ -6,33 +6,35 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import numpy as np
 import pydicom
-from numpy.typing import NDArray
+import skimage
+from numpy.typing import ArrayLike, NDArray
 from pydicom import Dataset, uid
 from pydicom.pixels import get_decoder, iter_pixels
 
 from prunescope.core.errors import InputError, one_line
+from prunescope.media.files import MOST_INFLATED, open_unpacked
 from prunescope.media.readers.itk_process import ItkProcess
-from prunescope.media.sniff import read_head
 
 _PIXEL_TAGS = (
     *("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PlanarConfiguration"),
     *("BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation", "PixelData"),
 )
-_MOST_INFLATED = 2**28
+_LONGEST_META = 1024
 _META_START = 144  # past the preamble, the DICM mark and the element that gives the meta's length
 
 
 def read_dataset(path: Path, *, pixels: bool) -> Dataset:
-    _refuse_a_deflate_bomb(path)
-    try:
-        dataset = pydicom.dcmread(path, stop_before_pixels=not pixels, force=True)
-    except PermissionError:
-        raise
-    except Exception as error:
-        raise _damaged(path, error) from error
+    with open_unpacked(path) as file:
+        _refuse_a_deflate_bomb(file, path.name)
+        file.seek(0)
+        try:
+            dataset = pydicom.dcmread(file, stop_before_pixels=not pixels, force=True)
+        except Exception as error:
+            raise _damaged(path, error) from error
     if not dataset.file_meta.get("TransferSyntaxUID"):
         implicit, little_endian = dataset.original_encoding
         explicit = uid.ExplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
@@ -87,19 +89,33 @@ class PixelReader(ExitStack):
             yield plane if colour else plane[..., 0]
 
 
-def _refuse_a_deflate_bomb(path: Path) -> None:
+def padding_in(
+    stored: NDArray[Any], dataset: Dataset, among: ArrayLike = True
+) -> NDArray[np.bool_]:
+    """The pixels of a frame that only fill it up, from its edges. Metal may share their value."""
+    stated = [dataset.get(tag) for tag in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    # Writers mix up the signed and the unsigned form of these tags.
+    ends = np.array([one for one in stated if isinstance(one, int)]).astype(stored.dtype)
+    if not ends.size:
+        return np.zeros(stored.shape, bool)
+    padding = (ends.min() <= stored) & (stored <= ends.max()) & np.asarray(among)
+    if padding.any():
+        padding &= ~skimage.segmentation.clear_border(padding)
+    return np.asarray(padding)
+
+
+def _refuse_a_deflate_bomb(file: IO[bytes], name: str) -> None:
     """pydicom unpacks the whole of a deflated file, even to read its header."""
-    head = read_head(path)
+    head = file.read(_LONGEST_META)
     if uid.DeflatedExplicitVRLittleEndian.encode() not in head:
         return
     inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
-    with path.open("rb") as file:
-        file.seek(_META_START + int.from_bytes(head[_META_START - 4 : _META_START], "little"))
-        while chunk := file.read(2**14):
-            if (size := size + len(inflater.decompress(chunk))) > _MOST_INFLATED:
-                raise InputError(
-                    f"{path.name!r} is deflated, and unpacks to over {_MOST_INFLATED >> 20} MiB."
-                )
+    file.seek(_META_START + int.from_bytes(head[_META_START - 4 : _META_START], "little"))
+    while chunk := file.read(2**14):
+        if (size := size + len(inflater.decompress(chunk))) > MOST_INFLATED:
+            raise InputError(
+                f"{name!r} is deflated, and unpacks to over {MOST_INFLATED >> 20} MiB."
+            )
 
 
 def _damaged(path: Path, error: Exception) -> InputError:

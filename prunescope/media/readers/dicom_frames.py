@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 
+from prunescope.media.readers.dicom_links import instances_in
+
 Floats = NDArray[np.float64]
 
 _GROUP_OF = {
@@ -20,6 +22,8 @@ _GROUP_OF = {
     "SpacingBetweenSlices": "PixelMeasuresSequence",
     "RescaleSlope": "PixelValueTransformationSequence",
     "RescaleIntercept": "PixelValueTransformationSequence",
+    "RescaleType": "PixelValueTransformationSequence",
+    "SourceImageSequence": "DerivationImageSequence",
     "ReferencedSegmentNumber": "SegmentIdentificationSequence",
     "DiffusionBValue": "MRDiffusionSequence",
     "EffectiveEchoTime": "MREchoSequence",
@@ -46,6 +50,9 @@ class Contrast(NamedTuple):
     trigger_time: float
     seconds: float
     """Since midnight."""
+    reference_time: float
+    """Of a PET. It differs between the beds of one scan too, so it only breaks ties."""
+    image_index: float
 
 
 @dataclass(frozen=True)
@@ -68,8 +75,12 @@ class Frame:
     thickness: float | None
     slope: float
     intercept: float
+    unit: str
+    """Of the rescaled values, in DICOM's words."""
     segment: int
     """In a SEG, the segment that the frame belongs to."""
+    sources: frozenset[str]
+    """In a SEG, the instances that the frame was drawn on."""
 
     @property
     def placed(self) -> bool:
@@ -87,13 +98,15 @@ def frames_of(header: Dataset, path: Path) -> Iterator[Frame]:
     count = frame_count(header)
     own = header.get("PerFrameFunctionalGroupsSequence") or ()
     # An enhanced file keeps a value with the frame, or once for all; a classic one at the top.
-    common = {tag: header.get(tag) for tag in _GROUP_OF if tag in header}
+    common = _values_at(header) | _detector_place(header)
     for group in header.get("SharedFunctionalGroupsSequence") or ():
         common |= _values_in(group)
     tags = ("TemporalPositionIdentifier", "EchoNumbers", "AcquisitionNumber", "InstanceNumber")
     moment = time_point, echo, acquisition, instance = [number(header.get(tag)) for tag in tags]
     echo_time, trigger_time = number(header.get("EchoTime")), number(header.get("TriggerTime"))
     b_value, seconds, image_type = _private_b_value(header), _seconds(header), _image_type(header)
+    pet_order = [number(header.get(tag)) for tag in ("FrameReferenceTime", "ImageIndex")]
+    slices, slots = (_vector(header.get(tag), count) for tag in ("SliceVector", "TimeSlotVector"))
     for index in range(count):
         found = (common | _values_in(own[index]) if index < len(own) else common).get
         position = _vector(found("ImagePositionPatient"), 3)
@@ -103,16 +116,18 @@ def frames_of(header: Dataset, path: Path) -> Iterator[Frame]:
         if count > 1 and index >= len(own) and position is not None and axes is not None:
             # One position for the whole file: its frames step along the normal from there.
             offsets = _vector(header.get("GridFrameOffsetVector"), count)
-            depth = index * (thickness or 1) if offsets is None else offsets[index] - offsets[0]
+            steps = index if slices is None else slices[index] - 1
+            depth = steps * (thickness or 1) if offsets is None else offsets[index] - offsets[0]
             position = position + depth * np.cross(axes[:3], axes[3:])
         contrast = Contrast(
-            number(found("TemporalPositionIndex")) or time_point,
+            number(found("TemporalPositionIndex")) or time_point if slots is None else slots[index],
             number(found("DiffusionBValue")) or b_value,
             echo,
             number(found("EffectiveEchoTime")) or echo_time,
             number(found("FrameAcquisitionNumber")) or acquisition,
             number(found("NominalCardiacTriggerDelayTime")) or trigger_time,
             seconds,
+            *pet_order,
         )
         yield Frame(
             path,
@@ -128,7 +143,9 @@ def frames_of(header: Dataset, path: Path) -> Iterator[Frame]:
             thickness or None,
             number(found("RescaleSlope")) or 1,
             number(found("RescaleIntercept")),
+            str(found("RescaleType") or ""),
             int(number(found("ReferencedSegmentNumber"))),
+            instances_in(found("SourceImageSequence") or ()),
         )
 
 
@@ -148,6 +165,18 @@ def _values_in(group: Dataset) -> dict[str, Any]:
         for item in group.get(sequence) or ()
         if tag in item
     }
+
+
+def _values_at(item: Dataset) -> dict[str, Any]:
+    return {tag: item.get(tag) for tag in _GROUP_OF if tag in item}
+
+
+def _detector_place(header: Dataset) -> dict[str, Any]:
+    """A SPECT volume states its place here. In other nuclear images, this is the camera's."""
+    if not any(str(kind).startswith("RECON") for kind in header.get("ImageType") or ()):
+        return {}
+    detectors = header.get("DetectorInformationSequence") or [Dataset()]
+    return {tag: value for tag, value in _values_at(detectors[0]).items() if value}
 
 
 def _private_b_value(header: Dataset) -> float:

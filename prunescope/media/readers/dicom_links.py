@@ -1,7 +1,8 @@
 """Which series a SEG or RTSTRUCT was drawn on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+import numpy as np
 from pydicom import Dataset
 
 from prunescope.media.stored import Identity
@@ -13,6 +14,12 @@ _RT_SERIES = (
     "RTReferencedStudySequence",
     "RTReferencedSeriesSequence",
 )
+_FRAME_SOURCES = (
+    "PerFrameFunctionalGroupsSequence",
+    "DerivationImageSequence",
+    "SourceImageSequence",
+)
+_CONTOUR_SOURCES = ("ROIContourSequence", "ContourSequence", "ContourImageSequence")
 
 
 def label_kind(header: Dataset) -> str | None:
@@ -25,22 +32,39 @@ def label_kind(header: Dataset) -> str | None:
 
 def drawn_on(header: Dataset) -> Identity:
     series = [*_items(header, "ReferencedSeriesSequence"), *_items(header, *_RT_SERIES)]
-    images = [
+    listed = [
         image
         for item in series
         for sequence in ("ReferencedInstanceSequence", "ContourImageSequence")
         for image in _items(item, sequence)
     ]
+    # The list may hold the whole series, with all its phases.
+    used = [*_items(header, *_FRAME_SOURCES), *_items(header, *_CONTOUR_SOURCES)]
     spaces = uids([header, *_items(header, _RT_SERIES[0])], "FrameOfReferenceUID") | uids(
         list(_items(header, "StructureSetROISequence")), "ReferencedFrameOfReferenceUID"
     )
-    return Identity(
-        spaces, uids(series, "SeriesInstanceUID"), uids(images, "ReferencedSOPInstanceUID")
-    )
+    return Identity(spaces, uids(series, "SeriesInstanceUID"), instances_in(used or listed))
+
+
+def instances_in(references: Iterable[Dataset]) -> frozenset[str]:
+    found = set()
+    for item in references:
+        if instance := item.get("ReferencedSOPInstanceUID"):
+            frames = np.ravel(item.get("ReferencedFrameNumber") or ())
+            found |= {str(instance), *(f"{instance}/{frame}" for frame in frames)}
+    return frozenset(found)
+
+
+def named_phase(labels: Identity, scan: Identity) -> int | None:
+    """The other phase of the scan's series that the labels were drawn on, if they were."""
+    choices = dict([(None, scan.instances), *scan.phases.items()])
+    return max(choices, key=lambda number: len(labels.instances & choices[number]))
 
 
 def mismatch(labels: Identity, scan: Identity) -> str | None:
     """What the labels were drawn on, if it was not this scan. What is unstated is no mismatch."""
+    if number := named_phase(labels, scan):
+        return f"another part of the series, which opens as series {number}"
     if labels.series & scan.series or labels.instances & scan.instances:
         return None
     if labels.spaces and scan.spaces and not labels.spaces & scan.spaces:

@@ -1,21 +1,22 @@
-"""DICOM that is not a scan: a radiograph or a photograph, or a cine loop such as an ultrasound."""
+"""DICOM that is not a scan: a radiograph, photograph or slide, or a cine loop as of ultrasound."""
 
+import math
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 from pydicom import Dataset
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut
 
 from prunescope.core import limits
-from prunescope.core.windows import grey_levels
+from prunescope.core.errors import InputError
+from prunescope.core.windows import Window, grey_levels
 from prunescope.media.base import Media, Pixels
 from prunescope.media.clip import Clip, hash_file
-from prunescope.media.picture import Picture
-from prunescope.media.readers.dicom_file import PixelReader, read_dataset
+from prunescope.media.picture import Picture, with_square_pixels
+from prunescope.media.readers.dicom_file import PixelReader, padding_in, read_dataset
 from prunescope.media.readers.picture import about_stretching, grey_picture, own_range
 
 _UNTIMED_MILLISECONDS = 100
@@ -39,9 +40,13 @@ def read_projection(path: Path, count: int) -> Media:
     limits.require_memory(16 * count * dataset.Rows * dataset.Columns, path.name)
     with PixelReader() as reader:
         stored = np.stack(list(reader.frames(dataset, path, range(count))))
-    frames = _with_square_pixels(_as_shown(stored, dataset, notes), dataset, path.name, notes)
-    if count == 1:
-        return Picture(frames[0], path.name, notes)
+    frames, pixel_aspect = _as_shown(stored, dataset, notes), _pixel_aspect(dataset)
+    if count > 1 and "TotalPixelMatrixRows" in dataset:
+        frames = [_stitched(frames, dataset, path.name)]
+        notes.append(f"The {count} frames are tiles of a slide, and are shown as one picture.")
+    if len(frames) == 1:
+        return Picture(frames[0], path.name, notes, pixel_aspect)
+    frames = with_square_pixels(frames, pixel_aspect, path.name, notes)
     return Cine(frames, _frame_seconds(dataset, count, notes), path, notes)
 
 
@@ -55,30 +60,46 @@ def _as_shown(stored: NDArray[Any], dataset: Dataset, notes: list[str]) -> list[
     def shown(values: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(apply_voi_lut(apply_modality_lut(values, dataset), dataset))
 
-    window = own_range(shown(np.unique(stored)))
-    if dataset.get("WindowWidth") or dataset.get("VOILUTSequence"):
+    padding = np.array([padding_in(frame, dataset) for frame in stored])
+    if (window := _stated_range(dataset)) is not None:
         notes.append("The picture is shown in the first window that the file states.")
     elif dataset.BitsStored == 8 and "RescaleSlope" not in dataset and stored.dtype == np.uint8:
         window = 0, 255
     else:
-        notes.append(about_stretching(window))
+        notes.append(about_stretching(window := own_range(shown(np.unique(stored[~padding])))))
     inverted = dataset.PhotometricInterpretation == "MONOCHROME1"
-    return [grey_picture(shown(frame), window[::-1] if inverted else window) for frame in stored]
+    frames = [grey_picture(shown(frame), window[::-1] if inverted else window) for frame in stored]
+    for frame, blank in zip(frames, padding, strict=True):
+        frame[blank] = 0
+    return frames
 
 
-def _with_square_pixels(
-    frames: list[Pixels], dataset: Dataset, name: str, notes: list[str]
-) -> list[Pixels]:
+def _stated_range(dataset: Dataset) -> Window | None:
+    """What the file's own window or look-up table gives for black and for white."""
+    if tables := dataset.get("VOILUTSequence"):
+        entries, first, _ = tables[0].LUTDescriptor
+        return own_range(apply_voi_lut(first + np.arange(entries or 2**16), dataset))
+    if dataset.get("WindowWidth") and dataset.get("WindowCenter") is not None:
+        black, white = apply_voi_lut(np.array([-np.inf, np.inf]), dataset).tolist()
+        return black, white
+    return None
+
+
+def _pixel_aspect(dataset: Dataset) -> float:
     tags = ("PixelSpacing", "ImagerPixelSpacing", "PixelAspectRatio")
     tall, wide = next((found for tag in tags if (found := dataset.get(tag))), (1, 1))
-    width = max(1, round(dataset.Columns * wide / tall)) if tall and wide else dataset.Columns
-    if width == dataset.Columns:
-        return frames
-    limits.PIXELS.check(len(frames) * width * dataset.Rows, f"{name!r} has")
-    notes.append(
-        f"The stored pixels are not square, so {dataset.Columns} columns are shown as {width}."
-    )
-    return [np.array(Image.fromarray(frame).resize((width, dataset.Rows))) for frame in frames]
+    return abs(float(wide / tall)) if tall and wide else 1
+
+
+def _stitched(tiles: list[Pixels], dataset: Dataset, name: str) -> Pixels:
+    """The first focal plane and optical path of a slide, whose tiles come row by row."""
+    if dataset.get("DimensionOrganizationType") != "TILED_FULL":
+        raise InputError(f"{name!r} is a slide of scattered tiles: export a region as a picture.")
+    height, width = dataset.TotalPixelMatrixRows, dataset.TotalPixelMatrixColumns
+    limits.PIXELS.check(height * width, f"The slide {name!r} has")
+    down, across = math.ceil(height / dataset.Rows), math.ceil(width / dataset.Columns)
+    rows = [np.hstack(tiles[row * across : (row + 1) * across]) for row in range(down)]
+    return np.vstack(rows)[:height, :width]
 
 
 def _frame_seconds(dataset: Dataset, count: int, notes: list[str]) -> list[float]:

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydicom import Dataset
+from pydicom.pixels import apply_modality_lut
 
-from prunescope.media.readers.dicom_file import PixelReader, read_dataset
+from prunescope.media.readers.dicom_file import PixelReader, padding_in, read_dataset
 from prunescope.media.readers.dicom_frames import Frame
 from prunescope.media.readers.dicom_series import Series
 from prunescope.media.stored import (
+    AIR,
     LPS_TO_RAS,
     NO_SPACING,
     Identity,
@@ -23,6 +26,7 @@ from prunescope.media.stored import (
 )
 
 _AXIAL = np.eye(3)[:2]
+_UNSPECIFIED = "US"
 
 
 def read_scan(series: Series, name: str) -> StoredScan:
@@ -51,23 +55,25 @@ def read_scan(series: Series, name: str) -> StoredScan:
     shape = len(frames), *series.size
     check_shape(shape, name)
     numbers = [frame.number for frame in frames]
+    hounsfield = _in_hounsfield(series)
     return StoredScan(
         name,
-        stack_planes(_planes(frames), shape, name).T,
+        stack_planes(_planes(frames, hounsfield), shape, name).T,
         LPS_TO_RAS @ affine,
         notes,
         origins @ LPS_TO_RAS[:3, :3],
         numbers if any(numbers) else None,
-        series.modality if series.modality not in ("", "OT") else None,
+        hounsfield,
         series.inverted,
-        identity=identity_of(series),
         space=Space(oriented=first.placed),
         slice_axis=2,
     )
 
 
 def identity_of(series: Series) -> Identity:
-    return replace(series.identity, instances=frozenset(frame.instance for frame in series.frames))
+    instances = {frame.instance for frame in series.frames}
+    instances |= {f"{frame.instance}/{frame.index + 1}" for frame in series.frames}
+    return replace(series.identity, instances=frozenset(instances))
 
 
 def without_copies(series: Series) -> Series:
@@ -82,10 +88,31 @@ def without_copies(series: Series) -> Series:
     return replace(series, frames=list(single.values())[::-1], notes=(*series.notes, note))
 
 
-def _planes(frames: list[Frame]) -> Iterator[NDArray[Any]]:
+def _in_hounsfield(series: Series) -> bool | None:
+    """None if the file leaves that open. A CT's values are HU unless it names another unit."""
+    unit = series.frames[0].unit.upper()
+    if series.modality in ("", "OT") or (series.modality, unit) == ("CT", _UNSPECIFIED):
+        return None
+    return series.modality == "CT" and (not unit or unit.startswith(("HU", "HOUNSFIELD")))
+
+
+def _planes(frames: list[Frame], hounsfield: bool | None) -> Iterator[NDArray[Any]]:
     with PixelReader() as reader:
         for path, group in groupby(frames, key=lambda frame: frame.path):
             in_file, dataset = list(group), read_dataset(path, pixels=True)
             planes = reader.frames(dataset, path, [frame.index for frame in in_file])
             for frame, plane in zip(in_file, planes, strict=True):
-                yield rescaled(plane, frame.slope, frame.intercept)
+                yield _values(plane, frame, dataset, hounsfield)
+
+
+def _values(
+    stored: NDArray[Any], frame: Frame, dataset: Dataset, hounsfield: bool | None
+) -> NDArray[Any]:
+    """Padding is NaN, unless it already looks like the background: air, or no signal."""
+    if dataset.get("ModalityLUTSequence"):
+        values = np.asarray(apply_modality_lut(stored, dataset))
+    else:
+        values = rescaled(stored, frame.slope, frame.intercept)
+    like_ct = dataset.get("Modality") == "CT" and hounsfield is not False
+    padding = padding_in(stored, dataset, values > AIR if like_ct else values != 0)
+    return np.where(padding, np.nan, values) if padding.any() else values

@@ -44,13 +44,11 @@ def open_nrrd(path: Path) -> Iterator[Stack]:
         if key == "datafile":
             check_named_file(path, fields[key])
     unit = re.search(r'"(\w+?)s?"', fields.get("spaceunits", ""))
-    space = Space(oriented="space" in fields)
+    space = Space("space" in fields, _MILLIMETRES.get(unit[1], 1) if unit else 1)
     spaced = bool({"spacedirections", "spacings"} & fields.keys())
     with ItkProcess() as itk:
         header = _checked_header(itk, path, "NrrdImageIO")
-        stack = _stack(
-            itk, header, path, space, spaced, _MILLIMETRES.get(unit[1], 1) if unit else 1
-        )
+        stack = _stack(itk, header, path, space, spaced)
         yield replace(stack, segments=_segments(lines))
 
 
@@ -68,7 +66,7 @@ def open_metaimage(path: Path) -> Iterator[Stack]:
         # ITK could take the field that was checked for a comment, and obey a later one.
         if _occurrences(_DATA_FIELD, path) > 1:
             raise InputError(f"{path.name!r} is damaged: it names more than one data file.")
-        yield _stack(itk, header, path, Space(oriented), spaced, 1)
+        yield _stack(itk, header, path, Space(oriented), spaced)
 
 
 def _segments(lines: list[bytes]) -> list[Segment]:
@@ -95,9 +93,7 @@ def _checked_header(itk: ItkProcess, path: Path, image_io: str) -> ItkHeader:
     return header
 
 
-def _stack(
-    itk: ItkProcess, header: ItkHeader, path: Path, space: Space, spaced: bool, scale: float
-) -> Stack:
+def _stack(itk: ItkProcess, header: ItkHeader, path: Path, space: Space, spaced: bool) -> Stack:
     count, components = header.shape[0], header.components
     planes = (
         (number // count * components + component, number % count, plane[..., component])
@@ -105,7 +101,7 @@ def _stack(
         for component in range(components)
     )
     channels = math.prod(header.size[3:]) * components
-    affine = np.diag([scale, scale, scale, 1]) @ LPS_TO_RAS @ _affine(header)
+    affine = np.diag([*[space.unit] * 3, 1]) @ LPS_TO_RAS @ _affine(header)
     notes = [NO_ORIENTATION] * (not space.oriented) + [NO_SPACING] * (not spaced)
     return Stack(path.name, header.shape, affine, planes, channels, notes, space=space)
 

@@ -4,18 +4,20 @@ import gzip
 import io
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import nibabel
 import numpy as np
+from nibabel.affines import apply_affine, voxel_sizes
 from numpy.typing import NDArray
 
 from prunescope.core import limits
 from prunescope.core.errors import InputError
-from prunescope.media.pairs import image_beside
-from prunescope.media.sniff import GZIP, read_head
+from prunescope.media.pairs import data_beside
+from prunescope.media.sniff import is_gzipped, read_head
 from prunescope.media.stored import (
     NO_ORIENTATION,
     NO_SPACING,
@@ -33,6 +35,8 @@ _MILLIMETRES = {1: 1000.0, 3: 0.001}  # by NIfTI's codes for metres and microns
 def open_nifti(path: Path) -> Iterator[Stack]:
     header, single_file = _read_header(path)
     stated = header.get_data_shape()
+    if stated[:4] == (1, 1, 1, 1) and len(stated) > 4:
+        raise InputError(f"{path.name!r} is a CIFTI matrix, and not a scan.")
     if len(stated) < 2 or header.get_data_dtype().kind not in "iuf":
         raise InputError(f"{path.name!r} does not hold a scan of plain numbers.")
     shape = (*stated, 1)[:3][::-1]
@@ -42,8 +46,8 @@ def open_nifti(path: Path) -> Iterator[Stack]:
     offset = max(header.get_data_offset(), header.single_vox_offset if single_file else 0)
     limits.UNPACKED_BYTES.check(offset, f"The header of {path.name!r} has")
 
-    data = path if single_file else image_beside(path)
-    with _open(data) as stream:
+    data = path if single_file else data_beside(path, "img")
+    with gzip.GzipFile(data) if is_gzipped(data) else data.open("rb") as stream:
         stream.seek(offset)
         planes = _planes(stream, header, (channels, *shape), data.name)
         yield Stack(path.name, shape, affine, planes, channels, notes, slope=slope, space=space)
@@ -71,17 +75,27 @@ def _geometry(header: Any) -> tuple[Affine, Space, list[str]]:
         notes.append(NO_SPACING)
     sizes[1:4] = np.where(sizes[1:4] == 0, 1, np.abs(sizes[1:4]))
     sizes[0] = -1 if sizes[0] < 0 else 1
-    if sform:
-        affine = header.get_sform()
-        if qform and np.linalg.det(affine) * sizes[0] < 0:
-            notes.append("The sform and the qform are mirror images; the sform is used.")
-    elif qform:
-        affine = header.get_qform()
-    else:
-        affine = header.get_base_affine()
-        notes.append(NO_ORIENTATION)
-    scale = _MILLIMETRES.get(header["xyzt_units"] % 8, 1.0) if nifti else 1.0
-    return np.diag([scale, scale, scale, 1]) @ affine, Space(bool(sform or qform)), notes
+    unit = _MILLIMETRES.get(header["xyzt_units"] % 8, 1.0) if nifti else 1.0
+    to_mm = np.diag([unit, unit, unit, 1])
+    if not (sform or qform):
+        return to_mm @ header.get_base_affine(), Space(False, unit), [*notes, NO_ORIENTATION]
+    affine, other = to_mm @ (header.get_sform() if sform else header.get_qform()), None
+    if sform and qform:
+        with suppress(ValueError):  # a qform that is no rotation places the scan nowhere
+            other = to_mm @ header.get_qform()
+    if other is None or not (conflict := _conflict(affine, other, header["dim"][1:4])):
+        return affine, Space(unit=unit), notes
+    note = f"The sform and the qform {conflict}; the sform is used."
+    return affine, Space(unit=unit, qform=other), [*notes, note]
+
+
+def _conflict(sform: Affine, qform: Affine, shape: NDArray[Any]) -> str | None:
+    """How the two differ, if they put any voxel in another's place."""
+    if np.linalg.det(sform) * np.linalg.det(qform) < 0:
+        return "are mirror images"
+    corners = list(product(*((0, length - 1) for length in shape)))
+    apart = np.linalg.norm(apply_affine(sform - qform, corners), axis=1).max()
+    return f"lie up to {apart:.3g} mm apart" if apart > voxel_sizes(sform).min() / 2 else None
 
 
 def _planes(
@@ -94,9 +108,3 @@ def _planes(
             raise InputError(f"{name!r} is cut off: it holds fewer voxels than the header says.")
         plane = np.frombuffer(content, dtype).reshape(shape[2:])
         yield *divmod(number, shape[1]), rescaled(plane, slope or 1, intercept or 0)
-
-
-def _open(path: Path) -> io.BufferedIOBase:
-    with path.open("rb") as file:
-        packed = file.read(len(GZIP)) == GZIP
-    return gzip.GzipFile(path) if packed else path.open("rb")

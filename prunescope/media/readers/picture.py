@@ -10,19 +10,22 @@ from typing import Any
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from prunescope.core import limits
 from prunescope.core.errors import InputError
 from prunescope.core.windows import Window, grey_levels
 from prunescope.media.base import Pixels
 from prunescope.media.picture import Picture
+from prunescope.media.readers.hdr import HDR_TRANSFERS, TONE_MAPPED, tone_map
 
 pillow_heif.register_heif_opener()
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "HEIF", "GIF", "TIFF", "BMP", "PPM", "JPEG2000")
 _BAND_PIXELS = 2**22  # converted at a time, so that a huge photo is not copied whole at each step
 _NATIVE = {"I;16BS": "I;16NS", "I;32BS": "I;32NS", "F;32BF": "F;32NF"}
+_TRANSPOSING = (5, 6, 7, 8)  # among EXIF's orientations
+_MOST_UNEVEN = 4.2  # a fax's resolutions differ by up to this, and a larger ratio is a slip
 _limit_lock = threading.RLock()
 
 
@@ -64,12 +67,30 @@ def read_picture(image: Image.Image, name: str) -> Picture:
     notes = []
     if image.format in ("TIFF", "HEIF") and (pages := getattr(image, "n_frames", 1)) > 1:
         notes.append(f"The file holds {pages} pictures, and only one is shown.")
+    pixel_aspect = _pixel_aspect(image)
+    transfer = image.info.get("nclx_profile", {}).get("transfer_characteristics")
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
         grey = np.asarray(image)
-        window = own_range(grey)
-        return Picture(grey_picture(grey, window), name, [*notes, about_stretching(window)])
-    return Picture(in_srgb(image, notes), name, notes)
+        pixels = grey_picture(grey, window := own_range(grey))
+        notes.append(about_stretching(window))
+    elif transfer in HDR_TRANSFERS:
+        stored = np.asarray(image.convert("RGB"))
+        pixels = _by_bands(stored.shape[:2], lambda rows: tone_map(stored[rows], transfer))
+        notes.append(TONE_MAPPED)
+    else:
+        pixels = in_srgb(image, notes)
+    return Picture(pixels, name, notes, pixel_aspect)
+
+
+def _pixel_aspect(image: Image.Image) -> float:
+    """Of the upright picture, by the resolution that its file states, as a fax does."""
+    across, down = map(float, image.info.get("dpi") or (1, 1))
+    if image.getexif().get(ExifTags.Base.Orientation) in _TRANSPOSING:
+        across, down = down, across
+    # A picture that was changed in memory has no format, and may keep a resolution that is stale.
+    plausible = 1.01 * min(across, down) < max(across, down) <= _MOST_UNEVEN * min(across, down)
+    return down / across if image.format and plausible else 1
 
 
 def read_image(image: Image.Image) -> Picture:
@@ -79,7 +100,9 @@ def read_image(image: Image.Image) -> Picture:
         raise InputError(f"{name!r} has no pixels.")
     limits.PIXELS.check(image.width * image.height, f"{name!r} has")
     with our_pixel_limit(name):
-        picture = read_picture(image.copy(), name)
+        own = image.copy()
+        own.format = image.format
+        picture = read_picture(own, name)
     if (count := getattr(image, "n_frames", 1)) > 1:
         picture.notes.append(f"The image has {count} frames, and only its current one is shown.")
     return picture
