@@ -12,6 +12,7 @@ from prunescope.inspector import outputs
 from prunescope.media import Media
 from prunescope.media.sampling import recorded_sample
 from prunescope.records.run import RunRecord
+from prunescope.viewers.figures.role_volume import ABOUT_RESAMPLED, RESAMPLED_FILE
 from prunescope.viewers.reports import wording
 from prunescope.viewers.reports.verdicts import verdict
 
@@ -46,6 +47,8 @@ def execute(flags: argparse.Namespace, output: Output) -> None:
     _summarise(run, request.media)
     if folder:
         say(f"Wrote the record and overlays to {folder}")
+        if (folder / RESAMPLED_FILE).exists():
+            say(f"{ABOUT_RESAMPLED}.")
     if recorded:
         say(replay.compare_with_record(run, recorded))
 

@@ -18,12 +18,16 @@ from prunescope.records.tables import as_csv
 from prunescope.viewers.canvas.overlay import Overlay
 from prunescope.viewers.canvas.standalone import Side, view_html
 from prunescope.viewers.figures import overlays
-from prunescope.viewers.figures.role_volume import save_role_volume
+from prunescope.viewers.figures.role_volume import (
+    RESAMPLED_FILE,
+    save_resampled_scan,
+    save_role_volume,
+)
 from prunescope.viewers.reports.comparison import comparison_rows
 
 RECORD_FILE, _UNPRUNED_FILE, _VIEW_FILE = "run.json", "run-unpruned.json", "view.html"
 _FILES_BESIDE = {
-    RECORD_FILE: r"view\.html|roles\.nii\.gz"
+    RECORD_FILE: r"view\.html|(roles|resampled-scan)\.nii\.gz"
     r"|(overlay|encoder-merges)(-(frame|slice|picture)-\d+)?(-overview)?\.png",
     _UNPRUNED_FILE: r"view\.html|comparison\.(png|csv)|run-\d+-[a-z][a-z0-9_ -]*\.json",
 }
@@ -61,6 +65,8 @@ def write_run(folder: Path, run: RunRecord, engine: Engine, request: Request) ->
             picture.save(draft / name)
         if isinstance(request.media, Volume):
             save_role_volume(request.media, pruning_of(run), draft / "roles.nii.gz")
+            if request.media.resampled:
+                save_resampled_scan(request.media, draft / RESAMPLED_FILE)
 
 
 def write_comparison(
