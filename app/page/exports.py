@@ -13,7 +13,12 @@ from prunescope.media.volume import Volume
 from prunescope.records.run import pruning_of
 from prunescope.viewers.canvas.standalone import Side, view_html
 from prunescope.viewers.figures import overlays
-from prunescope.viewers.figures.role_volume import save_role_volume
+from prunescope.viewers.figures.role_volume import (
+    ABOUT_RESAMPLED,
+    RESAMPLED_FILE,
+    save_resampled_scan,
+    save_role_volume,
+)
 
 
 class Export(NamedTuple):
@@ -41,6 +46,8 @@ def offered(found: Comparison) -> dict[str, Export]:
         if isinstance(media, Volume):
             save = partial(save_role_volume, media, pruning_of(run))
             files[file("-roles.nii.gz")] = Export(f"The role of each voxel on side {side}", save)
+    if isinstance(media, Volume) and media.resampled:
+        files[RESAMPLED_FILE] = Export(ABOUT_RESAMPLED, partial(save_resampled_scan, media))
     return files
 
 

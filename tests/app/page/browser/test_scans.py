@@ -143,8 +143,7 @@ def test_a_sagittal_scan_is_shown_as_it_was_taken(ui, tmp_path):
     ui.upload(*tmp_path.iterdir())
     ui.page.evaluate(WATCH_TEXT)
     ui.slide("#opacity", 0)
-    assert {text for text in ui.read("[...written]") if len(text) == 1} >= set("SIAP")
-    assert not set("RL") & set(ui.read("[...written]"))
+    assert set(ui.read("[...written]")) & set("SIAPRL") == set("SIAP")
 
     ui.open_tab("Three planes")
     captions = ui.page.locator("#planes figcaption")
