@@ -82,7 +82,8 @@ def _opened(recorded: InputRecord, given: Any) -> Media:
     first = Path(*recorded.paths[:1])
     if given is None and not (first.is_absolute() and first.exists()):
         raise InputError(f"Cannot find {recorded.name!r}. Give it, as in figure(media).")
-    return load(recorded.paths if given is None else given, series=recorded.series)
+    media = load(recorded.paths if given is None else given, series=recorded.series)
+    return media.as_fingerprinted(recorded.fingerprint)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Scans, turned to one orientation whatever the file's own."""
+"""Scans, turned to show the plane in which they were taken, whatever the file's axis order."""
 
 import copy
 import math
@@ -14,26 +14,31 @@ from numpy.typing import NDArray
 from prunescope.core.errors import InputError
 from prunescope.core.windows import PRESETS, RGB, RGB_WINDOWS, Window, Windowing, grey_levels
 from prunescope.media.base import Media, Pixels, hash_array
+from prunescope.media.planes import Plane, acquired_plane, reorient, turn_to
 from prunescope.media.regrid import labels_on, rectangular
-from prunescope.media.stored import Affine, StoredGrid, StoredScan
+from prunescope.media.stored import AIR, Affine, StoredGrid, StoredScan
 
-_AXES = orientations.axcodes2ornt(("S", "P", "L"))
-_AIR = -1000
 _FAT = -40  # a CT of a body holds much that is darker than this; MRI and PET do not
 _PROBE_VOXELS = 2_000_000
+_AS_TAKEN = "The slices are {}, as the scan was taken."
 
 
 class Volume(Media):
-    """A scan whose frames are axial slices, seen from the feet: the patient's left is at right."""
+    """A scan whose frames are its slices, seen as radiologists see them."""
 
     kind = "volume"
     frame_noun = "slice"
 
+    plane: Plane
+    oriented: bool
+    """Whether the file states the patient's sides. If not, `plane` and `affine` are assumed."""
     voxels: NDArray[Any]
-    """HU, indexed toward the head, toward the back, and toward the patient's left."""
+    """Slices x rows x columns, which run as ``planes.DIRECTIONS`` has it for `plane`."""
     spacing: tuple[float, float, float]
     """Millimetres along those three axes."""
     affine: Affine
+    resampled: bool
+    """Whether a series was tilted or had gaps, so that no grid describes its own slices."""
     window: Windowing
     slabs: Mapping[int, range] = MappingProxyType({})
     """The frames that show the highest value over a range of slices, in place of their own."""
@@ -44,42 +49,53 @@ class Volume(Media):
         """``labels`` marks a mask, whose values must never be blended."""
         self.name = scan.name
         self.inverted = scan.inverted
-        self.identity = scan.identity
+        self.oriented = scan.space.oriented
         self.stored = StoredGrid(
-            scan.voxels.shape, scan.affine, scan.origins, scan.plane_numbers, scan.placed
+            scan.voxels.shape,
+            scan.affine,
+            scan.origins,
+            scan.plane_numbers,
+            scan.placed,
+            scan.space,
         )
         scan, self._stored_grid = rectangular(scan, labels=labels)
+        self.resampled = self.stored.origins is not None and scan.origins is None
         self.notes = list(scan.notes)
-        self._turn_upright(scan)
+        self.stored_affine = self._stored_grid[1] if self._stored_grid else scan.affine
+        self._scan = scan
+        self._turn_to(acquired_plane(scan))
+        if self.plane != "axial" and self.oriented and not labels:
+            self.notes.append(_AS_TAKEN.format(self.plane))
         if (angle := _obliquity(self.affine)) >= 1:
             self.notes.append(
                 f"The scan is oblique by {angle:.1f}°, and is shown along its own nearest axes."
             )
         self.in_hounsfield = False
-        self.window = window = (0, 1) if labels else self._choose_window(scan.modality)
+        self.window = window = (0, 1) if labels else self._choose_window(scan.hounsfield)
         if self.voxels.dtype.kind == "f":
-            self._fill_missing_values(_AIR if self.in_hounsfield else window[0])
+            self._fill_missing_values(AIR if self.in_hounsfield else window[0])
         self.voxels.flags.writeable = False  # cached results are keyed by their hash
 
-    def _turn_upright(self, scan: StoredScan) -> None:
-        turn = orientations.ornt_transform(orientations.io_orientation(scan.affine), _AXES)
-        self.stored_affine = self._stored_grid[1] if self._stored_grid else scan.affine
-        self.affine = scan.affine @ orientations.inv_ornt_aff(turn, scan.voxels.shape)
+    def _turn_to(self, plane: Plane) -> None:
+        scan = self._scan
+        self.plane = plane
+        self.voxels, self.affine = reorient(scan.voxels, scan.affine, plane)
         slice_mm, row_mm, column_mm = np.linalg.norm(self.affine[:3, :3], axis=0).tolist()
         self.spacing = slice_mm, row_mm, column_mm
-        self.voxels = orientations.apply_orientation(scan.voxels, turn)
-        axial = int(turn[:, 0].argmin())
-        numbers = scan.plane_numbers if scan.plane_numbers and axial == 2 else range(len(self))
-        self.source_numbers = list(numbers)[:: int(turn[axial, 1])]
+        turn = turn_to(plane, scan.affine)
+        axis = int(turn[:, 0].argmin())
+        numbers = scan.plane_numbers if scan.plane_numbers and axis == 2 else range(len(self))
+        self.source_numbers = list(numbers)[:: int(turn[axis, 1])]
 
-    def _choose_window(self, modality: str | None) -> Window:
+    def _choose_window(self, hounsfield: bool | None) -> Window:
         stride = math.ceil((self.voxels.size / _PROBE_VOXELS) ** (1 / 3))
         values = _finite(self.voxels[::stride, ::stride, ::stride])
         if not values.size:
             values = np.concatenate([_finite(plane) for plane in self.voxels])
         if not values.size:
             raise InputError(f"{self.name!r} holds no numbers: every voxel is NaN or infinite.")
-        self.in_hounsfield = modality == "CT" if modality else bool(np.mean(values < _FAT) > 0.01)
+        guessed = hounsfield is None
+        self.in_hounsfield = bool(np.mean(values < _FAT) > 0.01 if guessed else hounsfield)
         if self.in_hounsfield:
             return PRESETS["wide"]
         # Percentiles, so that one bright artefact does not turn the rest black.
@@ -88,7 +104,7 @@ class Volume(Media):
             low, high = float(values.min()), float(values.max())
         high = high if high > low else low + max(1, abs(low))
         self.notes.append(
-            f"The values {'are not' if modality else 'do not look like'} HU, so {low:.4g} to "
+            f"The values {'do not look like' if guessed else 'are not'} HU, so {low:.4g} to "
             f"{high:.4g} is stretched over the grey levels."
         )
         return low, high
@@ -119,8 +135,19 @@ class Volume(Media):
         """Labels shaped like `voxels`, put back on the grid that `stored_affine` describes."""
         if self._stored_grid:
             return labels_on(self._stored_grid, labels, self.affine)
-        turn = orientations.ornt_transform(_AXES, orientations.io_orientation(self.stored_affine))
+        shown, stored = map(orientations.io_orientation, (self.affine, self.stored_affine))
+        turn = orientations.ornt_transform(shown, stored)
         return np.asarray(orientations.apply_orientation(labels, turn))
+
+    def as_fingerprinted(self, fingerprint: str) -> Self:
+        """Older records were made on axial slices, whatever the plane of the scan."""
+        if self.plane == "axial" or self.fingerprint == fingerprint:
+            return self
+        other = self.with_voxels(self.voxels)
+        other._turn_to("axial")  # noqa: SLF001
+        other.notes = [note for note in self.notes if note != _AS_TAKEN.format(self.plane)]
+        other.notes.append("The scan is cut into axial slices, as it was for the record.")
+        return other if other.fingerprint == fingerprint else self
 
     def windowed(self, window: Windowing) -> Self:
         """The same scan, with frames that show another range of values."""

@@ -1,11 +1,20 @@
 """The CT phantom as DICOM series in many forms."""
 
+import gzip
 import io
 
 import numpy as np
 from pydicom import Dataset, uid
 
-from tests.forms.dicom_files import compressed, ct_slice, dataset, dicom, dicom_bytes, series_files
+from tests.forms.dicom_files import (
+    compressed,
+    ct_slice,
+    dataset,
+    dicom,
+    dicom_bytes,
+    series_files,
+    slices_in,
+)
 from tests.forms.scans import AIR, DX, DY, DZ, phantom
 from tests.forms.writing import zip_bytes
 
@@ -46,17 +55,7 @@ def add_dicom_series(forms):
         series_files([ct_slice(padded, z, dtype="i2") for z in zs]),
         "padding of -32768 wraps round if rescaled in int16",
     )
-    coronal = [
-        ct_slice(
-            hu.transpose(0, 2, 1)[:, ::-1],
-            y,
-            PixelSpacing=[DZ, DX],
-            ImageOrientationPatient=[1, 0, 0, 0, 0, -1],
-            ImagePositionPatient=[0, y * DY, zs[-1] * DZ],
-        )
-        for y in range(hu.shape[1])
-    ]
-    add("coronal", series_files(coronal), "coronal slices")
+    add("coronal", series_files(slices_in("coronal", hu)), "coronal slices", "opens")
     for name, codec in {"rle": "RLE", "jpeg_lossless": "JPEG", "jpeg2000": "JPEG2000"}.items():
         add(name, series_files([compressed(ct_slice(hu, z), codec) for z in zs]), "compressed")
     bare = {}
@@ -82,6 +81,8 @@ def add_dicom_series(forms):
     forms.add("enhanced_multiframe.dcm", dicom_bytes(enhanced), "functional groups, head first")
     enhanced.Rows = enhanced.Columns = 65_000
     forms.add("absurd_size.dcm", dicom_bytes(enhanced), "claims 169 GB", "refuse")
+    packed = {f"{name}.gz": gzip.compress(content, mtime=0) for name, content in plain.items()}
+    add("gzipped", packed, "each file is gzipped")
     add("gap", {k: v for k, v in plain.items() if k != "ct/9.dcm"}, "a slice is missing", "opens")
     add("none", {"report.txt": b"No images here."}, "no scan inside", "refuse")
     whole = zip_bytes(plain)
