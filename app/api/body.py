@@ -27,6 +27,7 @@ CLIP_ADVICE = (
     "Send a clip as one video_url part. lmms-eval sends its frames as pictures, unless you add "
     "pass_video_url=True to --model_args."
 )
+_LONGEST_SIDE = 4096  # pixels: more than any model reads by default
 # Each would change the answer, so to ignore any other value would mislead.
 _UNSUPPORTED: dict[str, object] = {
     "n": 1,
@@ -84,23 +85,27 @@ class Body(BaseModel):
         decoding = decoding_options(*sampling, self.stop)
         length = self.max_completion_tokens or self.max_tokens or recipe.max_new_tokens
         recipe = recipe.override(max_new_tokens=length or sys.maxsize)
-        media, messages = read_messages(self.messages, partial(_open, media_root))
+        # A crop is in the source's pixels, and so needs them all.
+        longest = None if recipe.crop else max(_LONGEST_SIDE, 1024 * (recipe.tiles or 1))
+        media, messages = read_messages(self.messages, partial(_open, media_root, longest))
         resolved = resolve(recipe)
         if "image" not in resolved.suits and {part.kind for part in media.parts} == {"image"}:
             raise InputError(f"{resolved.method.name} is for clips, not pictures. {CLIP_ADVICE}")
         return replace(Request.of(media, messages, recipe, decoding), clamps_length=True)
 
 
-def _open(root: Path | None, source: object, name: str) -> Media:
+def _open(root: Path | None, longest: int | None, source: object, name: str) -> Media:
     if not isinstance(source, str) or scheme_of(source) is None:
         raise InputError(f"Give {name!r} as a data URL, as in data:image/png;base64,...")
     if scheme_of(source) != "file":
         content = content_of(source)
         _check_format(sniff_stream(io.BytesIO(content)), name)
-        return open_bytes(content, None, name)
+        return open_bytes(content, None, name, longest)
     path = _file_under(root, source)
     with explained(path.name):
-        _check_format(sniff(path), path.name)
+        _check_format(found := sniff(path), path.name)
+        if found == "picture":
+            return open_bytes(path.read_bytes(), None, path.name, longest)
     return load(path)
 
 

@@ -191,8 +191,9 @@ def _add_sampling_arguments(
     add(
         "--point",
         action="append",
-        metavar="X,Y,Z[,DIAMETER]",
-        help="mark a lesion, in DICOM's patient coordinates (LPS, mm); repeat it for several",
+        metavar="[RAS:]X,Y,Z[,DIAMETER]",
+        help="mark a lesion in mm, in DICOM's patient coordinates (LPS) unless it starts with "
+        "RAS:; repeat it for several",
     )
     add("--max-new-tokens", type=int, metavar="N", help=length)
 
@@ -210,8 +211,8 @@ def _add_scan_arguments(add: Callable[..., object]) -> None:
     add(
         "--sampling",
         metavar="even|mask|mip",
-        help="take a scan's slices evenly (the default), through every label, or as "
-        "maximum-intensity slabs",
+        help="take a scan's slices evenly, through every label, or as maximum-intensity slabs "
+        "(default: through any labels of a single run, otherwise evenly)",
     )
 
 

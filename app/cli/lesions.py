@@ -42,7 +42,8 @@ def execute(flags: argparse.Namespace, output: Output) -> None:
     sizes = list(dict.fromkeys(map(_millimetres, listed(flags.sizes, "size"))))
     with workers_of(flags) as workers:
         sampling = {name: getattr(flags, name) for name in ("window", "crop", "sampling")}
-        shared = Recipe(frames=flags.frames, **sampling)
+        # A cohort asks what survives when nobody knows where the lesion is.
+        shared = Recipe(sampling="even").override(frames=flags.frames, **sampling)
         protocol = Protocol(recipes, shared, check_question(flags.question), encoders)
         if flags.out:
             make_folder(flags.out)

@@ -83,7 +83,8 @@ class Recipe:
     window: Window | str | None = None
     crop: Crop | None = None
     """None crops a CT to the body, and leaves any other input whole."""
-    sampling: Sampling = "even"
+    sampling: Sampling | None = None
+    """None takes a scan's slices through its labels if it has any, and otherwise evenly."""
     max_new_tokens: int | None = None
 
     def __init__(self, **keywords: Unpack[RecipeKeywords]) -> None:

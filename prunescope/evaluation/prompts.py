@@ -35,7 +35,7 @@ def prompt_options(frames: int, **given: Any) -> PromptOptions:
         if isinstance(shared.window, tuple)
         else shared.window,
         crop=shared.crop and crop_text(shared.crop),
-        sampling=shared.sampling,
+        sampling=shared.sampling or "even",
         rules=RULES,
         suffix=require_text("suffix", options.suffix),
         short_tokens=require_count("--short-tokens", options.short_tokens),

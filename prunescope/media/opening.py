@@ -56,10 +56,14 @@ def open_paths(paths: list[Path], series: int | None) -> Media:
     return media
 
 
-def open_bytes(content: bytes, series: int | None, name: str = "bytes") -> Media:
+def open_bytes(
+    content: bytes, series: int | None, name: str = "bytes", longest: int | None = None
+) -> Media:
+    """``longest`` lets a picture whose side is several times that be shrunk as it is read."""
+
     def read(folder: Path) -> Media:
         (folder / name).write_bytes(content)
-        return _file(folder / name, series)
+        return _file(folder / name, series, longest)
 
     with explained(name):
         media = _through_folder(read)
@@ -67,7 +71,7 @@ def open_bytes(content: bytes, series: int | None, name: str = "bytes") -> Media
     return media
 
 
-def _file(path: Path, series: int | None) -> Media:
+def _file(path: Path, series: int | None, longest: int | None = None) -> Media:
     if path.stat().st_size == 0:
         raise InputError(f"{path.name!r} is empty.")
     match found := sniff(path):
@@ -81,7 +85,7 @@ def _file(path: Path, series: int | None) -> Media:
         case "array":
             return read_arrays([path], path.name)
         case "picture":
-            return _picture(path)
+            return _picture(path, longest)
         case "video":
             return Video(path)
         case _:
@@ -135,7 +139,7 @@ def _through_folder(read: Callable[[Path], Media]) -> Media:
         return media
 
 
-def _picture(path: Path) -> Media:
+def _picture(path: Path, longest: int | None) -> Media:
     if stack := tiff_stack(path):
         return Volume(stack.first_channel())
     with our_pixel_limit(path.name), ExitStack() as closing:
@@ -143,7 +147,7 @@ def _picture(path: Path) -> Media:
         # Pages of black and white are a document.
         if image.mode == "1" or not (pages := tiff_pages(image, path)):
             if not is_animation(image):
-                return read_picture(image, path.name)
+                return read_picture(image, path.name, longest)
             animation = Animation(image, path)
             closing.pop_all()
             return animation

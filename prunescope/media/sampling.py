@@ -15,6 +15,7 @@ from prunescope.media.album import Album
 from prunescope.media.base import Media
 from prunescope.media.body import body_of
 from prunescope.media.masks import Mask
+from prunescope.media.masks.lesions import likeliest_lesion
 from prunescope.media.volume import Volume
 from prunescope.records.run import InputRecord
 
@@ -127,11 +128,12 @@ def take_sample(
     if not recipe.frames and most_frames and most_frames < count:
         note = fewer_frames_note(most_frames, count, f"{media.frame_noun}s")
         sample, count = replace(sample, notes=(note,)), most_frames
-    if recipe.sampling == "even" or not isinstance(media, Volume):
+    sampling = recipe.sampling or ("mask" if mask else "even")
+    if sampling == "even" or not isinstance(media, Volume):
         return replace(sample, frames=_evenly(span, count))
-    sample = replace(sample, sampling=recipe.sampling, frame_range=(first, last))
-    if recipe.sampling == "mask":
-        return _through_labels(sample, span, count, mask)
+    sample = replace(sample, sampling=sampling, frame_range=(first, last))
+    if sampling == "mask":
+        return _through_labels(sample, span, count, mask, may_add=recipe.sampling is not None)
     edges = [first + len(span) * part // count for part in range(count + 1)]
     slabs = {slab[len(slab) // 2]: slab for slab in map(range, edges, edges[1:])}
     return replace(sample, media=media.projected(slabs), frames=tuple(slabs))
@@ -173,26 +175,35 @@ def _evenly(span: range, count: int) -> tuple[int, ...]:
     return tuple(np.floor(indices + 0.5).astype(int).tolist())
 
 
-def _through_labels(sample: Sample, span: range, asked: int, mask: Mask | None) -> Sample:
-    """Even slices, of which some are moved onto labels. More are taken only if they must be."""
+def _through_labels(
+    sample: Sample, span: range, asked: int, mask: Mask | None, *, may_add: bool
+) -> Sample:
+    """Even slices, of which some are moved onto labels. More are added only if they must be."""
     if mask is None:
         raise InputError("Sampling by mask needs a mask or a point. Give one, or sample evenly.")
-    areas = mask.areas[span.start : span.stop, list(mask.names)]
+    lesion = likeliest_lesion(mask)
+    areas = mask.areas[span.start : span.stop, sorted(mask.names, key=lambda n: n != lesion)]
     shares = (areas := areas[:, areas.any(axis=0)]) / areas.max(axis=0)
     touching, central = _covering(shares, 0), _covering(shares, _FAIR_SHARE)
-    count = max(asked, min(len(touching), len(central)))
-    needed = [span[at] for at in (central if len(central) <= count else touching)]
-    others = list(_evenly(span, count))
+    count = max(asked, min(len(touching), len(central))) if may_add else asked
+    rows = central if len(central) <= count else touching
+    if len(rows) > count:  # the likeliest lesion first, and then as many others as can be
+        first = int(shares[:, 0].argmax())
+        rows = [first, *_covering(shares[:, shares[first] == 0], 0)][:count]
+    needed, others = [span[at] for at in rows], list(_evenly(span, count))
     for frame in sorted(needed, key=lambda frame: frame not in others):
         others.remove(min(others, key=lambda other: abs(other - frame)))
+    frames = sorted(needed + others)
 
     note = "The slices were chosen with the labels, so that each label is on one"
     if count > asked:
         note += f", which takes {count} slices and not {asked}"
     if outside := len(mask.names) - areas.shape[1]:
         note += f", but for {outside} outside the range"
+    if missed := int((~areas[np.subtract(frames, span.start)].any(axis=0)).sum()):
+        note += f", but for {missed} that would need more slices"
     note += ". A run without labels could miss them."
-    return replace(sample, frames=tuple(sorted(needed + others)), notes=(*sample.notes, note))
+    return replace(sample, frames=tuple(frames), notes=(*sample.notes, note))
 
 
 def _covering(shares: NDArray[np.float64], least: float) -> list[int]:

@@ -10,6 +10,7 @@ from prunescope.core.local_paths import (
     LocalText,
     ModelName,
 )
+from prunescope.records.fields import Later
 from prunescope.records.run import Coverage, Point
 from prunescope.records.sweep import Interval, StoredRecipe
 
@@ -87,6 +88,9 @@ class CohortRow:
     kl: float
     """The mean over the scans of those lesions, as is the next."""
     on_air: float
+    voxels_sampled: Later[float | None] = None
+    """The mean share of a whole lesion that is sampled, and next, that is kept unmerged."""
+    voxels_kept: Later[float | None] = None
 
 
 @dataclass(frozen=True, kw_only=True)

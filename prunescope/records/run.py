@@ -143,10 +143,16 @@ class Coverage:
     """Of the first three: in a slab whose projection shows something else there."""
     chance: float | None = None
     """The share of the first three that as many random tokens would keep."""
+    place: Later[str | None] = None
+    """For a point: a sentence that says where it lies, and on what."""
 
     @property
     def sampled(self) -> int:
         return self.kept + self.merged + self.dropped
+
+    @property
+    def size(self) -> int:
+        return self.sampled + self.never_sampled
 
 
 @dataclass(frozen=True)
@@ -254,7 +260,8 @@ class RunRecord:
             tiles=seen.tiles,
             window=seen.window,
             crop="body" if seen.crop_is_body else seen.crop or whole,
-            sampling=seen.sampling,
+            # Through the labels is the default, which unlike "mask" never adds a slice.
+            sampling=seen.sampling if seen.kind == "volume" and seen.sampling != "mask" else None,
             max_new_tokens=self.max_new_tokens,
         )
 

@@ -55,3 +55,8 @@ def test_other_units_are_refused(tmp_path):
     (file := tmp_path / "points.csv").write_text("scan,x,y,z\n,cm,cm,cm\na,1,2,3\n")
     with pytest.raises(InputError, match="are in cm"):
         read_points(file, print)
+
+
+def test_a_column_may_say_that_a_point_is_in_ras(tmp_path):
+    (file := tmp_path / "points.csv").write_text("scan,x,y,z,system\na,1,2,3,ras\na,1,2,3,\n")
+    assert read_points(file, print) == {"a": [(-1, -2, 3, 10), (1, 2, 3, 10)]}

@@ -176,7 +176,7 @@ def test_without_labels_clips_and_scans_are_compared_with_the_unpruned_model(
     )
     assert rows["none on 2 frames"]["kl"] > 0
     labels = tiny.run(
-        CHEST, "What?", method="slices", budget=0.5, frames=4, mask=CHEST_LABELS
+        CHEST, "What?", method="slices", budget=0.5, frames=4, mask=CHEST_LABELS, sampling="even"
     ).mask.coverage
     kept, dropped, unseen = (
         sum(getattr(c, fate) for c in labels) for fate in ("kept", "dropped", "never_sampled")

@@ -107,7 +107,8 @@ def test_the_smaller_of_two_segments_keeps_their_voxels(opened, ct, order):
     mask = opened(segmentation(dict(nested[::order])), ct)
     sizes = {name: mask.sizes[label] for label, name in mask.names.items()}
     assert sizes == {"nodule": 48, "lung": ORGANS["lung"].sum() - 48}
-    assert mask.notes == ["Where labels overlap, the smaller keeps the voxel."]
+    assert max(map(mask.size_of, mask.names)) == ORGANS["lung"].sum()
+    assert mask.notes == ["Where labels overlap, the smaller is drawn. Each is measured whole."]
 
 
 def test_several_files_are_put_together_and_none_is_lost_in_silence(opened, ct):

@@ -105,13 +105,10 @@ def test_recall_and_chance_over_masks(prunescope, tiny, tmp_path):
 
     rows = {(row.setting, row.size): row for row in cohort.rows}
     small, large = rows["dive at 25%", "under 10 mm"], rows["dive at 25%", "10 mm and over"]
-    assert (small.lesions, small.sampled, small.recall, small.chance, small.interval) == (
-        5,
-        0,
-        0,
-        0,
-        None,
-    )
+    assert (small.lesions, small.sampled, small.recall, small.chance) == (5, 0, 0, 0)
+    assert small.interval == small.any_interval == pytest.approx((0, 0.52), abs=0.01)
+    assert (large.sampled, large.voxels_sampled) == (1, 0.5)
+    assert large.voxels_kept == pytest.approx(large.recall / 2)
     run = tiny.run(scans[0], "Is there a nodule?", budget=0.25, frames=3, crop="none")
     kept = np.zeros((24, 32), bool)
     for place in (run.layout[token] for token in run.selection.kept):
@@ -136,5 +133,16 @@ def test_points_keep_their_own_size_and_one_outside_costs_only_its_scan(prunesco
     status, text, _ = prunescope("lesions", "--points", table, *flags)
     [row] = json.loads((tmp_path / "cohort.json").read_text())["rows"]
     assert (status, row["size"], row["recall"], row["interval"]) == (0, "6 to 12 mm", 1, None)
-    assert "Left out 'b': The point 0,0,900 lies outside" in text
+    assert "Left out 'b': The point LPS 0,0,900 lies outside" in text
     assert "chosen with the labels" in text
+
+
+def test_a_cohort_of_other_scans_keeps_the_one_that_it_replaces(prunescope, tmp_path):
+    for name in "ab":
+        write_nifti(tmp_path / f"{name}.nii")
+        write_nifti(tmp_path / f"{name}_mask.nii", (phantom() > 0).astype("u1"))
+    for name in "aab":
+        flags = "--masks", "--methods=none", "--frames=1", "--out", tmp_path / "out"
+        assert prunescope("lesions", tmp_path / f"{name}.nii", *flags)[0] == 0
+    [earlier] = tmp_path.glob("out/earlier/*/cohort.json")
+    assert Cohort.load(earlier).cases[0].case.path == str(tmp_path / "a.nii")

@@ -1,5 +1,6 @@
 """Lesions that are given as points, or as the parts of a mask's labels."""
 
+import re
 import tracemalloc
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ import pytest
 import prunescope as ps
 from prunescope.media.masks import with_points
 from prunescope.media.masks.lesions import likeliest_lesion, locate, split_lesions
-from prunescope.media.masks.points import parse_points, position_of
+from prunescope.media.masks.points import parse_points, place_of, position_of
 from tests.samples import NODULE, SPACING, phantom, write_dicom, write_nifti
 
 MARKER = 6, -12, 25  # in LPS, on the phantom's voxel 7, 6, 23
@@ -37,6 +38,9 @@ def test_a_point_is_in_patient_coordinates_whatever_the_file(tmp_path, axes):
         " (-5.5, 2, 3) mm",
         "\N{MINUS SIGN}5.5 2 3",
         "-5,5; 2; 3",
+        "RAS:5.5,-2,3",
+        "ras (5.5, -2, 3)",
+        "LPS: -5.5 2 3",
         [-5.5, 2, 3, 10],
         np.array([[-5.5, 2, 3]]),
     ],
@@ -55,7 +59,7 @@ def test_a_point_as_people_write_it(given):
             (0, 0, 99),
             r"outside 'scan', which spans x -41 to 23, y -32 to 40, z -12 to 38 mm\. Give",
         ),
-        ((30, 0, 0), "If it is in RAS, .* give -30,0,0"),
+        ((30, 0, 0), "If it is in RAS, .* give RAS:30,0,0"),
     ],
 )
 def test_a_bad_point_is_refused_with_its_cause(tmp_path, point, cause):
@@ -72,18 +76,33 @@ def test_points_join_a_mask_and_the_smaller_keeps_a_voxel(tmp_path):
     assert (mask.labels[7, 6, 23], likeliest_lesion(mask), organ.labels.max()) == (256, 257, 255)
 
 
-def test_a_ball_spares_a_smaller_label_and_a_covered_point_keeps_a_voxel(tmp_path):
+def test_a_ball_shows_behind_a_smaller_label_and_is_counted_whole(tmp_path):
     scan, labels = ps.load(write_dicom(tmp_path)), np.zeros(phantom().shape, "u1")
     labels[7, 6, 22:25] = 1
     points = [(*MARKER, 12), (*MARKER, 12.01)]
     ball = with_points(None, points[0], scan).sizes[1]
     first = with_points(ps.load_mask(labels, scan), points[0], scan)
     assert first.sizes[1:].tolist() == [3, ball - 3]
-    assert "point 1 is only the rest" in first.notes[-1]
-    both = with_points(ps.load_mask(labels, scan), points, scan)
-    assert np.argwhere(both.labels == 3).tolist() == [[7, 6, 23]]
-    assert both.sizes.tolist() == np.bincount(both.labels.ravel()).tolist()
-    assert both.fingerprint == with_points(first, points[1], scan).fingerprint
+    both = with_points(first, points[1], scan)
+    assert (
+        list(map(both.size_of, both.names))
+        == both.areas.sum(axis=0)[1:].tolist()
+        == [3, ball, ball]
+    )
+    assert both.fingerprint == with_points(ps.load_mask(labels, scan), points, scan).fingerprint
+    assert locate(both, 3, []).frame == 7
+
+
+def test_a_point_is_placed_in_words_so_that_the_wrong_convention_shows():
+    scan = ps.load(NODULE.path)
+    right, wrong = (
+        place_of(with_points(None, point, scan), 1, scan)
+        for point in ("RAS:-56.2,-86.3,-115.9", "-56.2,-86.3,-115.9")
+    )
+    assert re.fullmatch(
+        r"It lies at LPS 56.2, 86.3, -115.9, on -?\d\d? HU: .* left .* behind it.", right
+    )
+    assert re.search(r"patient's right .* in front of it", wrong)
 
 
 def test_splitting_and_marking_a_body_sized_label_take_little_memory():

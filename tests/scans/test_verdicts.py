@@ -1,5 +1,6 @@
 """What a selection makes of a label, and the sentence that says so."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -12,8 +13,10 @@ from prunescope.core.layout import Tile, TokenLayout
 from prunescope.core.roles import Role, role_maps
 from prunescope.core.selection import NeverEncoded, Pruning, Selection
 from prunescope.media.masks.coverage import coverage
+from prunescope.media.masks.points import position_of
 from prunescope.records.run import Coverage
-from prunescope.viewers.reports.verdicts import verdict
+from prunescope.viewers.reports.tables import coverage_table
+from prunescope.viewers.reports.verdicts import fate_of, verdict
 from tests.samples import SPACING, phantom, write_dicom
 
 
@@ -55,7 +58,7 @@ def test_never_encoded_is_told_from_dropped():
     selection = replace(Selection.keeping([0], 4), annotations=(NeverEncoded([2, 3]),))
     [found] = coverage(ps.load_mask(np.ones((10, 24, 32)), scan), scan, Pruning(layout, selection))
     assert verdict(found) == (
-        "label 1 was mostly never encoded: of the 10% that was sampled, 25% kept, 25% dropped, "
+        "label 1 was mostly never sampled: of the 10% that was sampled, 25% kept, 25% dropped, "
         "50% never encoded; chance would keep 25%."
     )
 
@@ -67,9 +70,14 @@ def test_never_encoded_is_told_from_dropped():
         ((0, 0, 0, 9, 0, 0, 4), "never sampled: it lies outside the crop."),
         ((9, 0, 0, 0), "kept: 100% kept."),
         ((1, 999, 0, 0, 1), "mostly merged: under 1% kept, over 99% merged."),
+        ((3, 0, 0, 97), "mostly never sampled: of the 3% that was sampled, 100% kept."),
+        ((9, 0, 0, 0, 9, 0, 0, 9), "hidden: 100% kept; brighter tissue in the slab hides 100%."),
+        ((44, 44, 12, 0), "partly kept: 44% kept, 44% merged, 12% dropped."),
+        ((5, 0, 5, 0), "partly kept: 50% kept, 50% dropped."),
+        ((9, 0, 0, 1, 0), "mostly kept: of the 90% that was sampled, 100% kept (0% unmerged)."),
         (
             (6, 0, 4, 0, 3, 0, 0, 5, 0.2),
-            "mostly kept: 60% kept (30% unmerged), 40% dropped; chance would keep 20%; "
+            "partly hidden: 60% kept (30% unmerged), 40% dropped; chance would keep 20%; "
             "brighter tissue in the slab hides 50%.",
         ),
     ],
@@ -81,12 +89,69 @@ def test_the_sentence(counts, sentence):
 def test_the_command_marks_a_point_gives_a_verdict_and_replays(prunescope, tmp_path):
     scan = write_dicom(tmp_path / "scan", PatientName="Secret^Name", PatientID="ID4711")
     flags = ["-q?", "--point", "-6,-12,25,4", "--frames=3", "--max-new-tokens=1", "--method=carve"]
-    _, _, said = prunescope("run", scan, *flags)
+    _, _, said = prunescope("run", scan, *flags, "--sampling=even")
     assert "point 1 was never sampled: it lies on no sampled slice." in said
-    _, _, said = prunescope("run", scan, *flags, "--sampling=mask", "--out", tmp_path / "out")
+    _, _, said = prunescope("run", scan, *flags, "--out", tmp_path / "out")
     assert "chosen with the labels" in said
     assert "chance would keep 20%" in said
     assert "The replay matches" in prunescope("run", "--replay", tmp_path / "out" / "run.json")[2]
     exported = b"".join(file.read_bytes() for file in (tmp_path / "out").iterdir())
     assert b"Secret" not in exported
     assert b"ID4711" not in exported
+
+
+@given(st.lists(st.integers(0, 9), min_size=4, max_size=4).filter(any), st.integers(0, 9))
+def test_the_headline_is_true_of_the_whole_label(counts, hidden):
+    found = Coverage(1, "It", *counts, hidden=min(hidden, sum(counts[:3])))
+    extent, _, fate = re.fullmatch(r"((mostly|partly) )?(.*)", fate_of(found)).groups()
+    least = found.kept - found.hidden if fate == "kept" else getattr(found, fate.replace(" ", "_"))
+    assert least > {None: found.size - 1, "mostly ": found.size / 2, "partly ": 0}[extent]
+
+
+def test_the_table_of_labels_has_the_verdicts_own_figures():
+    found = Coverage(1, "It", 20, 6, 4, 970, 10, chance=0.2)
+    cells = re.findall(r"<td[^>]*>(.*?)</td>", coverage_table({"A": [found]}))
+    assert cells == ["3%", "mostly never sampled", "67%", "33%", "20%", "13%", "20%"]
+    assert re.findall(r"\d+%", verdict(found)) == [cell for cell in cells if "%" in cell]
+
+
+@pytest.mark.parametrize("sampling", ["even", "mip"])
+def test_a_point_inside_a_tumour_changes_the_figures_of_neither(tiny, sampling):
+    labels = np.zeros(phantom().shape, "u1")
+    labels[3:9, 2:12, 16:30] = 1
+    scan = ps.load(phantom(), spacing=SPACING)
+    point = (*position_of(scan, (7, 6, 23)), 12)
+
+    def found(**marks):
+        short = {"frames": 5, "max_new_tokens": 1, "sampling": sampling, "budget": 0.3}
+        coverage = tiny.run(scan, "?", **marks, **short).mask.coverage
+        return [replace(one, label=0, chance=round(one.chance, 9)) for one in coverage]
+
+    assert found(mask=labels, point=point) == [*found(mask=labels), *found(point=point)]
+
+
+def test_a_structure_round_another_is_measured_whole(tmp_path):
+    scan = ps.load(phantom(), spacing=SPACING)
+    outer, inner = np.zeros((2, *phantom().shape), "u1")
+    outer[2:8, 4:20, 4:28], inner[4:6, 8:12, 8:12] = 1, 1
+    np.savez(tmp_path / "both.npz", ptv=outer, gtv=inner)
+    np.savez(tmp_path / "outer.npz", ptv=outer)
+    layout = TokenLayout("volume", (Tile(4, (0.0, 0.0, 32.0, 24.0), 2, 2),), SPACING)
+    pruning = Pruning(layout, Selection.keeping([0], 4))
+    both, [alone] = (
+        coverage(ps.load_mask(tmp_path / name, scan), scan, pruning)
+        for name in ("both.npz", "outer.npz")
+    )
+    [ptv] = (one for one in both if one.name == "ptv")
+    assert (ptv.size, ptv.kept) == (alone.size, alone.kept) == (outer.sum(), 8 * 12)
+
+
+def test_by_default_no_slice_is_added_and_the_lesion_comes_first(tiny):
+    labels = np.zeros(phantom().shape, "u1")
+    labels[1, :9], labels[4, :9], labels[8, 5, 5] = 1, 2, 3
+    run = tiny.run(
+        ps.load(phantom(), spacing=SPACING), "?", mask=labels, frames=1, max_new_tokens=1
+    )
+    assert run.input.frames == [8]
+    assert "but for 2 that would need more slices" in run.input.notes[-1]
+    assert tiny.why(run).words

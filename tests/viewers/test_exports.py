@@ -103,9 +103,9 @@ def test_differing_words_are_marked_and_escaped():
     assert marked == "A &lt;b&gt;<mark>red</mark>&lt;/b&gt; cup<mark>.</mark>"
 
 
-def test_label_names_are_escaped_and_shares_are_of_the_whole_label():
+def test_label_names_are_escaped():
     table = tables.coverage_table({"A": [Coverage(1, "<img src=x>", 1, 2, 3, 4)]})
-    assert "<th>&lt;img src=x&gt;</th><td>10.0%</td><td>20.0%</td><td>30.0%</td><td>40.0%" in table
+    assert "<th>&lt;img src=x&gt;</th><td>60%</td><td>partly never sampled</td>" in table
 
 
 def test_speed_ups_and_bars_use_the_time_that_stages_first_took(tiny, examples):

@@ -83,7 +83,7 @@ export function drawLabels(viewport) {
 export function showVerdict(element, side, selection) {
   const label = chosenLabel();
   const footprint = label && side?.overlay.footprints[label.value];
-  const said = label && footprint && selection ? verdict(label.name, footprint, selection) : null;
+  const said = label && footprint && selection ? verdict(label, footprint, selection) : null;
   element.hidden = !label;
   element.dataset.fate = said?.fate ?? "";
   rebuild(element, said, () => (said ? [said.start, h("b", {}, said.fate), said.rest] : []));

@@ -11,6 +11,7 @@ from prunescope.media.clip import Clip
 from prunescope.media.masks import Mask
 from prunescope.media.masks.coverage import footprints
 from prunescope.media.masks.lesions import diameter_of, likeliest_lesion, locate
+from prunescope.media.masks.points import place_of
 from prunescope.media.planes import DIRECTIONS
 from prunescope.media.sampling import Sample
 from prunescope.media.stored import LPS_TO_RAS
@@ -65,11 +66,17 @@ def _describe_scan(scan: Volume) -> Description:
 
 def _describe_label(sample: Sample, mask: Mask, label: int) -> Description:
     slabs = sample.slabs or zip(sample.frames, sample.frames, strict=True)
-    size = f"{mask.sizes[label]:,} px"
+    size = f"{mask.size_of(label):,} px"
     if sample.spacing:
         size = f"{diameter_of(mask, label, sample.spacing):.0f} mm"
     location = locate(mask, label, [range(first, last + 1) for first, last in slabs])
-    return {"value": label, "name": mask.names[label], "size": size, "location": location}
+    return {
+        "value": label,
+        "name": mask.names[label],
+        "size": size,
+        "location": location,
+        "place": place_of(mask, label, sample.media),
+    }
 
 
 def describe_overlay(media: Media, overlay: Overlay, mask: Mask | None) -> Description:

@@ -58,6 +58,7 @@
  * @property {number} value
  * @property {string} name
  * @property {string} size
+ * @property {string | null} [place] for a point: where it lies
  * @property {{frame: number, x: number, y: number, radius: number}} location
  */
 

@@ -2,16 +2,17 @@
 // A ranking is cut in the browser, which is why this repeats viewers/reports/verdicts.py.
 
 /** @import { Selection } from "./selection.js" */
-/** @import { Footprint } from "./types.js" */
+/** @import { Footprint, Label } from "./types.js" */
 
 const FATES = ["kept", "merged", "dropped", "never encoded"];
 
-/** @param {string} name @param {Footprint} footprint @param {Selection} selection */
-export function verdict(name, { size, under, cropped, hidden }, selection) {
+/** @param {Label} label @param {Footprint} footprint @param {Selection} selection */
+export function verdict({ name, place }, { size, under, cropped, hidden }, selection) {
+  const after = place ? ` ${place}` : "";
   const sampled = under.reduce((sum, [, count]) => sum + count, 0);
   if (!sampled) {
     const where = cropped ? "outside the crop" : "on no sampled slice";
-    return { start: `${name} was `, fate: "never sampled", rest: `: it lies ${where}.` };
+    return { start: `${name} was `, fate: "never sampled", rest: `: it lies ${where}.${after}` };
   }
   const counts = FATES.map(() => 0);
   const lost = 1 - selection.kept.length / selection.owner.length;
@@ -31,11 +32,13 @@ export function verdict(name, { size, under, cropped, hidden }, selection) {
   const part = sampled < size ? `of the ${percent(sampled, size)} that was sampled, ` : "";
   const luck = `; chance would keep ${percent(Math.round(1000 * chance), 1000)}`;
   const behind = hidden ? `; brighter tissue in the slab hides ${percent(hidden, sampled)}` : "";
-  const most = Math.max(...counts);
+  const parts = [size - sampled, hidden, counts[0] - hidden, ...counts.slice(1)];
+  const most = Math.max(...parts);
+  const extent = most === size ? "" : `${2 * most > size ? "mostly" : "partly"} `;
   return {
-    start: `${name} was ${most < sampled ? "mostly " : ""}`,
-    fate: FATES[counts.indexOf(most)],
-    rest: `: ${part}${shares.join(", ")}${luck}${behind}.`,
+    start: `${name} was `,
+    fate: extent + ["never sampled", "hidden", ...FATES][parts.indexOf(most)],
+    rest: `: ${part}${shares.join(", ")}${luck}${behind}.${after}`,
   };
 }
 

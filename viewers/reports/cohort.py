@@ -2,8 +2,8 @@
 
 from html import escape
 
-from prunescope.records.cohort import Cohort, Fate
-from prunescope.records.sweep import FEWEST_INPUTS, recipe_id
+from prunescope.records.cohort import Cohort, CohortRow, Fate
+from prunescope.records.sweep import FEWEST_INPUTS, Interval, recipe_id
 from prunescope.records.tables import as_csv
 from prunescope.viewers.reports.formatting import with_interval
 from prunescope.viewers.reports.tables import framed_table, text_cells
@@ -11,6 +11,7 @@ from prunescope.viewers.reports.verdicts import fate_of, verdict
 
 _MOST_ROWS = 3000
 _LEGEND = (
+    "Voxels are counted as shares of each whole lesion. "
     "Recall is the share of a lesion's sampled voxels under tokens that are kept unmerged, and 0 "
     "if it was never sampled. Any is the share of lesions with at least one such token. Chance is "
     "what as many tokens would give at random, anywhere or in the body alone."
@@ -18,30 +19,30 @@ _LEGEND = (
 
 
 def recall_cells(cohort: Cohort) -> tuple[list[str], list[list[str]]]:
-    header = ["Recipe", "Size", "Lesions", "Sampled, %", "Recall, %", "Chance", "In the body"]
-    rows = [
-        [
-            row.setting,
-            row.size,
-            str(row.lesions),
-            f"{100 * row.sampled:.0f}",
-            with_interval(row.recall, row.interval, ".0f", 100),
-            *(f"{100 * share:.0f}" for share in (row.chance, row.chance_in_body)),
-            with_interval(row.any_kept, row.any_interval, ".0f", 100),
-            f"{100 * row.chance_of_any:.0f}",
-            f"{row.kl:.3f}",
-            f"{100 * row.on_air:.0f}",
+    def percent(share: float | None, interval: Interval | None = None) -> str:
+        return with_interval(share, interval, ".0f", 100)
+
+    def cells(row: CohortRow) -> list[tuple[str, str]]:
+        hidden = [("Hidden, %", percent(row.hidden))] * (cohort.shared.get("sampling") == "mip")
+        return [
+            ("Recipe", row.setting),
+            ("Size", row.size),
+            ("Lesions", str(row.lesions)),
+            ("Lesions sampled, %", percent(row.sampled)),
+            ("Voxels sampled, %", percent(row.voxels_sampled)),
+            ("Voxels kept, %", percent(row.voxels_kept)),
+            ("Recall, %", percent(row.recall, row.interval)),
+            ("Chance", percent(row.chance)),
+            ("In the body", percent(row.chance_in_body)),
+            ("Any, %", percent(row.any_kept, row.any_interval)),
+            ("Chance", percent(row.chance_of_any)),
+            ("KL", f"{row.kl:.3f}"),
+            ("On air, %", percent(row.on_air)),
+            *hidden,
         ]
-        for row in cohort.rows
-    ]
-    header += ["Any, %", "Chance", "KL", "On air, %"]
-    if cohort.shared.get("sampling") == "mip":
-        header.append("Hidden, %")
-        rows = [
-            [*cells, f"{100 * row.hidden:.0f}"]
-            for cells, row in zip(rows, cohort.rows, strict=True)
-        ]
-    return header, rows
+
+    rows = list(map(cells, cohort.rows))
+    return [title for title, _ in rows[0]], [[text for _, text in row] for row in rows]
 
 
 def about(cohort: Cohort) -> list[str]:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from html import escape
 
 from prunescope.records.run import Coverage, Divergence, RunRecord
+from prunescope.viewers.reports.verdicts import fate_of, shares_of
 
-_ROLES = ("kept", "merged", "dropped", "never_sampled")
+_FATES = ("kept", "unmerged", "merged", "dropped", "never encoded", "hidden", "chance")
 
 
 def cost_table(runs: Mapping[str, RunRecord], divergences: Mapping[str, Divergence]) -> str:
@@ -33,17 +34,20 @@ def cost_table(runs: Mapping[str, RunRecord], divergences: Mapping[str, Divergen
 
 
 def coverage_table(sides: Mapping[str, list[Coverage]]) -> str:
-    """The share of each label's voxels in each role, on each side."""
-    header = ["Label"]
+    """Each label's verdict on each side, with the verdict's own figures."""
+    header = ["Label", "Sampled"]
     for side in sides:
-        header += [f"{side} {role}" for role in _ROLES[:-1]]
+        header += [f"{side} verdict", *(f"{side} {fate}" for fate in _FATES)]
     rows = []
     for same_label in zip(*sides.values(), strict=True):
-        first = same_label[0]
-        size = sum(getattr(first, role) for role in _ROLES)
-        counts = [getattr(found, role) for found in same_label for role in _ROLES[:-1]]
-        rows.append([first.name, *(f"{n / size:.1%}" for n in [*counts, first.never_sampled])])
-    return html_table([*header, "Never sampled"], rows)
+        rows.append([same_label[0].name, shares_of(same_label[0])["sampled"]])
+        for found in same_label:
+            shares = shares_of(found)
+            rows[-1] += [fate_of(found), *(shares.get(fate, "–") for fate in _FATES)]
+    used = [at for at in range(len(header)) if any(row[at] != "–" for row in rows)]
+    table = html_table([header[at] for at in used], [[row[at] for at in used] for row in rows])
+    hint = "A verdict is of the whole label, and the shares after it are of what was sampled."
+    return f'<p class="ps-hint">{hint}</p>{table}'
 
 
 def html_table(header: Iterable[str], rows: Iterable[list[str]]) -> str:

@@ -4,31 +4,44 @@ from prunescope.records.run import Coverage
 
 
 def verdict(found: Coverage) -> str:
-    if not found.sampled:
-        where = "outside the crop" if found.cropped else "on no sampled slice"
-        return f"{found.name} was never sampled: it lies {where}."
-    fates = _fates(found)
-    main = fate_of(found)
-    shares = [f"{_percent(count, found.sampled)} {fate}" for fate, count in fates.items() if count]
-    whole = _percent(found.kept if found.unmerged is None else found.unmerged, found.sampled)
-    if whole != _percent(found.kept, found.sampled):
-        shares[0] += f" ({whole} unmerged)"
-    text = f"{found.name} was {'mostly ' * (fates[main] < found.sampled)}{main}: "
-    if found.never_sampled:
-        seen = _percent(found.sampled, found.sampled + found.never_sampled)
-        text += f"of the {seen} that was sampled, "
-    text += ", ".join(shares)
-    if found.chance is not None:
-        text += f"; chance would keep {_percent(round(1000 * found.chance), 1000)}"
-    if found.hidden:
-        text += f"; brighter tissue in the slab hides {_percent(found.hidden, found.sampled)}"
-    return f"{text}."
+    sentence = f"{found.name} was {fate_of(found)}: {_details(found)}."
+    return f"{sentence} {found.place}" if found.place else sentence
 
 
 def fate_of(found: Coverage) -> str:
-    """Of the largest part of what was sampled."""
-    fates = _fates(found)
-    return max(fates, key=fates.__getitem__) if found.sampled else "never sampled"
+    """What became of the largest part of the whole label. It is "mostly" only for a majority."""
+    shown = _fates(found) | {"kept": found.kept - found.hidden}
+    parts = {"never sampled": found.never_sampled, "hidden": found.hidden, **shown}
+    main = max(parts, key=parts.__getitem__)
+    if parts[main] == found.size:
+        return main
+    return f"{'mostly' if 2 * parts[main] > found.size else 'partly'} {main}"
+
+
+def shares_of(found: Coverage) -> dict[str, str]:
+    """The verdict's figures: how much of the label was sampled, and the rest as shares of that."""
+    unmerged = found.kept if found.unmerged is None else found.unmerged
+    counts = _fates(found) | {"unmerged": unmerged, "hidden": found.hidden}
+    shares = {name: _percent(count, found.sampled) for name, count in counts.items() if count}
+    if found.chance is not None:
+        shares["chance"] = _percent(round(1000 * found.chance), 1000)
+    return {"sampled": _percent(found.sampled, found.size), **shares}
+
+
+def _details(found: Coverage) -> str:
+    if not found.sampled:
+        return f"it lies {'outside the crop' if found.cropped else 'on no sampled slice'}"
+    shares = shares_of(found)
+    parts = [f"{shares[fate]} {fate}" for fate in _fates(found) if fate in shares]
+    if (unmerged := shares.get("unmerged")) != shares.get("kept"):
+        parts[0] += f" ({unmerged or '0%'} unmerged)"
+    text = f"of the {shares['sampled']} that was sampled, " * bool(found.never_sampled)
+    text += ", ".join(parts)
+    if "chance" in shares:
+        text += f"; chance would keep {shares['chance']}"
+    if "hidden" in shares:
+        text += f"; brighter tissue in the slab hides {shares['hidden']}"
+    return text
 
 
 def _percent(part: int, whole: int) -> str:

@@ -109,11 +109,12 @@ def _case_result(engine: Engine, protocol: Protocol, case: Case) -> CaseResult:
 
 
 def _centres(mask: Mask, scan: Volume) -> Iterator[tuple[int, tuple[float, float, float]]]:
-    for label, box in enumerate(ndimage.find_objects(mask.labels), 1):
-        if box and label in mask.point_labels:
+    boxes = ndimage.find_objects(mask.labels)
+    for label in mask.names:
+        if label in mask.point_labels:
             yield label, mask.point_labels[label][:3]
-        elif box:
-            middle = np.argwhere(mask.labels[box] == label).mean(axis=0)
+        else:
+            middle = np.argwhere(mask.labels[box := boxes[label - 1]] == label).mean(axis=0)
             yield label, position_of(scan, middle + [side.start for side in box])
 
 
@@ -168,6 +169,8 @@ def _row(setting: str, size: str, members: list[tuple[CaseResult, Lesion]]) -> C
         size,
         lesions=len(fates),
         sampled=fmean(fate.coverage.sampled > 0 for fate in fates),
+        voxels_sampled=fmean(fate.coverage.sampled / fate.coverage.size for fate in fates),
+        voxels_kept=fmean((fate.coverage.unmerged or 0) / fate.coverage.size for fate in fates),
         hidden=fmean(fate.coverage.hidden / (fate.coverage.sampled or 1) for fate in fates),
         recall=fmean(fate.recall for fate in fates),
         interval=interval,

@@ -21,6 +21,7 @@ _COLUMNS = {
     "y": ("coordY", "y mm"),
     "z": ("coordZ", "z mm"),
     "diameter": ("diameter mm", "size", "size mm", "d"),
+    "system": ("coordinate system", "coordinates", "convention"),
 }
 _THOUSANDS_OR_NOT = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
@@ -37,10 +38,13 @@ def read_points(path: Path, note: Callable[[str], None]) -> dict[str, list[Point
         if cells[-1] in ("", "-", *NO_VALUE):
             cells, sizeless = cells[:-1], sizeless + 1
         try:
-            found = parse_points([[_with_point(cell, marks) for cell in cells]])
+            [(x, y, z, diameter)] = parse_points([[_with_point(cell, marks) for cell in cells]])
+            if (system := str(row.get("system", "LPS")).upper()) not in ("LPS", "RAS"):
+                raise InputError(f"the coordinate system must be LPS or RAS, not {system!r:.60}")
         except InputError as error:
             raise bad_line(path, line, error) from error
-        points[str(row["scan"]).replace("\\", "/")] += found
+        x, y = (0 - x, 0 - y) if system == "RAS" else (x, y)
+        points[str(row["scan"]).replace("\\", "/")].append((x, y, z, diameter))
     if sizeless:
         note(f"Points with no diameter, for which {DEFAULT_DIAMETER:g} mm is assumed: {sizeless}.")
     return dict(points)

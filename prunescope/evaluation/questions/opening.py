@@ -53,7 +53,7 @@ def opened(group: list[Question], fail: Callable[[int, InputError], None]) -> It
     mask_fingerprint = cache(lambda path: load_mask(path, media).fingerprint if path else "")
     for question in group:
         try:
-            boxes = _in_pixels(question.boxes, media.size)
+            boxes = _in_pixels(question.boxes, media)
             for x0, y0, x1, y1 in (clipped(box, media.size) for box in boxes):
                 if x0 == x1 or y0 == y1:
                     raise InputError("a box lies outside the {} × {} frame".format(*media.size))
@@ -66,9 +66,8 @@ def opened(group: list[Question], fail: Callable[[int, InputError], None]) -> It
             )
 
 
-def _in_pixels(boxes: tuple[Box, ...], size: tuple[int, int]) -> tuple[Box, ...]:
-    """Boxes that all lie within the first pixel are fractions of the picture."""
-    if any(edge > 1 for box in boxes for edge in box):
-        return boxes
-    width, height = size
-    return tuple((x0 * width, y0 * height, x1 * width, y1 * height) for x0, y0, x1, y1 in boxes)
+def _in_pixels(boxes: tuple[Box, ...], media: Media) -> tuple[Box, ...]:
+    """In those of the frame as it is shown. Boxes that lie within the first pixel are fractions."""
+    whole = media.stored_size if any(edge > 1 for box in boxes for edge in box) else (1, 1)
+    across, down = (shown / own for shown, own in zip(media.size, whole, strict=True))
+    return tuple((x0 * across, y0 * down, x1 * across, y1 * down) for x0, y0, x1, y1 in boxes)

@@ -114,4 +114,6 @@ class Tuner:
         options = self.plan.prompt_options
         stacks = any(question.kind != "image" for question in self.plan.questions)
         shared = shared_recipe(options).override(frames=options.frames if stacks else None)
+        if shared.sampling == "even":  # which a run without labels is anyway
+            shared = replace(shared, sampling=None)
         return shared.override(**recipe.to_dict())

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +14,7 @@ from prunescope.core.roles import Role, token_roles, unmerged
 from prunescope.core.selection import Pruning
 from prunescope.media.base import Media
 from prunescope.media.masks.mask import Mask
+from prunescope.media.masks.points import place_of
 from prunescope.media.volume import Volume
 from prunescope.records.run import Coverage, MaskRecord
 
@@ -66,6 +67,7 @@ def coverage(mask: Mask, media: Media, pruning: Pruning) -> list[Coverage]:
             cropped=footprint.cropped,
             hidden=footprint.hidden,
             chance=chance if seen else None,
+            place=place_of(mask, label, media),
         )
 
     return [of(*pair) for pair in footprints(mask, media, pruning.layout).items()]
@@ -73,11 +75,16 @@ def coverage(mask: Mask, media: Media, pruning: Pruning) -> list[Coverage]:
 
 @cached(
     LRUCache(8),
-    lambda mask, media, layout: (mask.fingerprint, media.fingerprint, layout),
+    lambda mask, media, layout: (
+        mask.fingerprint,
+        *map(mask.size_of, mask.names),
+        media.fingerprint,
+        layout,
+    ),
     threading.Lock(),
 )
 def footprints(mask: Mask, media: Media, layout: TokenLayout) -> Mapping[int, Footprint]:
-    found = {label: Footprint(int(mask.sizes[label])) for label in mask.names}
+    found = {label: Footprint(mask.size_of(label)) for label in mask.names}
     by_frame = defaultdict[int, list[int]](list)
     for tile, tokens in zip(layout.tiles, layout.token_ranges, strict=True):
         for frame in (tile.frame, *tile.later_frames):
@@ -85,12 +92,10 @@ def footprints(mask: Mask, media: Media, layout: TokenLayout) -> Mapping[int, Fo
     for frame, ids in by_frame.items():
         rows, columns, over = _cells(layout, ids, media.size)
         slab = layout.slab_of(frame)
-        labels = mask.labels[slab.start : slab.stop]
-        counts, top = Counter[int](), _on_top(labels, media, slab)
-        for plane in labels:
-            ys, xs = np.nonzero(plane)
-            own = plane[ys, xs].astype(np.int64)
-            keys = (own * len(over) + rows[ys] + columns[xs]) * 2 + (top[ys, xs] != own)
+        marked = [mask.pixels_on(at) for at in slab]
+        counts = Counter[int]()
+        for (own, ys, xs), hidden in zip(marked, _hidden(marked, media, slab), strict=True):
+            keys = (own * len(over) + rows[ys] + columns[xs]) * 2 + hidden
             keys, sizes = np.unique(keys, return_counts=True)
             counts.update(dict(zip(keys.tolist(), sizes.tolist(), strict=True)))
         for key, count in counts.items():
@@ -121,11 +126,17 @@ def _cells(
     return rows * len(xs), xs.searchsorted(np.arange(size[0]), "right") - 1, over
 
 
-def _on_top(
-    labels: NDArray[np.unsignedinteger], media: Media, slab: range
-) -> NDArray[np.unsignedinteger]:
-    """The label that each pixel of the slab's projection shows."""
+def _hidden(marked: list[Ints], media: Media, slab: range) -> Iterator[NDArray[np.bool_] | bool]:
+    """For the marked pixels of each slice: whether the projection shows none of their label."""
     if len(slab) == 1 or not isinstance(media, Volume):
-        return np.asarray(labels[0])
+        yield from [False] * len(slab)
+        return
     brightest = media.voxels[slab.start : slab.stop].argmax(axis=0)
-    return np.asarray(np.take_along_axis(labels, brightest[None], axis=0)[0])
+
+    def columns(pixels: Ints) -> Ints:
+        return np.asarray((pixels[0] * len(brightest) + pixels[1]) * brightest.shape[1] + pixels[2])
+
+    on_top = (one[:, brightest[one[1], one[2]] == at] for at, one in enumerate(marked))
+    shown = np.concatenate(list(map(columns, on_top)))
+    for pixels in marked:
+        yield ~np.isin(columns(pixels), shown)

@@ -22,7 +22,7 @@ MOST_LABELS = 1000
 HIGHEST_LABEL = 2**16 - 1
 ROUNDED = "The mask's values are nearly whole numbers, and were rounded."
 BY_POSITION = "The mask is on another grid than the scan, and was matched by position."
-SMALLER_KEEPS = "Where labels overlap, the smaller keeps the voxel."
+SMALLER_KEEPS = "Where labels overlap, the smaller is drawn. Each is measured whole."
 _IGNORED = -1, -100  # what data sets and PyTorch write where a loss is to look away
 _NEGATIVE = "The mask's negative values are taken as background."
 _NEARLY = 0.05
@@ -35,6 +35,7 @@ class Labels:
     names: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     outlines: Outlines | None = None
+    covered: dict[int, Region] = field(default_factory=dict)
     sources: list[Path] = field(default_factory=list)
     """The SEG and RTSTRUCT files that were used."""
     phase: int | None = None
@@ -120,7 +121,7 @@ def joined(regions: list[Region], name: str, media: Media, notes: list[str]) -> 
     cut = [n for n, one in marked.items() if n not in found.outside and one.leaves(shape, affine)]
     notes += listing("These reach beyond the scan, and are cut off there", [called[n] for n in cut])
     shown = {number: renamed.get(number, own) for number, own in names.items() if own}
-    labels = Labels(found.values, shown, notes)
+    labels = Labels(found.values, shown, notes, covered=found.covered)
     if found.overlap:
         drawn = {n: region for n, region in marked.items() if n not in found.outside}
         changed = {

@@ -38,7 +38,8 @@ def locate(mask: Mask, label: int, shown: Sequence[range]) -> Location:
     areas = mask.areas[:, label]
     seen = [frame for slab in shown for frame in slab if areas[frame]]
     frame = max(seen, key=lambda at: areas[at]) if seen else int(areas.argmax())
-    ys, xs = np.nonzero(mask.labels[frame] == label)
+    marked = mask.pixels_on(frame)
+    ys, xs = marked[1:, marked[0] == label]
     inside = np.zeros((np.ptp(ys) + 1, np.ptp(xs) + 1), bool)
     inside[ys - ys.min(), xs - xs.min()] = True
     parts = scipy.ndimage.label(inside, np.ones((3, 3)))[0][inside]
@@ -57,14 +58,14 @@ def likeliest_lesion(mask: Mask) -> int:
         return max(mask.names)
     named = [label for label, name in mask.names.items() if _LESION.search(name)]
     pick = min if len(mask.names) <= _FEW_LABELS else max
-    return named[0] if named else pick(mask.names, key=lambda label: mask.sizes[label])
+    return named[0] if named else pick(mask.names, key=mask.size_of)
 
 
 def diameter_of(mask: Mask, label: int, spacing: Sequence[float]) -> float:
     """In mm: a point's own, or that of a ball with the label's volume."""
     if label in mask.point_labels:
         return mask.point_labels[label][3]
-    return math.cbrt(6 * mask.sizes[label] * math.prod(spacing) / math.pi)
+    return math.cbrt(6 * mask.size_of(label) * math.prod(spacing) / math.pi)
 
 
 def split_lesions(mask: Mask, patterns: Sequence[str] = ()) -> Mask:
@@ -97,7 +98,9 @@ def split_lesions(mask: Mask, patterns: Sequence[str] = ()) -> Mask:
     notes += left_out("covered by other labels", [titles[n] for n in found.hidden])
     sizes = np.array([found.sizes[label] for label in range(max(names) + 1)])
     sizes[0], found.values.flags.writeable = found.values.size - sizes.sum(), False
-    return Mask(found.values, names, sizes, mask.paths, list(dict.fromkeys(notes)))
+    return Mask(
+        found.values, names, sizes, mask.paths, list(dict.fromkeys(notes)), covered=found.covered
+    )
 
 
 def _matching(names: dict[int, str], patterns: Sequence[str]) -> dict[int, str]:

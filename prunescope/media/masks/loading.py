@@ -139,5 +139,12 @@ def _mask_of(found: Labels, name: str, media: Media, paths: list[str]) -> Mask:
     labels.flags.writeable = False  # its sizes and fingerprint are worked out once
     names = {label: found.names.get(label) or f"label {label}" for label in present}
     return Mask(
-        labels, names, sizes, paths, found.notes, outlines=found.outlines, phase=found.phase
+        labels,
+        names,
+        sizes,
+        paths,
+        found.notes,
+        outlines=found.outlines,
+        covered=found.covered,
+        phase=found.phase,
     )

@@ -1,6 +1,6 @@
 """Paints regions into one label map. Where they overlap, the smaller keeps the voxel."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from prunescope.media.masks.regions import Region
+from prunescope.media.masks.regions import Bools, Region
 from prunescope.media.stored import Affine, allocate
 
 _COINCIDE = 0.5  # Dice. Readers of one nodule reach about 0.8, and a nodule and its lung 0.01
@@ -38,6 +38,8 @@ class Painting:
     outside: list[int] = field(default_factory=list)
     hidden: list[int] = field(default_factory=list)
     overlap: bool = False
+    covered: dict[int, Region] = field(default_factory=dict)
+    """For each value but a rim's: its regions' voxels that a smaller one keeps."""
 
 
 def painted(
@@ -49,7 +51,7 @@ def painted(
 ) -> Painting:
     """Regions that mostly coincide become one, under the number of the smallest."""
     found = Painting(allocate(shape, np.uint8 if max([0, *regions]) < 256 else np.uint16, name))
-    sizes = found.sizes
+    sizes, overlapped = found.sizes, set[int]()
     # The smallest first, and of two alike the later.
     for number in sorted(regions, key=lambda n: round(regions[n].volume, 3), reverse=True)[::-1]:
         own, shared = _paint(regions[number], number, found.values, affine)
@@ -68,6 +70,11 @@ def painted(
             found.rims[number] = twin
         found.members.setdefault(value, []).append(number)
         sizes[value] += own
+        if shared.keys() - {value}:
+            overlapped.add(value)
+    for value in overlapped - found.rims.keys():
+        members = [regions[number] for number in found.members[value]]
+        found.covered[value] = _covered_part(members, value, found.values, affine)
     return found
 
 
@@ -88,3 +95,18 @@ def _paint(
         view[free] = number
         own += int(np.count_nonzero(free))
     return own, shared
+
+
+def _covered_part(
+    members: list[Region], value: int, values: NDArray[Any], affine: Affine
+) -> Region:
+    planes = defaultdict[int, Bools](lambda: np.zeros(values.shape[1:], bool))
+    for region in members:
+        for box, inside in region.on_grid(values.shape, affine):
+            lost = inside & (values[box] != value)
+            for at in np.flatnonzero(lost.any(axis=(1, 2))).tolist():
+                planes[box[0].start + at][box[1:]] |= lost[at]
+    covered = Region()
+    for index, plane in planes.items():
+        covered.add(plane, np.eye(4), index)
+    return covered

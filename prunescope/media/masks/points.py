@@ -1,7 +1,9 @@
 """Lesions that are given by their coordinates. Each becomes a ball-shaped label of a mask."""
 
+import copy
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
@@ -14,7 +16,7 @@ from prunescope.core.errors import InputError, is_unset
 from prunescope.media.base import Media
 from prunescope.media.masks.labels import extent, grid_of
 from prunescope.media.masks.mask import Mask
-from prunescope.media.masks.regions import Box, corners
+from prunescope.media.masks.regions import Bools, Box, Region, corners, shifted
 from prunescope.media.stored import LPS_TO_RAS, allocate
 from prunescope.media.volume import Volume
 from prunescope.records.run import Point
@@ -37,9 +39,11 @@ def parse_points(given: object, diameter: float = DEFAULT_DIAMETER) -> list[Poin
 
 
 def _parse_point(given: object, diameter: float) -> Point:
-    parts = given
+    parts, in_ras = given, isinstance(given, str) and "ras" in given.lower()
     if isinstance(given, str):  # as it is pasted from a report or a viewer
-        text = re.sub(r"[()\[\]]|mm", " ", given.lower().replace("\N{MINUS SIGN}", "-"))
+        text = re.sub(
+            r"[()\[\]]|mm|(ras|lps)\s*[:=]?", " ", given.lower().replace("\N{MINUS SIGN}", "-")
+        )
         parts = re.split(r"\s*[,;]\s*|\s+", text.strip())
         if re.search(r"\d,\d", text) and re.search(r"\d\s*;|\d\s+[-\d]", text):
             parts = re.split(r"\s*;\s*|\s+", text.strip().replace(",", "."))  # decimal commas
@@ -50,7 +54,7 @@ def _parse_point(given: object, diameter: float) -> Point:
     if len(numbers) not in (3, 4) or not all(map(math.isfinite, numbers)):
         raise InputError(
             f"Bad point {given!r:.60}: give X,Y,Z or X,Y,Z,DIAMETER in mm, in DICOM's patient "
-            "coordinates, as in 56.2,86.3,-115.9,23."
+            "coordinates (LPS), as in 56.2,86.3,-115.9,23. Start with RAS: for 3D Slicer's."
         )
     x, y, z, diameter = [*numbers, diameter][:4]
     if not 0 < diameter <= _LARGEST_DIAMETER:
@@ -58,7 +62,7 @@ def _parse_point(given: object, diameter: float) -> Point:
             f"A point's diameter must be above 0 and at most {_LARGEST_DIAMETER} mm, "
             f"not {diameter:g}."
         )
-    return x, y, z, diameter
+    return (0 - x, 0 - y, z, diameter) if in_ras else (x, y, z, diameter)
 
 
 def position_of(scan: Volume, index: ArrayLike) -> tuple[float, float, float]:
@@ -74,7 +78,7 @@ def index_of(scan: Volume, point: Point) -> tuple[float, float, float]:
 
 
 def with_points(mask: Mask | None, given: object, media: Media) -> Mask | None:
-    """``mask`` with a new label for each point. Where two overlap, the smaller keeps the voxel."""
+    """``mask`` with a new label for each point. No label loses a voxel, and the smaller shows."""
     points = list(dict.fromkeys(parse_points(given)))
     if not (points := [point for point in points if not (mask and point in mask.points)]):
         return mask
@@ -90,38 +94,58 @@ def with_points(mask: Mask | None, given: object, media: Media) -> Mask | None:
             labels[index] = plane
     sizes = np.pad(base.sizes, (0, first + len(points)))[: first + len(points)]
     added = {n: f"point {len(base.points) + n - first + 1}" for n in numbered}
-    names, notes = base.names | added, list(base.notes)
+    covered = defaultdict[int, Region](Region, copy.deepcopy(dict(base.covered)))
     # In their order, so that points which are added one by one give the same labels.
     for label, point in numbered.items():
-        if _mark(labels, sizes, label, *_ball(media, point)):
-            notes.append(f"Smaller labels keep their voxels, so {names[label]} is only the rest.")
+        _mark(labels, sizes, covered, label, *_ball(media, point))
     labels.flags.writeable = False
-    if covered := [name for label, name in names.items() if not sizes[label]]:
-        notes.append(f"A point covers all of {', '.join(map(repr, covered))}.")
-    names = {label: name for label, name in names.items() if sizes[label]}
-    return Mask(labels, names, sizes, base.paths, notes, {**base.point_labels, **numbered})
+    point_labels = {**base.point_labels, **numbered}
+    names = base.names | added
+    return Mask(labels, names, sizes, base.paths, base.notes, point_labels, covered=dict(covered))
+
+
+def place_of(mask: Mask, label: int, media: Media) -> str | None:
+    """Where a point lies and on what, so that one given in the wrong convention is noticed."""
+    if label not in mask.point_labels or not isinstance(media, Volume):
+        return None
+    x, y, z, _ = point = mask.point_labels[label]
+    shape = np.array(media.voxels.shape)
+    value = media.voxels[tuple(np.round(index_of(media, point)).astype(int).clip(0, shape - 1))]
+    tissue = f"on {value:.0f} HU" if media.in_hounsfield else f"on a value of {value:.4g}"
+    if not media.oriented:
+        return f"It lies at {x:g}, {y:g}, {z:g}, {tissue}."
+    left, back, _ = np.subtract((x, y, z), position_of(media, (shape - 1) / 2))
+    return (
+        f"It lies at LPS {x:g}, {y:g}, {z:g}, {tissue}: {abs(left):.0f} mm to the patient's "
+        f"{'left' if left > 0 else 'right'} of the scan's middle, and {abs(back):.0f} mm "
+        f"{'behind' if back > 0 else 'in front of'} it."
+    )
 
 
 def _mark(
-    labels: NDArray[Any], sizes: NDArray[np.int64], label: int, box: Box, distances: NDArray[Any]
-) -> bool:
-    """Whether smaller labels kept some of the ball."""
-    view, inside = labels[box], np.isfinite(distances)
-    yields = sizes > (whole := np.count_nonzero(inside))
+    labels: NDArray[Any],
+    sizes: NDArray[np.int64],
+    covered: defaultdict[int, Region],
+    label: int,
+    box: Box,
+    inside: Bools,
+) -> None:
+    yields = sizes > np.count_nonzero(inside)
     yields[0] = True
-    if not (taken := inside & yields[view]).any():
-        # A verdict needs a voxel: the nearest that is not another label's last.
-        spare = np.where((sizes > 1)[view], distances, np.inf)
-        taken.flat[(spare if np.isfinite(spare).any() else distances).argmin()] = True
-    for plane, own in zip(view, taken, strict=True):
-        sizes -= np.bincount(plane[own], minlength=len(sizes))
-        plane[own] = label
-    sizes[label] = np.count_nonzero(taken)
-    return bool(sizes[label] < whole)
+    corner = shifted(np.eye(4), tuple(side.start for side in box))
+    for index, (plane, ball) in enumerate(zip(labels[box], inside, strict=True)):
+        taken = ball & yields[plane]
+        covered[label].add(ball & ~taken, corner, index)
+        lost = np.bincount(plane[taken], minlength=len(sizes))
+        for other in np.flatnonzero(lost[1:]).tolist():
+            covered[other + 1].add(taken & (plane == other + 1), corner, index)
+        plane[taken] = label
+        sizes -= lost
+        sizes[label] += lost.sum()
 
 
-def _ball(scan: Volume, point: Point) -> tuple[Box, NDArray[Any]]:
-    """A box, and its voxels' squared distances: infinite outside the ball, but for the nearest."""
+def _ball(scan: Volume, point: Point) -> tuple[Box, Bools]:
+    """A box, and which of its voxels are in the ball. The nearest always is."""
     centre, shape = np.array(index_of(scan, point)), np.array(scan.voxels.shape)
     if not _is_inside(scan, point):
         raise _outside(scan, point)
@@ -131,9 +155,8 @@ def _ball(scan: Volume, point: Point) -> tuple[Box, NDArray[Any]]:
     axes = np.ogrid[box := tuple(map(slice, start, stop))]
     offsets = ((at - c) * mm for at, c, mm in zip(axes, centre, scan.spacing, strict=True))
     distances = np.asarray(sum(offset.astype(np.float32) ** 2 for offset in offsets))
-    distances[distances > point[3] ** 2 / 4] = np.inf
     distances[tuple(nearest - start)] = 0
-    return box, distances
+    return box, distances <= point[3] ** 2 / 4
 
 
 def _is_inside(scan: Volume, point: Point) -> bool:
@@ -145,10 +168,10 @@ def _outside(scan: Volume, point: Point) -> InputError:
     x, y, z, diameter = point
     hint = "Give DICOM's patient coordinates (LPS) in mm, and not voxel indices."
     if _is_inside(scan, (-x, -y, z, diameter)):
-        hint = f"If it is in RAS, as NIfTI viewers show it, give {0 - x:g},{0 - y:g},{z:g}."
+        hint = f"If it is in RAS, as NIfTI viewers show it, give RAS:{x:g},{y:g},{z:g}."
     elif not scan.oriented:
         hint = "The scan's file states no position in the patient."
     return InputError(
-        f"The point {x:g},{y:g},{z:g} lies outside {scan.name!r}, which spans "
+        f"The point LPS {x:g},{y:g},{z:g} lies outside {scan.name!r}, which spans "
         f"{extent(corners(*grid_of(scan)))} mm. {hint}"
     )

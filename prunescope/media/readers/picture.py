@@ -1,6 +1,7 @@
 """Pictures, through Pillow: upright, in sRGB, and with white behind anything transparent."""
 
 import io
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -63,8 +64,10 @@ def in_native_order(image: Image.Image) -> None:
             tiles[at] = tile._replace(args=(_NATIVE[tile.args[0]], *tile.args[1:]))
 
 
-def read_picture(image: Image.Image, name: str) -> Picture:
+def read_picture(image: Image.Image, name: str, longest: int | None = None) -> Picture:
+    """With ``longest``, it is shrunk by a whole factor as it is converted, but not below that."""
     notes = []
+    factor = max(1, max(image.size) // longest) if longest else 1
     if image.format in ("TIFF", "HEIF") and (pages := getattr(image, "n_frames", 1)) > 1:
         notes.append(f"The file holds {pages} pictures, and only one is shown.")
     pixel_aspect = _pixel_aspect(image)
@@ -72,14 +75,14 @@ def read_picture(image: Image.Image, name: str) -> Picture:
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
         grey = np.asarray(image)
-        pixels = grey_picture(grey, window := own_range(grey))
+        pixels = grey_picture(grey, window := own_range(grey), factor)
         notes.append(about_stretching(window))
     elif transfer in HDR_TRANSFERS:
         stored = np.asarray(image.convert("RGB"))
-        pixels = _by_bands(stored.shape[:2], lambda rows: tone_map(stored[rows], transfer))
+        pixels = _by_bands(stored.shape[:2], lambda rows: tone_map(stored[rows], transfer), factor)
         notes.append(TONE_MAPPED)
     else:
-        pixels = in_srgb(image, notes)
+        pixels = in_srgb(image, notes, factor)
     return Picture(pixels, name, notes, pixel_aspect)
 
 
@@ -118,11 +121,11 @@ def about_stretching(window: Window) -> str:
     return "Values from {:g} to {:g} were stretched over the grey levels.".format(*window)
 
 
-def grey_picture(grey: NDArray[Any], window: Window) -> Pixels:
-    return _by_bands(grey.shape, lambda rows: grey_levels(grey[rows], window)[..., None])
+def grey_picture(grey: NDArray[Any], window: Window, factor: int = 1) -> Pixels:
+    return _by_bands(grey.shape, lambda rows: grey_levels(grey[rows], window)[..., None], factor)
 
 
-def in_srgb(image: Image.Image, notes: list[str]) -> Pixels:
+def in_srgb(image: Image.Image, notes: list[str], factor: int = 1) -> Pixels:
     """A profile that cannot be used adds to ``notes``."""
     colours = {"CMYK": "CMYK", "L": "L", "LA": "L", "1": "L"}.get(image.mode, "RGB")
     transform = None
@@ -144,13 +147,16 @@ def in_srgb(image: Image.Image, notes: list[str]) -> Pixels:
             band = Image.composite(band, Image.new("RGB", band.size, "white"), alpha)
         return np.asarray(band)
 
-    return _by_bands((image.height, image.width), convert)
+    return _by_bands((image.height, image.width), convert, factor)
 
 
-def _by_bands(shape: tuple[int, ...], convert: Callable[[slice], Pixels]) -> Pixels:
+def _by_bands(shape: tuple[int, ...], convert: Callable[[slice], Pixels], factor: int) -> Pixels:
     height, width = shape
-    pixels = np.empty((height, width, 3), np.uint8)
-    for top in range(0, height, step := max(1, _BAND_PIXELS // width)):
-        rows = slice(top, min(height, top + step))
-        pixels[rows] = convert(rows)
+    pixels = np.empty((math.ceil(height / factor), math.ceil(width / factor), 3), np.uint8)
+    for top in range(0, height, step := factor * max(1, _BAND_PIXELS // (width * factor))):
+        band = convert(slice(top, min(height, top + step)))
+        if factor > 1:
+            colours = np.broadcast_to(band, (*band.shape[:2], 3))
+            band = np.asarray(Image.fromarray(colours).reduce(factor))
+        pixels[top // factor :][: len(band)] = band
     return pixels

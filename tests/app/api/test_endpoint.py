@@ -2,6 +2,7 @@
 
 import base64
 import gc
+import io
 import json
 import signal
 import socket
@@ -17,6 +18,7 @@ from types import SimpleNamespace
 import httpx
 import openai
 import pytest
+from PIL import Image
 
 import prunescope as ps
 from prunescope.app.api import body, worker
@@ -414,3 +416,14 @@ def test_the_command_refuses_what_no_request_could_use(prunescope, flags, cause)
 
 def test_a_port_that_is_in_use_is_refused(api, prunescope):
     assert "it is in use" in prunescope("api", f"--port={api.port}")[2]
+
+
+def test_a_huge_picture_is_shrunk_before_it_is_converted():
+    picture = Image.new("1", (12_400, 900))
+    picture.paste(1, (0, 0, 6000, 900))
+    picture.save(content := io.BytesIO(), "PNG")
+    asked = body.Body(messages=asking("?", data_url(content.getvalue())))
+    media = asked.request(RECIPE, None).media
+    assert media.size == (4134, 300)
+    assert media.frame(0)[-1, 1999:2001, 0].tolist() == [255, 0]
+    assert asked.request(RECIPE.override(crop="0,0,9,9"), None).media.size == picture.size
