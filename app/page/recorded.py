@@ -69,7 +69,7 @@ def recording_of(example: assets.Example) -> Recording | None:
     return FORMAT.validate_json(lzma.decompress(path.read_bytes())) if path.exists() else None
 
 
-def comparison_for(given: Input, settings: Settings) -> Comparison | None:
+def comparison_for(given: Input, settings: Settings, login: str | None) -> Comparison | None:
     """If ``given`` is an example, and the settings ask what was recorded for it."""
     if given.turns:
         return None
@@ -80,15 +80,15 @@ def comparison_for(given: Input, settings: Settings) -> Comparison | None:
                 [one.query(n, given.media) for n in SIDES] for one in (settings, recorded)
             )
             if asked == made and settings.speed != "fast":
-                return as_comparison(recording, given, settings)
+                sample = recorded_sample(given.media, recording.unpruned.input)
+                return _as_comparison(recording, Scene(given, sample, login), settings)
     return None
 
 
-def as_comparison(recording: Recording, given: Input, settings: Settings) -> Comparison:
-    scene = Scene(given, recorded_sample(given.media, recording.unpruned.input))
+def _as_comparison(recording: Recording, scene: Scene, settings: Settings) -> Comparison:
     unpruned, sides = recording.unpruned, {}
     for name, side in recording.sides.items():
-        run, query = side.run, settings.query(name, given.media)
+        run, query = side.run, settings.query(name, scene.input.media)
         about = run.recipe.method, run.recipe.title, side.summary, side.score_meaning
         ranking = side.ranking.ranking() if side.ranking else None
         overlay = Overlay(*about, pruning_of(run), settings.percent or 0, side.keep_at, ranking)

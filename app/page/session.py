@@ -28,8 +28,9 @@ _UNPAINTED = Status("The tokens have changed, so those you painted are gone. His
 class Session:
     """It runs one task at a time, and a new one takes the place of the last."""
 
-    def __init__(self, host: ModelHost) -> None:
+    def __init__(self, host: ModelHost, login: str | None = None) -> None:
         self.host = host
+        self._login = login
         self.passages = SessionPassages()
         self._lock = threading.RLock()
         self._job: Job | None = None
@@ -37,14 +38,15 @@ class Session:
         self._task: tuple[TaskName, SideName] = "compare", "a"
         example = assets.EXAMPLES[0]
         given, settings = Input(load(example.path)), Settings(host.names[0], example.question)
-        scene = Scene(given, take_sample(given.media, Recipe()))
+        scene = Scene(given, take_sample(given.media, Recipe()), login)
         self.state = State(settings, given, Comparison(scene, settings))
         self.open(given, settings)
 
     def open(self, given: Input, settings: Settings, notice: str = "") -> None:
         """Show an input at once, with its recorded comparison if it has one for these settings."""
         try:
-            found = recorded.comparison_for(given, settings) or self._unanswered(given, settings)
+            found = recorded.comparison_for(given, settings, self._login)
+            found = found or self._unanswered(given, settings)
         except InputError:  # a bad value in a control, which `change` then names
             found = self._unanswered(given, Settings(settings.model))
         with self._lock:
@@ -165,7 +167,7 @@ class Session:
         sample = self.host.sample(settings.model, given.media, recipe, given.mask)
         scene = self.state.shown.scene
         same = scene.input is given and scene.sample.key == sample.key
-        return Comparison(scene if same else Scene(given, sample), settings)
+        return Comparison(scene if same else Scene(given, sample, self._login), settings)
 
     def _cancel(self) -> None:
         if self._job:

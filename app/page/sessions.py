@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from dataclasses import dataclass
 
 from prunescope.app.page.models import ModelHost
@@ -39,9 +40,8 @@ class Sessions:
         with self._lock:
             visit = self._visits.get(visitor)
             if not visit and len(self._visits) >= limits.SESSIONS.value:
-                nearest = min(self._visits, key=lambda other: self._visits[other].expiry)
-                self._visits.pop(nearest).session.close()
-            session = visit.session if visit else Session(self.host)
+                self._visits.pop(self._least_missed()).session.close()
+            session = visit.session if visit else Session(self.host, visitor[0])
             self._visits[visitor] = _Visit(session, time.monotonic())
         session.resume()
         return session
@@ -63,6 +63,13 @@ class Sessions:
             while gone:
                 gone.pop().session.close()
             self.host.release_memory()
+
+    def _least_missed(self) -> Visitor:
+        """A closed tab, or else one of the login with the most, so that none crowds others out."""
+        visits, tabs = self._visits, Counter(login for login, _ in self._visits)
+        return min(
+            visits, key=lambda who: (not visits[who].left, -tabs[who[0]], visits[who].expiry)
+        )
 
     def _keep_tidying(self) -> None:
         while True:

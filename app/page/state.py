@@ -68,6 +68,8 @@ class Input:
 class Scene(Published):
     input: Input
     sample: Sample
+    login: str | None = None
+    """Whose it is. Nobody else can fetch it, or what was made from it."""
 
 
 @dataclass(frozen=True, eq=False)

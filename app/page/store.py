@@ -1,17 +1,22 @@
 """What the page offers from its results folder. Visitors pick, and never name a path."""
 
 import re
-from functools import lru_cache
+import shutil
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from hashlib import sha256
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from filelock import FileLock, Timeout
+
 from prunescope import assets
 from prunescope.core.errors import InputError, unknown
-from prunescope.core.files import make_folder
+from prunescope.core.files import make_folder, writing_to
 from prunescope.records import tuning
 from prunescope.records.cohort import COHORT_FILE, Cohort
-from prunescope.records.page_sweep import SETTINGS_FILE, UPLOAD_FOLDER
+from prunescope.records.page_sweep import SETTINGS_FILE, UPLOAD_FOLDER, PageSweep
 from prunescope.records.routes import Routes
 from prunescope.records.sweep import PLAN_FILE, Summary
 from prunescope.records.timed_routes import TimedRoutes, load_search
@@ -21,13 +26,37 @@ if TYPE_CHECKING:
 
 NO_FOLDER = "This server has nowhere to keep a sweep. Start it with --results DIR."
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
+LONE_USER = ""
+"""The visitor of a server that nobody else can reach. Their sweeps name no owner."""
 _DEPTHS = ("", "*/", "*/*/")
 _OWN_FOLDER = "sweeps"
 
 
+@dataclass(frozen=True)
 class ResultStore:
-    def __init__(self, root: Path | None) -> None:
-        self._root, self.has_folder = root, root is not None
+    """The folder as one visitor sees it: without the sweeps of other people's uploads."""
+
+    root: Path | None
+    visitor: str | None = LONE_USER
+    """As a sweep names its owner. None is a stranger on a shared server, who owns nothing."""
+
+    def seen_by(self, login: str | None, browser: str | None) -> "ResultStore":
+        """The same folder for a login or, on a shared server with none, for a browser's secret."""
+        if login:
+            return replace(self, visitor=f"login:{login}")
+        if browser and self.visitor != LONE_USER:
+            return replace(self, visitor=f"browser:{sha256(browser.encode()).hexdigest()}")
+        return self
+
+    def may_open(self, settings: PageSweep) -> bool:
+        return settings.origin != "upload" or settings.owner == self.visitor
+
+    def may_delete(self, folder: Path) -> bool:
+        """Whether this visitor started the sweep there, on the page."""
+        try:
+            return PageSweep.open(folder).owner == self.visitor
+        except InputError:
+            return False
 
     def sweeps(self) -> dict[str, Path]:
         """Tunings too, and those that the page has not got far with."""
@@ -35,8 +64,9 @@ class ResultStore:
         return {self._name(path.parent): path.parent for path in found}
 
     def tables(self) -> dict[str, Path]:
-        """Files that may hold questions."""
-        found = self._find(*(f"*{suffix}" for suffix in TABLE_SUFFIXES))
+        """Files that may hold questions. Each is offered to all, as is a sweep of it."""
+        patterns = (f"*{suffix}" for suffix in TABLE_SUFFIXES)
+        found = ResultStore._find(replace(self, visitor=None), *patterns)
         return {self._name(path): path for path in sorted(found)}
 
     def cohorts(self) -> dict[str, Path]:
@@ -52,12 +82,28 @@ class ResultStore:
 
     def new_folder(self, title: str) -> tuple[str, Path]:
         """For a sweep: the name that it will be offered under, and its empty folder."""
-        if not self._root:
+        if not self.root:
             raise InputError(NO_FOLDER)
         stem = re.sub(r"[\W_]+", "-", title)[-50:].strip("-")
-        folders = (self._root / _OWN_FOLDER / f"{stem}-{number}" for number in count(1))
+        folders = (self.root / _OWN_FOLDER / f"{stem}-{number}" for number in count(1))
         make_folder(folder := next(folder for folder in folders if not folder.exists()))
         return self._name(folder), folder
+
+    def delete(self, name: str) -> None:
+        """Remove a sweep's folder, with its upload."""
+        if not self.may_delete(folder := self.sweep_folder(name)):
+            raise InputError("Only whoever started a sweep on the page can delete it here.")
+        with writing_to(folder):
+            try:
+                FileLock(folder / ".lock", timeout=0).acquire().lock.release()
+            except Timeout as error:
+                raise InputError(f"A command is working in {name!r}. Stop it first.") from error
+            # The settings go last, so that whatever a failure leaves is still the owner's alone.
+            for path in set(folder.iterdir()) - {folder / SETTINGS_FILE}:
+                remove = shutil.rmtree if path.is_dir() else Path.unlink
+                remove(path)
+            shutil.rmtree(folder)
+        _opened.cache_clear()
 
     def open_cohort(self, name: str) -> Cohort:
         return Cohort.load(_pick("cohort", name, self.cohorts()))
@@ -67,14 +113,26 @@ class ResultStore:
 
     def _find(self, *patterns: str) -> list[Path]:
         """Newest first. Never a visitor's upload, as whatever is offered may name any path."""
-        root, globs = self._root, [depth + pattern for depth in _DEPTHS for pattern in patterns]
+        root, globs = self.root, [depth + pattern for depth in _DEPTHS for pattern in patterns]
         found = [path for one in globs for path in root.glob(one)] if root else []
-        own = [path for path in found if path.is_file() and UPLOAD_FOLDER not in path.parts]
-        return sorted(own, key=lambda path: -path.stat().st_mtime)
+        may_enter = cache(self._may_enter)
+        offered = (
+            path
+            for path in found
+            if UPLOAD_FOLDER not in path.parts and all(map(may_enter, path.parents[: len(_DEPTHS)]))
+        )
+        return sorted(filter(Path.is_file, offered), key=lambda path: -path.stat().st_mtime)
+
+    def _may_enter(self, folder: Path) -> bool:
+        try:
+            return self.may_open(PageSweep.open(folder))
+        except InputError:  # it is no sweep of the page's, or one whose owner cannot be read
+            begun_here = (folder / SETTINGS_FILE).exists() or (folder / UPLOAD_FOLDER).exists()
+            return self.visitor == LONE_USER or not begun_here
 
     def _name(self, path: Path) -> str:
-        assert self._root
-        return path.name if path == self._root else path.relative_to(self._root).as_posix()
+        assert self.root
+        return path.name if path == self.root else path.relative_to(self.root).as_posix()
 
 
 def open_sweep(folder: Path) -> tuple["Sweep", Summary]:

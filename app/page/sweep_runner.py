@@ -5,6 +5,7 @@ import shutil
 import threading
 import time
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path, PurePosixPath
 
@@ -26,6 +27,7 @@ _REDRAW_SECONDS, _RESULTS_A_SECOND = 4, 1000  # drawing holds the model up, so i
 @dataclass(frozen=True)
 class Activity:
     name: str
+    settings: PageSweep
     status: Status
     share_done: float = 0
     seconds_left: float | None = None
@@ -34,8 +36,10 @@ class Activity:
 
 
 class SweepRunner:
-    def __init__(self, host: ModelHost, store: ResultStore) -> None:
-        self.host, self.store = host, store
+    """A method that takes a ``store`` acts for that store's visitor."""
+
+    def __init__(self, host: ModelHost) -> None:
+        self.host = host
         self.latest: Activity | None = None
         self._lock, self._importing = threading.RLock(), threading.Lock()
         self._job: Job | None = None
@@ -45,9 +49,14 @@ class SweepRunner:
         latest = self.latest
         return latest.name if latest and latest.status.busy else None
 
-    @property
-    def latest_name(self) -> str | None:
-        return self.latest.name if self.latest else None
+    def latest_in(self, store: ResultStore) -> Activity | None:
+        """The last one to run, unless it is of somebody else's upload."""
+        latest = self.latest
+        return latest if latest and store.may_open(latest.settings) else None
+
+    def running_in(self, store: ResultStore) -> str | None:
+        latest = self.latest_in(store)
+        return latest.name if latest and latest.status.busy else None
 
     def import_work(self) -> None:
         """Call it before any import that brings torch. Two threads at once can deadlock there."""
@@ -55,38 +64,48 @@ class SweepRunner:
             self.host.runtime()
             import_module("prunescope.app.page.tasks.draft")
 
-    def start(self, settings: PageSweep, upload: Path | None) -> str:
+    def start(self, store: ResultStore, settings: PageSweep, upload: Path | None) -> str:
         """Returns its name. The sweep keeps a copy of the ``upload`` folder, if it reads that."""
+        if store.visitor is None:
+            raise InputError("With no login, a sweep belongs to your browser. Allow its cookie.")
         with self._lock:
-            self._require_idle()
+            self._require_idle(store)
             title = "example" if settings.origin == "example" else settings.questions
             noun = "sweep" if settings.command == "eval" else "tuning"
-            name, folder = self.store.new_folder(f"{PurePosixPath(title).stem} {noun}")
+            name, folder = store.new_folder(f"{PurePosixPath(title).stem} {noun}")
+            write_json(folder / SETTINGS_FILE, replace(settings, owner=store.visitor))
             if upload and settings.origin == "upload":
                 with writing_to(folder):
                     shutil.copytree(upload, folder / UPLOAD_FOLDER, copy_function=link_or_copy)
-            write_json(folder / SETTINGS_FILE, settings)
-            self.resume(name)
+            self.resume(store, name)
         return name
 
-    def resume(self, name: str) -> None:
+    def resume(self, store: ResultStore, name: str) -> None:
         with self._lock:
-            self._require_idle()
-            settings = PageSweep.open(folder := self.store.sweep_folder(name))
+            settings = PageSweep.open(folder := store.sweep_folder(name))
+            self._require_idle(store)
             if (model := settings.model) not in self.host.names:
                 raise InputError(f"It used another model. Start the page with --model {model}")
             self._job = job = Job(self._on_status)
-            self.latest = Activity(name, Status("Starting", busy=True), revision=time.monotonic())
-            self.host.queue.start_in_background(job, lambda: self._work(job, settings, folder))
+            starting = Status("Starting", busy=True)
+            self.latest = Activity(name, settings, starting, revision=time.monotonic())
+            work = partial(self._work, job, store, settings, folder)
+            self.host.queue.start_in_background(job, work)
 
-    def stop(self, name: str) -> None:
+    def stop(self, store: ResultStore, name: str) -> None:
         with self._lock:
-            if self._job and self.running == name:
+            if self._job and name and self.running_in(store) == name:
                 self._job.cancel()
 
-    def command(self, name: str) -> str:
+    def delete(self, store: ResultStore, name: str) -> None:
+        with self._lock:
+            if self.running_in(store) == name:
+                raise InputError(f"{name!r} is running. Stop it first.")
+            store.delete(name)
+
+    def command(self, store: ResultStore, name: str) -> str:
         """The one that does the same in the results folder, and so resumes it too."""
-        settings, host = PageSweep.open(self.store.sweep_folder(name)), self.host
+        settings, host = PageSweep.open(store.sweep_folder(name)), self.host
         folders = {"example": assets.FOLDER, "results": Path(), "upload": Path(name, UPLOAD_FOLDER)}
         file = str(folders[settings.origin] / settings.questions)
         flags = asdict(settings) | {"device": host.device, "dtype": host.dtype}
@@ -99,18 +118,19 @@ class SweepRunner:
                 words.append(f"--{flag.replace('_', '-')}={value}")
         return shlex.join(words)
 
-    def _require_idle(self) -> None:
-        if self.running:
-            raise InputError(
-                f"{self.running!r} is running, and this server runs one sweep or tuning at a "
-                "time. Wait for it, or stop it."
-            )
+    def _require_idle(self, store: ResultStore) -> None:
+        if not self.running:
+            return
+        reason = "is running, and this server runs one sweep or tuning at a time."
+        if name := self.running_in(store):
+            raise InputError(f"{name!r} {reason} Wait for it, or stop it.")
+        raise InputError(f"Another visitor's sweep {reason} Try again later.")
 
-    def _work(self, job: Job, settings: PageSweep, folder: Path) -> None:
+    def _work(self, job: Job, store: ResultStore, settings: PageSweep, folder: Path) -> None:
         self.import_work()
         from prunescope.app.page.tasks import estimates, question_files, sweeps
 
-        file = question_files.chosen(settings, self.store, folder / UPLOAD_FOLDER)
+        file = question_files.chosen(settings, store, folder / UPLOAD_FOLDER)
         content = sweeps.read(file, settings, job.monitor().report)
         planned = sweeps.plan(settings, content)
         monitor = BackgroundMonitor(job, self.host.queue)
@@ -129,6 +149,7 @@ class SweepRunner:
                 # Not while timing, as a browser on this machine would slow the model.
                 self.latest = Activity(
                     self.latest.name,
+                    settings,
                     Status(text, busy=True),
                     countdown.share_done,
                     countdown.seconds_left,

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from prunescope.core.files import read_versioned
 
@@ -21,6 +23,8 @@ class PageSweep:
     origin: Origin
     questions: str
     """The file's path, from the folder of its ``origin``."""
+    owner: Annotated[str, Field(exclude_if=lambda owner: not owner)] = ""
+    """Who started it on a shared server: ``login:NAME`` or ``browser:DIGEST``."""
     model: str
     methods: str = ""
     budgets: str = ""

@@ -16,7 +16,7 @@ from prunescope.app.page.sweep_runner import SweepRunner
 def build(sessions: Sessions, store: ResultStore) -> gr.Blocks:
     page = gr.Blocks(title="prunescope", analytics_enabled=False, fill_width=True)
     with page:
-        visit = Visit(page, sessions)
+        visit = Visit(page, sessions, store)
         widgets.scripted(workspace.header(sessions.host.names), "header")
         with gr.Tabs(elem_id="screens"):
             with _screen("Inspect"):
@@ -24,9 +24,9 @@ def build(sessions: Sessions, store: ResultStore) -> gr.Blocks:
             with _screen("All methods"):
                 widgets.scripted(workspace.survey(), "survey")
             with _screen("Evaluate") as tab:
-                EvaluateScreen(SweepRunner(sessions.host, store), visit).listen(tab)
+                EvaluateScreen(SweepRunner(sessions.host), visit).listen(tab)
             with _screen("Routes") as tab:
-                RoutesScreen(store, visit).listen(tab)
+                RoutesScreen(visit).listen(tab)
             with _screen("Knowledge"):
                 KnowledgeEvents(KnowledgeScreen(), visit)
     return page

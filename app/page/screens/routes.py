@@ -26,8 +26,8 @@ _ABOUT = (
 
 
 class RoutesScreen:
-    def __init__(self, store: ResultStore, visit: Visit) -> None:
-        self.store, self._visit = store, visit
+    def __init__(self, visit: Visit) -> None:
+        self._visit = visit
         widgets.introduction("Routes", _ABOUT)
         with gr.Row():
             self.search = gr.Dropdown(
@@ -56,21 +56,23 @@ class RoutesScreen:
         for view in self.clickable:
             self._visit.opens(view, self._load, [self.search, self.side])
 
-    def _load(self, session: Session, encoder: str, search: str, side: SideName) -> None:
-        found, before = self.store.open_routes(search), session.state.settings.model
+    def _load(
+        self, session: Session, store: ResultStore, encoder: str, search: str, side: SideName
+    ) -> None:
+        found, before = store.open_routes(search), session.state.settings.model
         model = session.host.with_weights(found.model, found.fingerprint, before)
         session.change({"model": model, side: {"encoder": encoder, "preset": False}})
         if model != before:
             session.say(Status(f"The model is now {model}, which that route was found for."))
 
-    def _list(self, chosen: str | None) -> Any:
-        return widgets.offer(list(self.store.routes()), chosen)
+    def _list(self, chosen: str | None, request: gr.Request) -> Any:
+        return widgets.offer(list(self._visit.store(request).routes()), chosen)
 
-    def _draw(self, name: str | None) -> list[Any]:
+    def _draw(self, name: str | None, request: gr.Request) -> list[Any]:
         try:
             if name is None:
                 raise InputError("Choose a search.")
-            routes = self.store.open_routes(name)
+            routes = self._visit.store(request).open_routes(name)
         except InputError as error:
             return [f"<p>{escape(str(error))}</p>", "", "", gr.update(visible=False)]
         if isinstance(routes, TimedRoutes):

@@ -4,10 +4,19 @@ import { address } from "../../../viewers/canvas/source.js";
 
 const STORAGE_KEY = "prunescope visit";
 const IN_USE = "prunescope visit in use";
+const BROWSER_COOKIE = "prunescope-browser";
+const COOKIE_SECONDS = 400 * 24 * 3600; // the longest that browsers allow
 const FILES_AT_ONCE = 500; // the server takes at most 1,000 in a request
 
+const newSecret = () => crypto.getRandomValues(new BigUint64Array(2)).join("-");
+
+// On a shared server with no logins, a sweep belongs to the browser that has this cookie.
+const browser = document.cookie.match(`(?:^|; )${BROWSER_COOKIE}=([\\d-]+)`)?.[1] ?? newSecret();
+// biome-ignore lint/suspicious/noDocumentCookie: a page on plain HTTP has no cookieStore
+document.cookie = `${BROWSER_COOKIE}=${browser}; max-age=${COOKIE_SECONDS}; samesite=strict`;
+
 /** It outlasts a reload, but not the tab, and no other visitor can guess it. */
-export const visit = earlierVisit() ?? crypto.getRandomValues(new BigUint64Array(2)).join("-");
+export const visit = earlierVisit() ?? newSecret();
 sessionStorage.setItem(STORAGE_KEY, visit);
 sessionStorage.setItem(IN_USE, "yes");
 addEventListener("pagehide", () => sessionStorage.removeItem(IN_USE));

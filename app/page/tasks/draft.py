@@ -21,6 +21,8 @@ class Draft:
     def __init__(self, store: ResultStore) -> None:
         self._store = store
         self.upload: Path | None = None
+        self.swept_as: str | None = None
+        """The last sweep that was started on the upload."""
         self._files: Upload | None = None
         self._job: Job | None = None
         self._read: tuple[object, sweeps.Content] | None = None
@@ -35,6 +37,13 @@ class Draft:
         except InputError:
             files.remove()
             raise
+        self.swept_as = None
+
+    def forget_deleted(self) -> None:
+        """Remove the upload, if its sweep has been deleted."""
+        if self._files and self.swept_as and self.swept_as not in self._store.sweeps():
+            self._files.remove()
+            self.upload = self.swept_as = self._files = self._read = None
 
     def begin(self, job: Job) -> None:
         """A check of the settings, in place of the last."""

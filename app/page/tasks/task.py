@@ -8,7 +8,7 @@ from typing import Any
 from prunescope.app.page.jobs import Job
 from prunescope.app.page.models import ModelHost
 from prunescope.app.page.settings import Query, SideName
-from prunescope.app.page.state import Comparison, Scene, SceneOverlay, State
+from prunescope.app.page.state import Comparison, SceneOverlay, State
 from prunescope.core.selection import Selection
 from prunescope.engine import Engine, Execution, Request, check_question, resolve
 from prunescope.inspector.overlays import overlay_of
@@ -35,7 +35,7 @@ class Task:
         if shown.finished or len(old.sample.frames) <= self.engine.model.most_frames:
             return
         given, recipe = old.input, shown.query("a").recipe
-        new = Scene(given, self.host.sample(settings.model, given.media, recipe, given.mask))
+        new = replace(old, sample=self.host.sample(settings.model, given.media, recipe, given.mask))
 
         def fitted(state: State) -> State:
             if state.survey and state.survey.scene is old:

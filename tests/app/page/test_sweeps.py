@@ -70,8 +70,10 @@ def lines(folder, name="results.jsonl"):
 
 @pytest.fixture(scope="module")
 def swept(host, upload, tmp_path_factory):
-    runner = SweepRunner(host, ResultStore(root := tmp_path_factory.mktemp("results")))
-    name = runner.start(settings(host, methods="random,dive,focus", tiles="1,2"), upload)
+    runner, root = SweepRunner(host), tmp_path_factory.mktemp("results")
+    name = runner.start(
+        ResultStore(root), settings(host, methods="random,dive,focus", tiles="1,2"), upload
+    )
     assert ended(runner) == "Done."
     return runner, root, name
 
@@ -96,15 +98,15 @@ def test_the_command_on_show_finds_nothing_left_to_do(swept, prunescope, monkeyp
     before = {file: lines(root / name, file) for file in ("results.jsonl", "timings.jsonl")}
     plan = open_sweep(root / name)[0].plan
     monkeypatch.chdir(root)
-    status, out, _ = prunescope(*shlex.split(runner.command(name))[1:])
+    status, out, _ = prunescope(*shlex.split(runner.command(ResultStore(root), name))[1:])
     assert (status, open_sweep(root / name)[0].plan) == (0, plan)
     assert "Left out line 3" in out
     assert {file: lines(root / name, file) for file in before} == before
 
 
 def test_the_estimate_is_of_the_work_that_is_done(swept, host):
-    runner, root, name = swept
-    draft, stored = Draft(runner.store), PageSweep.open(root / name)
+    _, root, name = swept
+    draft, stored = Draft(ResultStore(root)), PageSweep.open(root / name)
     draft.upload = root / name / UPLOAD_FOLDER
     work = sweeps.plan(stored, draft.read(stored))
     assert work.recipes == open_sweep(root / name)[0].plan.recipes
@@ -155,9 +157,10 @@ def test_only_a_recipe_with_the_same_budget_and_tiles_can_be_on_side_b(swept, ho
 def test_a_sweep_gives_way_stops_within_a_step_and_resumes_after_a_restart(
     swept, host, upload, tmp_path, steps, monkeypatch
 ):
-    (permits, taken), runner = steps, SweepRunner(host, ResultStore(tmp_path))
+    permits, taken = steps
+    runner, store = SweepRunner(host), ResultStore(tmp_path)
     monkeypatch.setattr(Engine, "open", None)  # so that no second copy can be loaded
-    folder = tmp_path / (name := runner.start(settings(host), upload))
+    folder = tmp_path / (name := runner.start(store, settings(host), upload))
 
     def one_step():
         count = len(taken)
@@ -168,7 +171,7 @@ def test_a_sweep_gives_way_stops_within_a_step_and_resumes_after_a_restart(
     while not lines(folder):
         one_step()
     with pytest.raises(InputError, match="one sweep or tuning at a time"):
-        runner.start(settings(host), upload)
+        runner.start(store, settings(host), upload)
     with pytest.raises(InputError, match="A sweep is running on"):
         host.load("another")
 
@@ -181,12 +184,12 @@ def test_a_sweep_gives_way_stops_within_a_step_and_resumes_after_a_restart(
     for _ in range(3):
         engine._warm_up()
     assert taken[0] not in taken[before:]
-    runner.stop(name)
+    runner.stop(store, name)
     assert (ended(runner), taken[0] in taken[before:]) == ("Stopped.", False)
     leave.set()
 
-    kept, restarted = lines(folder), SweepRunner(host, ResultStore(tmp_path))
-    restarted.resume(name)
+    kept, restarted = lines(folder), SweepRunner(host)
+    restarted.resume(store, name)
     assert asked(Session(host)).shown.finished
     assert ended(restarted) == "Done."
     assert lines(folder)[: len(kept)] == kept
@@ -194,11 +197,11 @@ def test_a_sweep_gives_way_stops_within_a_step_and_resumes_after_a_restart(
 
 
 def test_a_tuning_ends_in_a_recipe_that_opens_under_inspect(host, upload, tmp_path):
-    runner, session = SweepRunner(host, ResultStore(tmp_path)), Session(host)
+    runner, store, session = SweepRunner(host), ResultStore(tmp_path), Session(host)
     tuned = settings(host, command="tune", budgets="", max_loss=50, trials=1)
-    folder = tmp_path / (name := runner.start(tuned, upload))
+    folder = tmp_path / (name := runner.start(store, tuned, upload))
     assert ended(runner) == "Done."
-    assert "--max-loss=50.0 --trials=1" in runner.command(name)
+    assert "--max-loss=50.0 --trials=1" in runner.command(store, name)
     open_tuned(session, folder)
     until(lambda: not session.state.status.busy)
     run, recipe = session.state.shown.a.answer.run, Tuning.open(folder).recipe
@@ -207,8 +210,8 @@ def test_a_tuning_ends_in_a_recipe_that_opens_under_inspect(host, upload, tmp_pa
 
     (folder / SETTINGS_FILE).unlink()  # as the command leaves it
     with gr.Blocks() as page:
-        part = ResultsPart(runner, Visit(page, None), None)
-    shown = "".join(map(str, part._draw({part._name: name}).values()))
+        part = ResultsPart(runner, Visit(page, None, store), None)
+    shown = "".join(map(str, part._draw({part._name: name}, gr.Request(cookies={})).values()))
     assert "So the recipe is the unpruned model." in shown
     assert base64.b64encode((folder / "recipe.json").read_bytes()).decode() in shown
 
@@ -236,7 +239,7 @@ def test_a_slip_is_named_before_the_start(host, upload, flags, cause):
 
 def test_a_server_with_no_results_folder_says_so(host, upload):
     with pytest.raises(InputError, match="--results DIR"):
-        SweepRunner(host, ResultStore(None)).start(settings(host), upload)
+        SweepRunner(host).start(ResultStore(None), settings(host), upload)
 
 
 @pytest.mark.parametrize(("task", "resumed_at"), [("Answering", 0), ("Tuning", 40)])

@@ -23,9 +23,9 @@ class EvaluateScreen:
         widgets.introduction("Evaluate", _ABOUT)
         self._form = Form()
         self._results = ResultsPart(runner, visit, self._form.fold)
-        self._cohorts = CohortPart(runner.store, visit)
+        self._cohorts = CohortPart(visit)
 
     def listen(self, tab: gr.Tab) -> None:
         self._cohorts.listen(tab)  # first, as it waits for no import
         form = FormEvents(self._form, self._runner, self._visit)
-        self._results.listen(tab, form.listen(tab))
+        self._results.listen(tab, form.listen(tab, self._results.deleted))

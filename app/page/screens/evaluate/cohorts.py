@@ -22,8 +22,8 @@ from prunescope.viewers.reports.tables import html_table
 
 
 class CohortPart:
-    def __init__(self, store: ResultStore, visit: Visit) -> None:
-        self._store, self._visit = store, visit
+    def __init__(self, visit: Visit) -> None:
+        self._visit = visit
         with gr.Column(visible=False) as self._found:
             with gr.Row():
                 self._name = gr.Dropdown([], label="Lesion cohort", elem_id="cohort", **MENU)
@@ -41,13 +41,15 @@ class CohortPart:
             event(self._draw, chosen, [self._recall, self._lesions, *self._sides], **QUIET)
         self._visit.opens(self._lesions, self._open, chosen)
 
-    def _list(self, chosen: str | None) -> list[Any]:
-        names = list(self._store.cohorts())
+    def _list(self, chosen: str | None, request: gr.Request) -> list[Any]:
+        names = list(self._visit.store(request).cohorts())
         return [widgets.offer(names, chosen), gr.update(visible=bool(names))]
 
-    def _draw(self, name: str | None, a: str | None, b: str | None) -> list[Any]:
+    def _draw(
+        self, name: str | None, a: str | None, b: str | None, request: gr.Request
+    ) -> list[Any]:
         try:
-            cohort = self._store.open_cohort(name or "")
+            cohort = self._visit.store(request).open_cohort(name or "")
         except InputError as error:
             return [f"<p>{escape(str(error))}</p>" * bool(name), "", gr.skip(), gr.skip()]
         recipes = list(map(recipe_id, cohort.recipes))
@@ -58,8 +60,10 @@ class CohortPart:
             gr.update(choices=recipes, value=b if b in recipes else recipes[1 % len(recipes)]),
         ]
 
-    def _open(self, session: Session, pick: str, name: str, a: str, b: str) -> None:
-        open_lesion(session, self._store.open_cohort(name), pick, a, b)
+    def _open(
+        self, session: Session, store: ResultStore, pick: str, name: str, a: str, b: str
+    ) -> None:
+        open_lesion(session, store.open_cohort(name), pick, a, b)
 
 
 def open_lesion(session: Session, cohort: Cohort, pick: str, a: str, b: str) -> None:

@@ -16,7 +16,7 @@ from prunescope.app.page.screens.visit import Visit, refusing
 from prunescope.app.page.screens.widgets import QUIET, Updates
 from prunescope.app.page.session import Session
 from prunescope.app.page.status import Status, status_line
-from prunescope.app.page.store import NO_FOLDER
+from prunescope.app.page.store import NO_FOLDER, ResultStore
 from prunescope.app.page.sweep_runner import SweepRunner
 from prunescope.core.errors import InputError
 
@@ -34,12 +34,13 @@ class FormEvents:
         self._form, self._runner, self._visit = form, runner, visit
         self._drafts: WeakKeyDictionary[Session, Draft] = WeakKeyDictionary()
 
-    def listen(self, tab: gr.Tab) -> Any:
-        """Returns the event that follows a start."""
+    def listen(self, tab: gr.Tab, deleted: Any) -> Any:
+        """Returns the event that follows a start. ``deleted`` follows the deletion of a sweep."""
         form, token = self._form, self._visit.token
         given: set[Any] = {token, *form.controls}
         menus = [form.questions, form.methods, form.tried, form.metric]
         listed = tab.select(self._list, [token, form.questions], menus, **QUIET)
+        deleted(self._list, [token, form.questions], menus, **QUIET)
         raw: dict[str, Any] = QUIET | {"preprocess": False}
         taken = form.upload.upload(self._take, [form.upload, token], form.questions, **raw)
         form.command.change(form.for_command, form.command, [*form.for_command("eval")], **QUIET)
@@ -53,15 +54,17 @@ class FormEvents:
         once: dict[str, Any] = QUIET | {"trigger_mode": "once"}
         return form.start.click(self._start, given, **once).success
 
-    def _draft(self, session: Session) -> "Draft":
+    def _draft(self, session: Session, store: ResultStore) -> "Draft":
         self._runner.import_work()
         from prunescope.app.page.tasks.draft import Draft
 
-        return self._drafts.setdefault(session, Draft(self._runner.store))
+        return self._drafts.setdefault(session, Draft(store))
 
     def _list(self, token: str, chosen: str | None, request: gr.Request) -> list[Any]:
         session = self._visit.session(token, request)
-        files = self._files(self._draft(session), chosen)
+        draft = self._draft(session, self._visit.store(request))
+        draft.forget_deleted()
+        files = self._files(draft, chosen)
         from prunescope.evaluation.marking.metrics import ACCURACY, METRICS
 
         methods = [(m.title, name) for name, m in session.host.runtime().methods.items()]
@@ -75,7 +78,7 @@ class FormEvents:
         return widgets.offer(labels, chosen)
 
     def _take(self, files: list[dict[str, Any]], token: str, request: gr.Request) -> Any:
-        draft = self._draft(self._visit.session(token, request))
+        draft = self._draft(self._visit.session(token, request), self._visit.store(request))
         with refusing():
             draft.take(Upload(files))
         return self._files(draft, None)
@@ -86,13 +89,14 @@ class FormEvents:
         if not values[form.questions]:  # they have not been listed yet
             return
         host, own = session.host, list[Job]()
+        store = self._visit.store(request)
 
         def start(job: Job, work: Callable[[], None]) -> None:
             own.append(job)
             host.queue.start_in_background(job, work)
 
         def work(job: Job, show: Show) -> None:
-            draft = self._draft(session)
+            draft = self._draft(session, store)
             from prunescope.app.page.screens.evaluate import previews
             from prunescope.app.page.tasks import estimates, sweeps
 
@@ -108,7 +112,7 @@ class FormEvents:
                 return
             show({form.preview: previews.of_questions(content)})
             planned = sweeps.plan(settings, content)
-            if not self._runner.store.has_folder:
+            if not store.root:
                 raise InputError(NO_FOLDER)
             job.report(Status("Timing one question, for an estimate", busy=True))
             monitor.check()
@@ -124,13 +128,16 @@ class FormEvents:
 
     def _start(self, values: Updates, request: gr.Request) -> None:
         session = self._visit.session(values[self._visit.token], request)
-        draft = self._draft(session)
+        store = self._visit.store(request)
+        draft = self._draft(session, store)
         from prunescope.app.page.tasks import sweeps
 
         with refusing():
             settings = self._form.settings(values, session.state.settings.model)
             sweeps.plan(settings, draft.read(settings))
-            self._runner.start(settings, draft.upload)
+            name = self._runner.start(store, settings, draft.upload)
+        if settings.origin == "upload":
+            draft.swept_as = name
 
-    def _open(self, session: Session, question: str) -> None:
-        self._draft(session).open_question(session, question)
+    def _open(self, session: Session, store: ResultStore, question: str) -> None:
+        self._draft(session, store).open_question(session, question)

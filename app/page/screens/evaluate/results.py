@@ -1,4 +1,4 @@
-"""The chosen sweep or tuning: how far it has got, Stop and Resume, and its results so far."""
+"""The chosen sweep or tuning: its progress, Stop, Resume and Delete, and its results so far."""
 
 import secrets
 from html import escape
@@ -14,6 +14,7 @@ from prunescope.app.page.screens.evaluate.tuning import TuningPart
 from prunescope.app.page.screens.visit import Visit, refusing
 from prunescope.app.page.screens.widgets import MENU, QUIET, Updates
 from prunescope.app.page.status import Status, status_line
+from prunescope.app.page.store import ResultStore
 from prunescope.app.page.sweep_runner import SweepRunner
 from prunescope.core.errors import InputError
 from prunescope.records import tuning
@@ -23,6 +24,7 @@ from prunescope.records.sweep import PLAN_FILE
 _POLL_SECONDS = 1
 _STOPPED = "Stopped before the end. Every answer so far is kept."
 _ELSEWHERE = "Not finished. It was started by a command, and the same command resumes it."
+_SURE = "<p>Delete <b>{}</b>, with its answers and any upload? This cannot be undone.</p>"
 _COMMAND = (
     "<details><summary>The same as a command, to run in the results folder</summary>"
     "<pre>{}</pre></details>"
@@ -32,7 +34,7 @@ _COMMAND = (
 class ResultsPart:
     def __init__(self, runner: SweepRunner, visit: Visit, form: gr.Accordion) -> None:
         """The ``form`` is folded away while there is a running sweep to look at."""
-        self._runner, self._form = runner, form
+        self._runner, self._visit, self._form = runner, visit, form
         self._timer = gr.Timer(_POLL_SECONDS, active=False)
         self._revision = gr.Textbox(visible="hidden")
         button: dict[str, Any] = {"size": "md", "scale": 0, "min_width": 100, "visible": False}
@@ -49,23 +51,38 @@ class ResultsPart:
                 )
                 self._stop = gr.Button("Stop", elem_id="stop-sweep", **button)
                 self._resume = gr.Button("Resume", elem_id="resume-sweep", **button)
+                self._delete = gr.Button("Delete…", elem_id="delete-sweep", **button)
                 self._status = widgets.report(elem_id="sweep-status", elem_classes="status")
+            with gr.Row(visible=False, elem_id="deleting", elem_classes="action") as self._deleting:
+                self._sure = widgets.report()
+                button["visible"] = True
+                confirm = gr.Button("Delete", variant="stop", elem_id="confirm-delete", **button)
+                self._keep = gr.Button("Keep it", elem_id="keep-sweep", **button)
             self._command = widgets.report(elem_id="sweep-command")
-            self._sweep = SweepPart(runner.store, visit, self._name)
-            self._tuning = TuningPart(runner.store, visit, self._name)
+            self._sweep = SweepPart(visit, self._name)
+            self._tuning = TuningPart(visit, self._name)
+        self._named = gr.Textbox(visible="hidden")
+        """The sweep that the confirmation names, whatever the menu shows by now."""
+        once: dict[str, Any] = QUIET | {"trigger_mode": "once"}
+        self.deleted = confirm.click(self._remove, self._named, self._deleting, **once).success
 
     def listen(self, tab: gr.Tab, started: Any) -> None:
         listing = [self._name, self._found, self._form]
         listed = tab.select(self._list, self._name, listing, **QUIET)
-        new = started(lambda: self._list(self._runner.latest_name), None, listing, **QUIET)
+        new = started(self._list_started, None, listing, **QUIET)
+        left = self.deleted(self._list, self._name, listing, **QUIET)
         resumed = self._resume.click(self._go_on, self._name, **QUIET)
-        self._stop.click(self._runner.stop, self._name, **QUIET)
+        self._stop.click(self._halt, self._name, **QUIET)
+        asking = [self._deleting, self._sure, self._named]
+        self._delete.click(_ask_to_confirm, self._name, asking, **QUIET)
+        withdrawn = [self._keep.click, self._name.change, self._resume.click]
+        gr.on(withdrawn, lambda: gr.update(visible=False), None, self._deleting, **QUIET)
         polled = [self._status, self._revision]
         self._timer.tick(self._poll, self._name, polled, queue=False, **QUIET)
         # All through one event, so that an earlier drawing never lands on a later one.
-        for event in (listed.then, new.then, resumed.then):
+        for event in (listed.then, new.then, left.then, resumed.then):
             event(lambda: secrets.token_hex(8), None, self._revision, **QUIET)
-        own = [self._status, self._stop, self._resume, self._command, self._timer]
+        own = [self._status, self._stop, self._resume, self._delete, self._command, self._timer]
         gr.on(
             [self._name.input, self._revision.change, *self._sweep.triggers],
             self._draw,
@@ -74,43 +91,60 @@ class ResultsPart:
             **QUIET,
         )
 
-    def _list(self, chosen: str | None) -> list[Any]:
-        names, running = list(self._runner.store.sweeps()), self._runner.running
+    def _list(self, chosen: str | None, request: gr.Request) -> list[Any]:
+        store = self._visit.store(request)
+        names, running = list(store.sweeps()), self._runner.running_in(store)
         name = next((name for name in (chosen, running, *names) if name in names), None)
         form = gr.update(open=False) if running and name == running else gr.skip()
         return [gr.update(choices=names, value=name), gr.update(visible=bool(names)), form]
 
-    def _go_on(self, name: str) -> None:
-        with refusing():
-            self._runner.resume(name)
+    def _list_started(self, request: gr.Request) -> list[Any]:
+        latest = self._runner.latest_in(self._visit.store(request))
+        return self._list(latest.name if latest else None, request)
 
-    def _poll(self, name: str | None) -> list[Any]:
+    def _go_on(self, name: str, request: gr.Request) -> None:
+        with refusing():
+            self._runner.resume(self._visit.store(request), name)
+
+    def _halt(self, name: str, request: gr.Request) -> None:
+        self._runner.stop(self._visit.store(request), name)
+
+    def _remove(self, name: str, request: gr.Request) -> Any:
+        with refusing():
+            self._runner.delete(self._visit.store(request), name)
+        return gr.update(visible=False)
+
+    def _poll(self, name: str | None, request: gr.Request) -> list[Any]:
         """It reads no file."""
-        latest, running = self._runner.latest, self._runner.running
+        store = self._visit.store(request)
+        latest, running = self._runner.latest_in(store), self._runner.running_in(store)
         if not (latest and running and running == name):
             return [gr.skip(), f"{running} is running"]
         return [progress_line(latest, paused=self._runner.host.queue.busy), f"{latest.revision}"]
 
-    def _draw(self, values: Updates) -> Updates:
-        name, running = values[self._name], self._runner.running
+    def _draw(self, values: Updates, request: gr.Request) -> Updates:
+        store = self._visit.store(request)
+        name, running = values[self._name], self._runner.running_in(store)
         updates: Updates = {self._timer: gr.Timer(active=bool(running)), self._command: ""}
         updates |= self._sweep.hidden() | self._tuning.hidden()
-        resumable = False
+        resumable = deletable = False
         try:
-            folder = self._runner.store.sweep_folder(name or "")
+            folder = store.sweep_folder(name or "")
             if own := (folder / SETTINGS_FILE).exists():
-                updates[self._command] = _COMMAND.format(escape(self._runner.command(name)))
+                updates[self._command] = _COMMAND.format(escape(self._runner.command(store, name)))
             finished = is_finished(folder) or (folder / tuning.RECIPE_FILE).exists()
             resumable = own and not finished and running != name
-            updates[self._status] = self._status_of(name, finished=finished, own=own)
+            deletable = store.may_delete(folder) and running != name
+            updates[self._status] = self._status_of(store, name, finished=finished, own=own)
             updates |= self._results(folder, values)
         except InputError as error:
             updates[self._status] = status_line(Status(str(error), failed=True))
         updates[self._stop] = gr.update(visible=bool(running) and running == name)
+        updates[self._delete] = gr.update(visible=deletable)
         return updates | {self._resume: gr.update(visible=resumable)}
 
-    def _status_of(self, name: str, *, finished: bool, own: bool) -> str:
-        latest = self._runner.latest
+    def _status_of(self, store: ResultStore, name: str, *, finished: bool, own: bool) -> str:
+        latest = self._runner.latest_in(store)
         if latest and latest.name == name and latest.status.busy:
             return progress_line(latest, paused=self._runner.host.queue.busy)
         if latest and latest.name == name and latest.status.failed:
@@ -124,3 +158,7 @@ class ResultsPart:
         if (folder / PLAN_FILE).exists():
             return self._sweep.drawn(folder, values)
         return {}
+
+
+def _ask_to_confirm(name: str) -> list[Any]:
+    return [gr.update(visible=True), _SURE.format(escape(name)), name]

@@ -26,8 +26,7 @@ def is_finished(folder: Path) -> bool:
 
 
 class SweepPart:
-    def __init__(self, store: ResultStore, visit: Visit, name: gr.Dropdown) -> None:
-        self._store = store
+    def __init__(self, visit: Visit, name: gr.Dropdown) -> None:
         with gr.Column(visible=False) as self._shown:
             with gr.Row(elem_classes="action"):
                 with gr.Row(visible=False, scale=0, elem_id="advice-options") as self._options:
@@ -98,8 +97,10 @@ class SweepPart:
             self._broken: report.broken_table(sweep.broken_by(recipe)),
         }
 
-    def _open(self, session: Session, question: str, name: str, a: str, b: str) -> None:
+    def _open(
+        self, session: Session, store: ResultStore, question: str, name: str, a: str, b: str
+    ) -> None:
         from prunescope.app.page.tasks.sweep_questions import open_broken
 
-        sweep, _ = open_sweep(self._store.sweep_folder(name))
+        sweep, _ = open_sweep(store.sweep_folder(name))
         open_broken(session, sweep, question, a, b)

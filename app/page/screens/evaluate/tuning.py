@@ -23,8 +23,7 @@ _ACTIONS = (
 
 
 class TuningPart:
-    def __init__(self, store: ResultStore, visit: Visit, name: gr.Dropdown) -> None:
-        self._store = store
+    def __init__(self, visit: Visit, name: gr.Dropdown) -> None:
         with gr.Column(visible=False) as self._shown:
             self._verdict = widgets.clickable(elem_id="tuning-verdict")
             with gr.Row():
@@ -56,7 +55,7 @@ class TuningPart:
             self._front: gr.update(value=front, visible=any(t.loss for t in tuning.trials)),
         }
 
-    def _open(self, session: Session, _: str, name: str) -> None:
+    def _open(self, session: Session, store: ResultStore, _: str, name: str) -> None:
         from prunescope.app.page.tasks.sweep_questions import open_tuned
 
-        open_tuned(session, self._store.sweep_folder(name))
+        open_tuned(session, store.sweep_folder(name))
