@@ -101,7 +101,7 @@ def _add_serve_arguments(command: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="DIR",
         help="where the page finds and stores sweeps and other results "
-        "(default: the current folder, unless --host opens it to other machines)",
+        "(default: the current folder, unless --auth or --host lets other people in)",
     )
     command.add_argument(
         "--auth",

@@ -22,17 +22,13 @@ _FIRST_VISIT_SECONDS = 6
 def execute(flags: argparse.Namespace, output: Output) -> None:
     logins = parse_logins(flags.auth or os.environ.get("PRUNESCOPE_AUTH", "").split())
     limits.check_variables()
+    store = result_store(flags.results, flags.host, logins)
     if warning := exposure(flags.host, logins):
         say(warning)
     names = [model_name(name) for name in flags.model or [None]]
     models = ModelHost(names, flags.device, flags.dtype, flags.weights, [*map(str, flags.plugin)])
     if flags.device or flags.dtype or flags.weights:
         models.runtime()  # which checks them, at the cost of importing torch first
-    if flags.results and not flags.results.is_dir():
-        raise InputError(f"There is no folder {str(flags.results)!r}.")
-    # A sweep opens the files that it names, so other people are offered one only on request.
-    root = flags.results or (Path() if _is_local(flags.host) else None)
-    store = ResultStore(root and root.resolve())
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the uploads are removed
     with private_storage():
         page, address = launch(models, store, flags.host, flags.port, logins)
@@ -48,6 +44,15 @@ def parse_logins(given: list[str]) -> list[tuple[str, str]]:
     if not all(user and password for user, password in logins):
         raise InputError("Bad login: give USER:PASSWORD.")  # never echoed, as it may be a password
     return logins
+
+
+def result_store(folder: Path | None, host: str, logins: list[tuple[str, str]]) -> ResultStore:
+    if folder and not folder.is_dir():
+        raise InputError(f"There is no folder {str(folder)!r}.")
+    # A sweep opens the files that it names, so other people are offered a folder only on request.
+    if logins or not _is_local(host):
+        return ResultStore(folder and folder.resolve(), visitor=None)
+    return ResultStore((folder or Path()).resolve())
 
 
 def _is_local(host: str) -> bool:
