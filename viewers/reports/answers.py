@@ -48,6 +48,8 @@ def verdict(
     mark = f'<i class="ps-recorded" title="{escape(_machine(run))}">recorded</i> ' * recorded
     if unpruned is None:
         return f"<p>{counts}</p><p>{_time_bar(run, run)}{mark}{time}</p>"
+    if run.tokens.total != unpruned.tokens.total:  # it was given other tiles or frames
+        counts += f", against {unpruned.tokens.total} unpruned"
     same, full = run.answer_ids == unpruned.answer_ids, unpruned.timings_ms
     badge = "= Same as unpruned" if same else "≠ Differs from unpruned"
     time += f", speed-up <b>{full.first_token / own.first_token:.2f}×</b>"
