@@ -138,9 +138,11 @@ class Driver(Reader):
             self.page.unroute_all(behavior="ignoreErrors")
 
     def reload(self) -> None:
+        """Returns once the same screen is on show again."""
+        screen = self.page.locator("#screens > [role=tabpanel]:visible").get_attribute("id")
         self.page.reload()
         self._wait_until(_MOUNTED)
-        self.settle()
+        self.settle(shown=f"#{screen}")
 
     def upload(self, *paths: Path, into: str = "upload") -> None:
         with self.settling():

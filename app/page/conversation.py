@@ -7,9 +7,17 @@ from prunescope.app.page.session import Session
 from prunescope.core.errors import InputError
 
 
-def follow_up(session: Session, question: str, entries: opening.Entries) -> None:
-    """Keep the turn on show, and ask the next question, with any pictures that come with it."""
+def attach(session: Session, entries: opening.Entries) -> None:
+    """Hold pictures for the next question."""
+    with opening.arrived(entries) as files:
+        pictures.extended(session.state.input, files, [])  # so that a bad one is refused now
+        session.attach((*session.state.attached, files))
+
+
+def follow_up(session: Session) -> None:
+    """Keep the turn on show, and ask the next question, with any pictures that wait for it."""
     state = session.state
+    question = state.settings.next_question
     if not state.answered:
         raise InputError("A follow-up needs both sides' answers. Wait for them, or press Ask.")
     if state.shown.query("a").question != state.shown.query("b").question:
@@ -19,13 +27,15 @@ def follow_up(session: Session, question: str, entries: opening.Entries) -> None
         )
     if not question.strip():
         raise InputError("The question is empty.")
-    given = replace(state.input, turns=(*state.input.turns, state.shown))
-    changes, notices = {"question": question, "b": {"question": ""}}, list[str]()
-    if not entries:
-        session.open(given, state.settings.changed(changes))
-        return
-    with opening.arrived(entries) as files:
-        opening.open_input(session, pictures.extended(given, files, notices), changes, notices)
+    given, notices = replace(state.input, turns=(*state.input.turns, state.shown)), list[str]()
+    for files in state.attached:
+        given = pictures.extended(given, files, notices)
+    session.attach(())
+    session.edit({"question": question, "next_question": "", "b": {"question": ""}})
+    if state.attached:
+        opening.open_input(session, given, {}, notices)
+    else:
+        session.open(given, session.state.settings)
 
 
 def open_turn(session: Session, number: int) -> None:
@@ -33,8 +43,6 @@ def open_turn(session: Session, number: int) -> None:
     if number not in range(len(turns := session.state.turns)):
         raise InputError("That turn is no longer in the conversation.")
     session.go_to(turns[number], later=turns[number + 1 :])
-    if not turns[number].finished:
-        session.change({})
 
 
 def start_anew(session: Session) -> None:

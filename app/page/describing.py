@@ -13,6 +13,7 @@ from prunescope.core.errors import InputError
 from prunescope.core.layout import layout_kind
 from prunescope.media.clip import Clip
 from prunescope.media.volume import Volume
+from prunescope.records.explanations import Repair
 from prunescope.viewers.reports import answers, wording
 
 if TYPE_CHECKING:
@@ -29,7 +30,8 @@ def describe(state: State, host: ModelHost) -> Description:
         queries = {}
     engine = host.loaded(state.settings.model)
     runtime = host.runtime() if engine else None  # never before, as that would wait for torch
-    finished = next((found for found in state.history[::-1] if found.scene is shown.scene), None)
+    alike = (found for found in state.history[::-1] if found.scene is shown.scene)
+    finished = next((found for found in alike if found.finished), None)
     return {
         "version": state.version,
         "activity": str(host.activity or ""),
@@ -45,8 +47,9 @@ def describe(state: State, host: ModelHost) -> Description:
         "answered": state.answered,
         "turn": len(shown.scene.input.turns),
         "turns": list(map(_turn, state.turns)),
+        "attached": [file.name for upload in state.attached for file in upload.files],
         "finished": finished and finished.id,
-        "history": [_entry(found) for found in state.history[::-1]],
+        "history": [_entry(found, runtime) for found in state.history[::-1]],
         "survey": _survey(state),
         "benchmark": state.benchmark[1]
         if state.benchmark and state.benchmark[0] is shown.scene
@@ -97,6 +100,7 @@ def _side(
         "overlay": overlay and overlay.id,
         "before": side.before and side.before.id,
         "outdated": not (overlay and query and overlay.query.at(None) == query.at(None)),
+        "paintable": bool(overlay and query and overlay.query.token_layout == query.token_layout),
         "stale": not current or not (run or state.status.busy),
         "recorded": bool(answer and answer.recorded),
         "answer": answers.answer_html(answer.text, unpruned) if answer else "",
@@ -115,7 +119,8 @@ def _is_explainable(answer: Answer) -> bool:
     """A smaller input has other tokens than the unpruned run, so none can be named or returned."""
     run, unpruned = answer.run, answer.unpruned
     differs = answer.done and run and unpruned and run.answer != unpruned.answer
-    return bool(differs and run and run.recipe.method != SMALLER_INPUT)
+    smaller = answer.query.is_resized or (run and run.recipe.method == SMALLER_INPUT)
+    return bool(differs and not smaller)
 
 
 def _blocks(side: SideSettings, runtime: "Runtime | None") -> Description:
@@ -178,15 +183,38 @@ def _turn(found: Comparison) -> Description:
     }
 
 
-def _entry(found: Comparison) -> Description:
+def _entry(found: Comparison, runtime: "Runtime | None") -> Description:
     given = found.scene.input
     turn = f", turn {len(given.turns) + 1}" if given.turns else ""
-    recipes = " against ".join(wording.recipe_name(run) for run, _ in found.runs().values())
+    recipes = " against ".join(_recipe_name(found, name, runtime) for name in SIDES)
     return {
         "id": found.id,
         "title": f"{recipes}, at {found.settings.percent:g}%",
         "about": f"{given.media.name}{turn}: {found.settings.question[:200]}",
+        "holds": _handiwork(found),
     }
+
+
+def _recipe_name(found: Comparison, name: SideName, runtime: "Runtime | None") -> str:
+    side, query = found.side(name), found.query(name)
+    if side.has_finished(query) and side.answer and side.answer.run:
+        return wording.recipe_name(side.answer.run)
+    method = query.recipe.method or "Fast preset"
+    return runtime.methods[method].title if runtime and method in runtime.methods else method
+
+
+def _handiwork(found: Comparison) -> str:
+    """What tells an entry of History from others with the same recipes."""
+    parts = []
+    for name in SIDES:
+        side = found.settings.side(name)
+        if count := side.runs_painting and len(side.strokes):
+            parts.append(f"{count} stroke{'s' * (count != 1)} on {name.upper()}")
+        for finding in found.side(name).findings(found.query(name)):
+            parts.append(
+                f"{'Repair' if isinstance(finding.found, Repair) else 'Why?'} on {name.upper()}"
+            )
+    return ", ".join(parts + ["not answered yet"] * (not found.finished))
 
 
 def _survey(state: State) -> list[Description] | None:

@@ -22,7 +22,6 @@ class Export(NamedTuple):
 
 
 def offered(found: Comparison) -> dict[str, Export]:
-    media = found.scene.sample.media
     files = {
         "view.html": Export(
             "This comparison in one file, which opens with no server", partial(_save_view, found)
@@ -30,8 +29,10 @@ def offered(found: Comparison) -> dict[str, Export]:
         "comparison.png": Export("A figure at 300 dpi", partial(_save_figure, found)),
     }
     for name, answer in found.answers().items():
-        run = answer.run
+        run, drawn = answer.run, found.side(name).overlay
         assert run
+        assert drawn
+        media = drawn.scene.sample.media
         file, side = partial(file_of, name, run), name.upper()
         files[file(".json")] = Export(f"{side}'s record, for --replay", portable(run).save)
         files[file(RECIPE_ENDING)] = Export(f"{side}'s recipe", recipe_of(answer).save)
@@ -55,7 +56,14 @@ def recipe_of(answer: Answer) -> Recipe:
 
 def _save_view(found: Comparison, path: Path) -> None:
     sides = {
-        str(name): Side(drawn.overlay, one.run, one.unpruned, one.divergence, one.recorded)
+        str(name): Side(
+            drawn.overlay,
+            one.run,
+            one.unpruned,
+            one.divergence,
+            one.recorded,
+            drawn.scene.sample if one.query.is_resized else None,
+        )
         for name, one in found.answers().items()
         if one.run and (drawn := found.side(name).overlay)
     }

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 
 from prunescope.app.page.files import Upload
-from prunescope.app.page.session import Session
+from prunescope.app.page.session import UNPAINTED, Session
+from prunescope.app.page.settings import SIDES
 from prunescope.app.page.state import Input
 from prunescope.core.errors import InputError
 from prunescope.media.masks import Mask, load_mask, with_points
@@ -67,8 +68,9 @@ def _relabel(session: Session, mask: Mask | None, files: Upload | None) -> None:
     settings, notice = session.state.settings, ""
     if mask is None and settings.sampling == "mask":
         settings, notice = settings.changed(EVEN_AGAIN[0]), EVEN_AGAIN[1]
-    elif settings.sampling == "mask":  # the slices move, and painted tokens with them
-        settings = settings.unpainted("a").unpainted("b")
+    if session.state.settings.sampling == "mask" and any(map(settings.painted, SIDES)):
+        settings = settings.unpainted()  # the slices move, and the tokens with them
+        notice = f"{notice} {UNPAINTED}".strip()
     session.open(
         replace(session.state.input, mask=mask, mask_files=files, lesion=None), settings, notice
     )

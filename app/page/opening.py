@@ -5,15 +5,15 @@ Where opening one changes a control, the session says so.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from prunescope import assets
 from prunescope.app.page import labelling, pictures
 from prunescope.app.page.files import Upload
 from prunescope.app.page.session import Session
-from prunescope.app.page.settings import SIDES, Settings, SideName
+from prunescope.app.page.settings import BY_HAND, SIDES, Loan, Settings, SideName
 from prunescope.app.page.state import Input
-from prunescope.app.page.status import Status
 from prunescope.core import defaults
 from prunescope.core.errors import InputError, unknown
 from prunescope.core.layout import layout_kind
@@ -26,13 +26,14 @@ Entries = list[dict[str, Any]]
 """Uploaded files, each with its ``path`` and ``orig_name``."""
 
 _EXAMPLE_QUESTIONS = {example.question for example in assets.EXAMPLES}
+_SHARED_SIZE = {"tiles": None, "frames": None}
 
 
 def open_example(session: Session, title: str) -> None:
     examples = {example.title: example for example in assets.EXAMPLES}
     if not (example := examples.get(title)):
         raise unknown("example", title, examples)
-    media, asked = load(example.path), session.state.settings.question
+    media, asked = load(example.path), session.state.own_settings.question
     mask = load_mask(assets.FOLDER / example.mask, media) if example.mask else None
     mask = with_points(mask, example.point, media)
     notices = [] if asked in _EXAMPLE_QUESTIONS else ["The example brought its own question."]
@@ -41,7 +42,7 @@ def open_example(session: Session, title: str) -> None:
 
 def open_upload(session: Session, entries: Entries) -> None:
     changes, notices = {}, []
-    if session.state.settings.question in _EXAMPLE_QUESTIONS - {assets.PLAIN_QUESTION}:
+    if session.state.own_settings.question in _EXAMPLE_QUESTIONS - {assets.PLAIN_QUESTION}:
         changes = {"question": assets.PLAIN_QUESTION}
         notices = ["The example's question was replaced by a general one."]
     with arrived(entries) as files:
@@ -92,29 +93,54 @@ def open_recipe(session: Session, side: SideName, entries: Entries) -> None:
         path = files.checked()[0]
         recipe = Recipe.load(path)
     files.remove()
-    session.change(recipe_settings(side, recipe, session.state.settings))
-    if session.state.status.busy:
-        shared = "Its budget, sampling and answer length hold for both sides."
-        session.say(Status(f"Side {side.upper()} now has the recipe {path.name!r}. {shared}"))
+    baseline, scope = recipe, "Its budget, sampling and answer length hold for both sides."
+    prunes = recipe.fast or method_name(recipe) != defaults.UNPRUNED
+    if not prunes and (recipe.tiles or recipe.frames):  # or it would be compared with itself
+        baseline, scope = Recipe(), "The other side and the unpruned run have the default size."
+    changes = dict.fromkeys(SIDES, _SHARED_SIZE) | recipe_settings(side, recipe, baseline)
+    session.change(changes, notice=f"Side {side.upper()} now has the recipe {path.name!r}. {scope}")
 
 
-def recipe_settings(side: SideName, recipe: Recipe, settings: Settings) -> dict[str, Any]:
-    """The changes after which ``side`` runs ``recipe``."""
-    if not (preset := takes_whole_preset(recipe)):
-        recipe = with_preset(recipe)
+def open_card(session: Session, side: SideName, method: str) -> None:
+    """Run a card of All methods on that side, with nothing that the side had set before."""
+    own = session.state.settings.side(side)
+    cleared = own.encoder or own.knobs.get(method) or own.question or own.tiles or own.frames
+    notice = f"Side {side.upper()} runs as the card did, without the settings that it had."
+    changes = {side: side_settings(Recipe(method=method)) | {"question": ""}, "count": None}
+    session.change(changes, notice=notice if cleared else "")
+
+
+def side_settings(recipe: Recipe) -> dict[str, Any]:
+    """The changes after which a side has this recipe's method, knobs and encoder, and no more."""
+    if takes_whole_preset(recipe):
+        return {"preset": True, **_SHARED_SIZE}
+    recipe = with_preset(recipe)
     method = method_name(recipe)
-    knobs = settings.side(side).knobs | {method: recipe.set}
-    own = {"method": method, "encoder": recipe.encoder or "", "knobs": knobs}
+    own = {"method": method, "encoder": recipe.encoder or "", "knobs": {method: recipe.set}}
+    if method == BY_HAND:
+        own["strokes"] = ()
+    return {"preset": False, **own, **_SHARED_SIZE}
+
+
+def recipe_settings(side: SideName, recipe: Recipe, baseline: Recipe) -> dict[str, Any]:
+    """The changes after which ``side`` runs ``recipe``, against the sizes of ``baseline``."""
+    own = side_settings(recipe)
+    if recipe.tiles != baseline.tiles:
+        own["tiles"] = recipe.tiles
+    if recipe.frames != baseline.frames:
+        own["frames"] = recipe.frames
+    if not own["preset"]:
+        recipe = with_preset(recipe)
     budget, window = recipe.budget or defaults.DEFAULT_BUDGET, recipe.window or ""
     first, last = recipe.frame_range or (None, None)
     return {
-        side: {"preset": True} if preset else {"preset": False, **own},
+        side: own,
         **({"count": budget} if isinstance(budget, int) else {"percent": round(100 * budget, 6)}),
         "budget_counts": recipe.budget_counts,
         "positions": recipe.positions or "keep",
         "max_new_tokens": recipe.max_new_tokens or defaults.MAX_NEW_TOKENS,
-        "tiles": recipe.tiles,
-        "frames": recipe.frames,
+        "tiles": baseline.tiles,
+        "frames": baseline.frames,
         "first": first,
         "last": last,
         "crop": crop_text(recipe.crop or ""),
@@ -123,22 +149,45 @@ def recipe_settings(side: SideName, recipe: Recipe, settings: Settings) -> dict[
     }
 
 
+def pair_settings(a: Recipe, b: Recipe, baseline: Recipe) -> dict[str, Any]:
+    """The changes after which the sides repeat two runs of a study. ``a`` sets what they share."""
+    changes = recipe_settings("a", a, baseline) | {"b": recipe_settings("b", b, baseline)["b"]}
+    return changes | {name: changes[name] | {"question": ""} for name in SIDES} | {"speed": "exact"}
+
+
 def open_input(
-    session: Session, given: Input, changes: dict[str, Any], notices: list[str] | None = None
+    session: Session,
+    given: Input,
+    changes: dict[str, Any],
+    notices: list[str] | None = None,
+    lent: dict[str, Any] | None = None,
 ) -> None:
-    """``changes`` are applied last. Settings that made sense only for the old input go."""
-    settings, notices = session.state.settings, notices or []
+    """Settings that made sense only for the old input go, and then ``changes`` are applied.
+
+    The changes in ``lent`` come last, and hold only while this input is open.
+    """
+    state, notices = session.state, notices or []
+    settings = state.settings if given.loan is state.input.loan else state.own_settings
+    if not lent and replace(settings, question=state.settings.question) != state.settings:
+        notices.append("The settings that came with the last question went with it.")
     for name in filter(settings.painted, SIDES):
-        settings = settings.unpainted(name)
-        notices.append(f"The tokens painted on side {name.upper()} were for the last input.")
-    for reset, notice in _outdated(session, given):
+        notices.append(
+            f"The tokens painted on side {name.upper()} were for the last input. History has them."
+        )
+    settings = settings.unpainted()
+    for reset, notice in _outdated(session, settings, given):
         settings = settings.changed(reset)
         notices.append(notice)
-    session.open(given, settings.changed(changes), " ".join(notices))
+    settings = settings.changed(changes)
+    if lent:
+        given = replace(given, loan=Loan(settings.changed(lent), settings))
+    session.open(given, settings.changed(lent or {}), " ".join(notices))
 
 
-def _outdated(session: Session, given: Input) -> Iterator[tuple[dict[str, Any], str]]:
-    settings, media = session.state.settings, given.media
+def _outdated(
+    session: Session, settings: Settings, given: Input
+) -> Iterator[tuple[dict[str, Any], str]]:
+    media = given.media
     if session.state.input.turns and not given.turns:
         yield {}, "Another input starts a new conversation. History has the last one."
     if (settings.first, settings.last) != (None, None):

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from prunescope import assets
 from prunescope.app.page import recorded
+from prunescope.app.page.files import Upload
 from prunescope.app.page.jobs import Job
 from prunescope.app.page.models import ModelHost
 from prunescope.app.page.passages import SessionPassages
@@ -22,7 +23,7 @@ from prunescope.media.sampling import take_sample
 
 TaskName = Literal["compare", "curve", "why", "repair", "survey", "benchmark"]
 _STOPPED = Status("Stopped. What has been encoded is kept, so Ask goes on from there.")
-_UNPAINTED = Status("The tokens have changed, so those you painted are gone. History has them.")
+UNPAINTED = "The tokens have changed, so those you painted no longer apply. History has them."
 
 
 class Session:
@@ -32,6 +33,8 @@ class Session:
         self.host = host
         self._login = login
         self.passages = SessionPassages()
+        self.controls: dict[object, tuple[str | None, dict[Any, Any]]] = {}
+        """By screen: the values of Gradio's controls, and the page load that they were set in."""
         self._lock = threading.RLock()
         self._job: Job | None = None
         self._other_job: Job | None = None
@@ -50,44 +53,47 @@ class Session:
         except InputError:  # a bad value in a control, which `change` then names
             found = self._unanswered(given, Settings(settings.model))
         with self._lock:
-            self.go_to(found, notice)
-            if not found.finished:
-                self.state = replace(self.state, settings=settings)
-                self._start_as_set("compare", "a")
+            self._put_on_show(found, notice)
+            self.state = replace(self.state, settings=settings)
+            self._finish(needed=found.settings is not settings)
 
-    def go_to(
-        self, comparison: Comparison, notice: str = "", later: tuple[Comparison, ...] = ()
-    ) -> None:
+    def go_to(self, comparison: Comparison, later: tuple[Comparison, ...] = ()) -> None:
+        """Show it under its own settings, and answer it if it never was."""
         with self._lock:
-            self._cancel()
-            state = replace(
-                self.state,
-                settings=comparison.settings,
-                input=comparison.scene.input,
-                shown=comparison,
-                later=later,
-                status=Status(),
-                message=Status(notice) if notice else None,
-            )
-            self._publish(state.remembering() if comparison.finished else state)
+            typed = self.state.settings.next_question
+            self._put_on_show(comparison, "", later)
+            settings = replace(comparison.settings, next_question=typed)
+            self.state = replace(self.state, settings=settings)
+            self._finish()
 
     def edit(self, changes: Mapping[str, Any]) -> None:
         """Set controls, with no run."""
         with self._lock:
-            self._publish(replace(self.state, settings=self.state.settings.changed(changes)))
+            settings = self._settings_after(changes)
+            self._publish(replace(self.state, settings=settings))
+            if self._repainted():
+                self._start_as_set("compare", "a")  # a stroke that was sent as the tab unloaded
 
     def change(
-        self, changes: Mapping[str, Any], task: TaskName = "compare", side: SideName = "a"
+        self,
+        changes: Mapping[str, Any],
+        task: TaskName = "compare",
+        side: SideName = "a",
+        notice: str = "",
     ) -> None:
         """Set controls, and start the task. A bad value stays in its control, to be corrected."""
         with self._lock:
-            before, message = self.state.settings, None
-            settings = before.changed(changes)
-            for name in SIDES if settings.token_layout != before.token_layout else ():
-                if settings.painted(name) and "knobs" not in changes.get(name, {}):
-                    settings, message = settings.unpainted(name), _UNPAINTED
+            settings, shown = self._settings_after(changes), self.state.shown.settings
+            if any(not settings.painted(name) for name in _displaced(shown, settings)):
+                notice = f"{notice} {UNPAINTED}".strip()
+            message = Status(notice) if notice else None
             self.state = replace(self.state, settings=settings, message=message)
             self._start_as_set(task, side)
+
+    def attach(self, uploads: tuple[Upload, ...]) -> None:
+        """Set the pictures that wait for the next question."""
+        with self._lock:
+            self._publish(replace(self.state, attached=uploads))
 
     def start_other(self, job: Job, work: Callable[[], None]) -> None:
         """A job of another screen. It reports by itself, and leaves the task running."""
@@ -131,9 +137,41 @@ class Session:
             self.stop_other()
             state = self.state
         held = *state.history, *state.turns
+        for files in state.attached:
+            files.remove()
         for given in (state.input, *(found.scene.input for found in held)):
             for files in filter(None, (*given.files, given.mask_files)):
                 files.remove()
+
+    def _settings_after(self, changes: Mapping[str, Any]) -> Settings:
+        """A painting goes with its tokens, and a sweep's answer length with its question."""
+        before, loan = self.state.settings, self.state.input.loan
+        settings = before.unpainted(_displaced(before, before.changed(changes))).changed(changes)
+        if loan and before.question == loan.lent.question != settings.question:
+            return loan.without_limit(settings)
+        return settings
+
+    def _put_on_show(
+        self, comparison: Comparison, notice: str, later: tuple[Comparison, ...] = ()
+    ) -> None:
+        self._cancel()
+        message = Status(notice) if notice else None
+        state = replace(self.state, input=comparison.scene.input, status=Status(), message=message)
+        self.state = state.showing(comparison, later)
+
+    def _finish(self, *, needed: bool = False) -> None:
+        if needed or not self.state.shown.finished:
+            self._start_as_set("compare", "a")
+        else:
+            self._publish(self.state.remembering())
+
+    def _repainted(self) -> list[SideName]:
+        """The sides that are to run another painting than the one on show."""
+        wanted, shown = self.state.settings, self.state.shown.settings
+        painting = (name for name in SIDES if wanted.side(name).runs_painting)
+        return [
+            name for name in painting if wanted.side(name).painting != shown.side(name).painting
+        ]
 
     def _start_as_set(self, task: TaskName, side: SideName) -> None:
         self._cancel()
@@ -142,9 +180,12 @@ class Session:
         except InputError as error:
             self._end(Status(str(error), failed=True))
             return
-        if shown.scene is self.state.shown.scene:
-            shown = replace(self.state.shown, settings=shown.settings)
-        self.state = replace(self.state, shown=shown)
+        before, repainted = self.state.shown, self._repainted()
+        if shown.scene is before.scene:
+            shown = replace(before, settings=shown.settings)
+        self.state = self.state.showing(shown, self.state.later)
+        for name in repainted:
+            self.state = self.state.remembering_stroke(before, name)
         self._start(task, side)
 
     def _start(self, task: TaskName, side: SideName) -> None:
@@ -163,7 +204,7 @@ class Session:
 
     def _unanswered(self, given: Input, settings: Settings) -> Comparison:
         """Raises InputError for settings that make no recipe."""
-        recipe, *_ = (settings.query(name, given.media).recipe for name in SIDES)
+        recipe, *_ = (settings.query(name, given.media).baseline for name in SIDES)
         sample = self.host.sample(settings.model, given.media, recipe, given.mask)
         scene = self.state.shown.scene
         same = scene.input is given and scene.sample.key == sample.key
@@ -196,3 +237,9 @@ class Session:
     def _publish(self, state: State) -> None:
         # By the clock, so that it rises across a restart too, and in microseconds for JavaScript.
         self.state = replace(state, version=max(state.version + 1, time.time_ns() // 1000))
+
+
+def _displaced(before: Settings, after: Settings) -> list[SideName]:
+    """The painted sides whose token ids would stand for other pixels."""
+    painted = filter(before.painted, SIDES)
+    return [name for name in painted if before.token_layout(name) != after.token_layout(name)]

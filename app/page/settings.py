@@ -1,6 +1,6 @@
 """The values of the page's controls, and the run that they ask for on each side."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
@@ -49,7 +49,20 @@ class Query:
     speed: Speed
     question: str
     recipe: Recipe
+    baseline: Recipe
+    """The unpruned run that it is measured against."""
     earlier: tuple[Turn, ...] = ()
+
+    @property
+    def is_resized(self) -> bool:
+        """Whether it has other tiles or frames than its baseline, and so other tokens."""
+        return self.recipe.unpruned() != self.baseline
+
+    @property
+    def token_layout(self) -> tuple[object, ...]:
+        """What decides which part of an input a token's id stands for."""
+        own = self.recipe
+        return self.model, own.tiles, own.frames, own.frame_range, own.crop, own.sampling
 
     def conversation(self, parts: int) -> Conversation:
         """Each of the input's ``parts`` comes before the first question that it was there for."""
@@ -65,10 +78,19 @@ class Query:
         return replace(self, question=self.earlier[-1].question, earlier=self.earlier[:-1])
 
     def unpruned(self) -> "Query":
-        return replace(self, recipe=self.recipe.unpruned())
+        return replace(self, recipe=self.baseline)
 
     def at(self, budget: float | None) -> "Query":
         return replace(self, recipe=replace(self.recipe, budget=budget))
+
+
+@dataclass(frozen=True)
+class Stroke:
+    """What Undo needs: the side's method before the stroke, and the tokens that it toggled."""
+
+    method: str | None
+    preset: bool
+    toggled: str
 
 
 @dataclass(frozen=True)
@@ -82,6 +104,19 @@ class SideSettings:
     """By method, so that going back to one finds its knobs as they were."""
     question: str = ""
     """In place of the shared one."""
+    tiles: Typed = None
+    frames: Typed = None
+    """These two are for this side alone. The unpruned run keeps the shared ones."""
+    strokes: tuple[Stroke, ...] = ()
+
+    @property
+    def painting(self) -> KnobValue:
+        """The ids of the painted tokens, which stay while another method is chosen."""
+        return self.knobs.get(BY_HAND, {}).get("tokens", "")
+
+    @property
+    def runs_painting(self) -> bool:
+        return self.method == BY_HAND and not self.preset
 
     def checked_encoder(self) -> str | None:
         if ".json" in self.encoder.lower():  # a visitor must not make the server read files
@@ -93,6 +128,8 @@ class SideSettings:
 class Settings:
     model: str
     question: str = assets.PLAIN_QUESTION
+    next_question: str = ""
+    """A follow-up that has not been asked yet."""
     percent: Typed = 100 * DEFAULT_BUDGET
     count: int | None = None
     """A loaded recipe's budget in tokens, until the model has said what share that is."""
@@ -114,29 +151,29 @@ class Settings:
         return self.a if name == "a" else self.b
 
     def changed(self, changes: Mapping[str, Any]) -> "Settings":
-        """A side's changes are a mapping of their own."""
+        """A side's changes are a mapping of their own, and so are its knobs, by method."""
         if len(str(changes)) > _MOST_CHARACTERS:
             raise InputError(f"A setting has over {_MOST_CHARACTERS:,} characters.")
         values = asdict(self) | ({"count": None} if "percent" in changes else {})
         try:
-            sides = {name: values[name] | changes.get(name, {}) for name in SIDES}
-            return _SETTINGS.validate_python({**values, **changes, **sides})
-        except (TypeError, ValidationError) as error:
+            return _SETTINGS.validate_python(_merged(values, changes))
+        except (AttributeError, KeyError, ValidationError) as error:
             raise InputError("The page sent a setting that it has no control for.") from error
 
     def painted(self, name: SideName) -> bool:
-        return bool(self.side(name).knobs.get(BY_HAND, {}).get("tokens"))
+        return bool(self.side(name).painting or self.side(name).strokes)
 
-    def unpainted(self, name: SideName) -> "Settings":
-        side = self.side(name)
-        knobs = {method: found for method, found in side.knobs.items() if method != BY_HAND}
-        method = None if side.method == BY_HAND else side.method
-        return self.changed({name: {"knobs": knobs, "method": method}})
+    def unpainted(self, names: Iterable[SideName] = SIDES) -> "Settings":
+        changes = dict[str, Any]()
+        for name in filter(self.painted, names):
+            method = None if self.side(name).method == BY_HAND else self.side(name).method
+            changes[name] = {"method": method, "knobs": {BY_HAND: {}}, "strokes": ()}
+        return self.changed(changes)
 
-    @property
-    def token_layout(self) -> tuple[object, ...]:
+    def token_layout(self, name: SideName) -> tuple[object, ...]:
         """The settings that decide which part of an input a token's id stands for."""
-        return self.model, self.tiles, self.frames, self.first, self.last, self.crop, self.sampling
+        own = self._sized_for(name)
+        return own.model, own.tiles, own.frames, own.first, own.last, own.crop, own.sampling
 
     def method(self, name: SideName, kind: MediaKind) -> str:
         return self.side(name).method or OPENING_METHODS[layout_kind(kind)][name]
@@ -170,16 +207,57 @@ class Settings:
         )
 
     def for_all_methods(self, media: Media, earlier: tuple[Turn, ...] = ()) -> Query:
-        return Query(self.model, self.speed, self.question, self.shared(media), earlier)
+        shared = self.shared(media)
+        return Query(self.model, self.speed, self.question, shared, shared.unpruned(), earlier)
 
     def query(self, name: SideName, media: Media, earlier: tuple[Turn, ...] = ()) -> Query:
         side, method = self.side(name), self.method(name, media.kind)
         encoder, knobs = side.checked_encoder(), side.knobs.get(method)
-        recipe = replace(self.shared(media), budget=None, fast=True)
+        shared = self._sized_for(name).shared(media)
+        recipe = replace(shared, budget=None, fast=True)
         if not side.preset:
-            recipe = self.shared(media).override(method=method, encoder=encoder, set=knobs)
+            recipe = shared.override(method=method, encoder=encoder, set=knobs)
         question = side.question.strip() or self.question
-        return Query(self.model, self.speed, question, recipe, earlier)
+        baseline = self.baseline(media).unpruned()
+        return Query(self.model, self.speed, question, recipe, baseline, earlier)
+
+    def _sized_for(self, name: SideName) -> "Settings":
+        side = self.side(name)
+        return replace(self, tiles=side.tiles or self.tiles, frames=side.frames or self.frames)
 
 
 _SETTINGS = TypeAdapter(Settings)
+
+
+@dataclass(frozen=True)
+class Loan:
+    """The settings that came with a question of a sweep or cohort, and the visitor's own before."""
+
+    lent: Settings
+    own: Settings
+
+    def returned(self, settings: Settings) -> Settings:
+        """With the visitor's own value in each control that they have not set since."""
+        values = _restored(asdict(settings), asdict(self.lent), asdict(self.own))
+        if self.lent.count:  # it has become a share since, by no doing of the visitor's
+            values["percent"] = self.own.percent
+        return _SETTINGS.validate_python(values)
+
+    def without_limit(self, settings: Settings) -> Settings:
+        """With the visitor's own answer length, for a question of their own."""
+        return replace(settings, max_new_tokens=self.returned(settings).max_new_tokens)
+
+
+def _merged(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    nested = changes.keys() & {*SIDES, "knobs"}
+    return {**values, **changes, **{key: _merged(values[key], changes[key]) for key in nested}}
+
+
+def _restored(now: dict[str, Any], lent: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    values = dict(own)
+    for key, value in now.items():
+        if isinstance(value, dict):
+            values[key] = _restored(value, lent.get(key, {}), own.get(key, {}))
+        elif value != lent.get(key):
+            values[key] = value
+    return values

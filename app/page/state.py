@@ -1,13 +1,14 @@
 """A session's state at one moment. It is immutable, so it can be read without a lock."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
 from prunescope.app.page.files import Upload
-from prunescope.app.page.settings import SIDES, Query, Settings, SideName, Turn
+from prunescope.app.page.settings import SIDES, Loan, Query, Settings, SideName, Turn
 from prunescope.app.page.status import Status
 from prunescope.core.selection import Selection
 from prunescope.media.base import Media
@@ -19,6 +20,9 @@ from prunescope.viewers.canvas.overlay import Overlay
 
 PUBLISHED: "WeakValueDictionary[str, Published]" = WeakValueDictionary()
 HISTORY_LENGTH, HISTORY_INPUTS = 12, 3  # a scan can take a gigabyte
+_LATER_TURNS = "The later turns are kept in History."
+
+Curve = tuple[tuple[int, Divergence], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +52,15 @@ class Input:
     """Whether numbered pictures were taken for one clip or scan."""
     turns: tuple["Comparison", ...] = ()
     """The conversation's earlier turns, each as it was answered."""
+    loan: Loan | None = None
+    """The settings that came with it, and that go with it."""
     id: str = field(default_factory=secrets.token_urlsafe, init=False)
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Equal for the same files with the same labels."""
+        paths = tuple(part.paths for part in self.media.parts)
+        return paths, self.media.fingerprint, self.mask and self.mask.fingerprint
 
     @property
     def earlier(self) -> tuple[Turn, ...]:
@@ -114,13 +126,17 @@ class SideState:
     overlay: SceneOverlay | None = None
     answer: Answer | None = None
     unpruned: Answer | None = None
-    curve: tuple[tuple[int, Divergence], ...] = ()
+    curve: Curve = ()
     before: SceneOverlay | None = None
     """What the overlay's recipe keeps in the previous turn."""
 
     def has_finished(self, query: Query) -> bool:
         answer, overlay = self.answer, self.overlay
         return bool(answer and overlay and answer.done and answer.query == overlay.query == query)
+
+    def findings(self, query: Query) -> list[Finding]:
+        answer = self.answer if self.has_finished(query) else None
+        return [*filter(None, (answer.why, answer.repair))] if answer else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +150,12 @@ class Comparison(Published):
         return self.a if name == "a" else self.b
 
     def query(self, name: SideName) -> Query:
-        return self.settings.query(name, self.scene.input.media, self.scene.input.earlier)
+        return self._queries[name]
+
+    @cached_property
+    def _queries(self) -> dict[SideName, Query]:
+        given = self.scene.input
+        return {name: self.settings.query(name, given.media, given.earlier) for name in SIDES}
 
     def as_turn(self) -> Turn:
         """Of a finished one."""
@@ -149,13 +170,20 @@ class Comparison(Published):
 
     @property
     def finished(self) -> bool:
-        return all(self.side(name).has_finished(self.query(name)) for name in SIDES)
+        answered = all(self.side(name).has_finished(self.query(name)) for name in SIDES)
+        return answered and not self.settings.count
+
+    @property
+    def is_handmade(self) -> bool:
+        """Whether it holds more than controls bring back: strokes, findings or a conversation."""
+        painted = any(self.settings.side(name).runs_painting for name in SIDES)
+        explained = any(self.side(name).findings(self.query(name)) for name in SIDES)
+        return painted or explained or bool(self.scene.input.turns)
 
     @property
     def key(self) -> tuple[object, ...]:
         """Equal for comparisons that ask the same of the same pixels."""
-        mask = self.scene.input.mask
-        return self.scene.sample.key, mask and mask.fingerprint, *map(self.query, SIDES)
+        return self.scene.input.key, self.scene.sample.key, *map(self.query, SIDES)
 
     def answers(self) -> dict[SideName, Answer]:
         return {name: answer for name in SIDES if (answer := self.side(name).answer)}
@@ -193,9 +221,11 @@ class State:
     shown: Comparison
     """After a failure or a stop it is the last good one, whatever the settings now say."""
     history: tuple[Comparison, ...] = ()
-    """Finished comparisons, the newest last."""
+    """The newest last. A painting or a turn is here even if it was never answered."""
     later: tuple[Comparison, ...] = ()
     """The turns after the one on show, once the visitor has gone back to that."""
+    attached: tuple[Upload, ...] = ()
+    """The pictures that wait for the next question."""
     survey: Survey | None = None
     benchmark: tuple[Scene, str] | None = None
     """Its report, as HTML."""
@@ -215,19 +245,86 @@ class State:
         later = self.later if followed == self.shown.settings.question else ()
         return *self.shown.scene.input.turns, self.shown, *later
 
-    def remembering(self) -> "State":
-        """With the shown comparison as the newest in the history."""
-        others = [found for found in self.history if found.key != self.shown.key]
-        history = [*others, self.shown][-HISTORY_LENGTH:]
-        newest = [*dict.fromkeys(found.scene.input.media for found in history[::-1])]
-        kept = (found for found in history if found.scene.input.media in newest[:HISTORY_INPUTS])
+    @property
+    def own_settings(self) -> Settings:
+        """Without those that came with the input."""
+        return self.input.loan.returned(self.settings) if self.input.loan else self.settings
+
+    def showing(self, comparison: Comparison, later: tuple[Comparison, ...]) -> "State":
+        """With all that is known of ``comparison`` already. Turns that it ends go to History."""
+        for name in SIDES:
+            known = self._known_side(comparison, name)
+            if known and known != comparison.side(name):
+                comparison = comparison.with_side(name, **vars(known))
+        state, last = replace(self, shown=comparison, later=later), self.turns[-1]
+        if last is self.shown or last.key in [turn.key for turn in state.turns]:
+            return state
+        notice = f"{self.message.text} {_LATER_TURNS}" if self.message else _LATER_TURNS
+        return replace(state.remembering(last), message=Status(notice))
+
+    def curve_of(self, comparison: Comparison, name: SideName) -> Curve:
+        """The most that has been traced of that side's recipe, at whatever budget."""
+        recipe = comparison.query(name).at(None)
+        curves = (
+            side.curve
+            for side in self._sides_like(comparison, name)
+            if side.overlay and side.overlay.query.at(None) == recipe
+        )
+        return max(curves, key=len, default=())
+
+    def remembering(self, comparison: Comparison | None = None) -> "State":
+        """With ``comparison``, or else the shown one, as the newest in the history."""
+        newest = comparison or self.shown
+        history = [*(found for found in self.history if found.key != newest.key), newest]
+        # What was made by hand has room of its own, so that browsing never pushes it out.
+        room = {*_latest(history), *_latest([found for found in history if found.is_handmade])}
+        kept = tuple(found for found in history if found in room)
         # These two are of use only for the scene on show, and would keep an old input in memory.
         survey = self.survey if self.survey and self.survey.scene is self.shown.scene else None
         timed = self.benchmark if self.benchmark and self.benchmark[0] is self.shown.scene else None
-        return replace(self, history=tuple(kept), survey=survey, benchmark=timed)
+        return replace(self, history=kept, survey=survey, benchmark=timed)
+
+    def remembering_stroke(self, before: Comparison, name: SideName) -> "State":
+        """With the shown painting in the place that it had ``before`` a stroke on that side.
+
+        Undo leads back to that. It keeps a place of its own only for the sake of its findings.
+        """
+        last = next((found for found in self.history if found.key == before.key), None)
+        if not last or last.scene is not self.shown.scene:
+            return self.remembering()
+        old, new = last.settings.side(name), self.shown.settings.side(name)
+        goes_on = old.runs_painting and (new.strokes or not old.strokes)  # a recipe starts anew
+        outdone = goes_on and not last.side(name).findings(last.query(name))
+        others = tuple(found for found in self.history if not (outdone and found is last))
+        # Until it is answered, it holds the last answers, for Stop to go back to.
+        entry = self.shown if self.shown.finished else replace(self.shown, a=last.a, b=last.b)
+        return replace(self, history=others).remembering(entry)
 
     def with_last_good(self) -> "State":
         """In place of an unfinished comparison. A new input or turn stays: it has no older one."""
         wanted = self.input.media, self.input.turns
         same = [c for c in self.history if (c.scene.input.media, c.scene.input.turns) == wanted]
         return replace(self, shown=same[-1]) if same and not self.shown.finished else self
+
+    def _known_side(self, comparison: Comparison, name: SideName) -> SideState | None:
+        """That side as it was answered on this machine before, with its findings and curve."""
+        query = comparison.query(name)
+        answered = (
+            side
+            for side in self._sides_like(comparison, name)
+            if side.has_finished(query) and side.answer and not side.answer.recorded
+        )
+        fullest = max(answered, key=lambda side: len(side.findings(query)), default=None)
+        return fullest and replace(fullest, curve=self.curve_of(comparison, name))
+
+    def _sides_like(self, comparison: Comparison, name: SideName) -> Iterator[SideState]:
+        """That side of every comparison on the same input, the newest first."""
+        for found in (comparison, self.shown, *self.history[::-1]):
+            if found.scene.input.key == comparison.scene.input.key:
+                yield found.side(name)
+
+
+def _latest(history: Sequence[Comparison]) -> list[Comparison]:
+    latest = history[-HISTORY_LENGTH:]
+    inputs = [*dict.fromkeys(found.scene.input.media for found in latest[::-1])]
+    return [found for found in latest if found.scene.input.media in inputs[:HISTORY_INPUTS]]

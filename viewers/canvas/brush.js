@@ -2,24 +2,23 @@
 
 import { button, h } from "./dom.js";
 import { offline } from "./source.js";
-import { actions, paneState, state, update } from "./store.js";
+import { actions, paneState, update } from "./store.js";
+
+const PAINT = "Paint tokens in or out, and ask again";
+const UNPAINTABLE = "These tokens are of older settings. Press Ask first.";
 
 export class Brush {
-  on = false;
-  /** What has been painted, until the server has made an overlay of it. @type {Set<number> | null} */
-  draft = null;
-  /** Whether the stroke under way paints tokens in or out. @type {boolean | null} */
-  #adds = null;
+  /** The tokens during a stroke, and whether it paints them in. @type {{tokens: Set<number>, adds: boolean} | null} */
+  #stroke = null;
 
   /** @param {string} name */
   constructor(name) {
     this.name = name;
-    this.toggle = button("Paint", "Paint tokens in or out, and ask again", () =>
-      this.switchTo(!this.on),
-    );
-    this.undo = button("Undo", "Take back the last stroke (Ctrl+Z)", () => this.takeBack());
+    this.pane = paneState(name);
+    this.toggle = button("Paint", PAINT, () => this.switchTo(!this.on));
+    this.undo = button("Undo", "Take back the last stroke (Ctrl+Z)", () => actions.undo(name));
     this.clear = button("Clear", "Drop every token, to paint from nothing", () =>
-      this.#send(new Set()),
+      actions.paint(name, new Set()),
     );
     this.element = h(
       "span",
@@ -30,52 +29,51 @@ export class Brush {
     );
   }
 
+  get on() {
+    return this.pane.brush;
+  }
+
+  /** What has been painted, whether or not the server has made an overlay of it. */
+  get draft() {
+    return this.#stroke?.tokens ?? this.pane.painted;
+  }
+
   /** @param {boolean} on */
   switchTo(on) {
-    this.on = on;
+    this.pane.brush = on;
     update();
   }
 
   refresh() {
-    const pane = paneState(this.name);
-    const arrived =
-      pane.shown?.side === state.sides[this.name] && !(pane.outdated && state.waiting);
-    if (this.#adds === null && (arrived || !pane.shown)) this.draft = null;
-    this.toggle.disabled = !pane.shown;
+    const { shown, paintable, undoable } = this.pane;
+    this.toggle.disabled = !shown || !(paintable || this.on);
+    this.toggle.title = paintable ? PAINT : UNPAINTABLE;
     this.toggle.ariaPressed = `${this.on}`;
     this.undo.hidden = this.clear.hidden = !this.on;
-    this.undo.disabled = !pane.undoable;
+    this.undo.disabled = !undoable;
+    this.clear.disabled = !paintable;
   }
 
   /** @param {number} token @param {number[]} kept */
   begin(token, kept) {
-    this.draft ??= new Set(kept);
-    this.#adds = !this.draft.has(token);
+    if (!this.pane.paintable) return;
+    const tokens = new Set(this.draft ?? kept);
+    this.#stroke = { tokens, adds: !tokens.has(token) };
     this.dab(token);
   }
 
   /** @param {number} token */
   dab(token) {
-    if (this.#adds === null) return;
-    if (this.#adds) this.draft?.add(token);
-    else this.draft?.delete(token);
+    if (!this.#stroke) return;
+    if (this.#stroke.adds) this.#stroke.tokens.add(token);
+    else this.#stroke.tokens.delete(token);
     update();
   }
 
   end() {
-    if (this.#adds === null || !this.draft) return;
-    this.#adds = null;
-    this.#send(this.draft);
-  }
-
-  takeBack() {
-    this.draft = null;
-    actions.undo(this.name);
-  }
-
-  /** @param {Set<number>} tokens */
-  #send(tokens) {
-    this.draft = tokens;
-    actions.paint(this.name, [...tokens]);
+    if (!this.#stroke) return;
+    const { tokens } = this.#stroke;
+    this.#stroke = null;
+    actions.paint(this.name, tokens);
   }
 }

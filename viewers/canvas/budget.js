@@ -1,5 +1,7 @@
 // The budget: a slider, a box to type it in, and what it comes to in tokens.
 
+/** @import { Side } from "./side.js" */
+
 import { button, h, setText } from "./dom.js";
 import { offline } from "./source.js";
 import { actions, scrubTo, state, subscribe } from "./store.js";
@@ -42,13 +44,21 @@ export function budgetControl(id) {
     if (document.activeElement !== box) box.value = percent;
     slider.disabled = box.disabled = offline && !sides.some(({ side }) => side.overlay.keep_at);
     reset.hidden = !offline || state.percent === null;
-    const total = sides[0]?.side.tokens.length;
-    const counts = sides.map(({ name, side }) => `${name.toUpperCase()} keeps ${side.count}`);
-    const alike = sides.every(({ side }) => side.count === sides[0].side.count);
-    const tokens = alike
-      ? `% = ${sides[0]?.side.count} of ${total} tokens`
-      : `%: ${counts.join(", ")} of ${total}`;
-    setText(readout, total ? tokens : "% of the tokens");
+    setText(readout, inTokens(sides));
   });
   return element;
+}
+
+/** @param {{name: string, side: Side}[]} sides */
+function inTokens(sides) {
+  if (!sides.length) return "% of the tokens";
+  const { count, tokens } = sides[0].side;
+  const oneTotal = sides.every(({ side }) => side.tokens.length === tokens.length);
+  if (oneTotal && sides.every(({ side }) => side.count === count))
+    return `% = ${count} of ${tokens.length} tokens`;
+  const counts = sides.map(({ name, side }, index) => {
+    const total = oneTotal && index < sides.length - 1 ? "" : ` of ${side.tokens.length}`;
+    return `${name.toUpperCase()} keeps ${side.count}${total}`;
+  });
+  return `%: ${counts.join(", ")}`;
 }

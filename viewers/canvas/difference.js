@@ -4,6 +4,8 @@ import { Fates } from "./fates.js";
 import { palette } from "./palette.js";
 import { state, subscribe } from "./store.js";
 
+const UNLIKE = "The sides have other tiles or frames, so they share no token.";
+
 /** @param {HTMLElement} element */
 export function mount(element) {
   const fates = new Fates("Tokens kept by A only, by B only and by both");
@@ -13,6 +15,7 @@ export function mount(element) {
     const side = state.sides.a;
     const [a, b] = [side?.selection, state.sides.b?.selection];
     if (!side || !a || !b) return fates.showNothing(state.waiting);
+    if (a.owner.length !== b.owner.length) return fates.showNothing(UNLIKE);
     const both = a.kept.filter((id) => b.keeps(id));
     const chance = (a.kept.length * b.kept.length) / side.tokens.length;
     const ratio = chance ? `, so this is ${(both.length / chance).toFixed(2)} times chance` : "";

@@ -28,7 +28,7 @@ export class Fates {
 
   /** Tokens of no fate are dark. @param {Side} side @param {Fate[]} fates @param {string} summary */
   show(side, fates, summary) {
-    this.stage.draw((viewport) => draw(viewport, side, fates));
+    this.stage.draw((viewport) => draw(viewport, side, fates), "", side);
     const counts = fates.map(({ name, tokens }) => `${name}: ${tokens.length}`);
     const neither = side.tokens.length - fates.flatMap(({ tokens }) => tokens).length;
     rebuild(this.#legend, [counts, neither], () => [

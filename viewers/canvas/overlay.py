@@ -22,6 +22,12 @@ class Overlay:
     drift: list[float] | None = None
     """How far an encoder reduction moved each token, as a cosine distance."""
 
+    @property
+    def frames(self) -> list[int]:
+        """Those that its tokens lie on. Another side may have been shown others."""
+        tiles = self.pruning.layout.tiles
+        return sorted({frame for tile in tiles for frame in (tile.frame, *tile.later_frames)})
+
     def subject(self, media: Media, selection: Selection | None = None) -> Subject:
         """``selection`` is that of another budget. A ranking serves every budget by itself."""
         if ranking := self.ranking:

@@ -75,13 +75,18 @@ export class Pane {
     update();
   }
 
+  /** Strokes that no overlay has yet, as after Stop, are drawn even with the brush off. */
+  get #showsBrush() {
+    return this.brush.on || (this.own.outdated && this.own.paintable && !!this.own.painted);
+  }
+
   /** While a new overlay or view loads, the last one stays up. */
   #resolve() {
     const side = state.sides[this.name];
     const { view, step, findings, shown } = this.own;
     if (side?.tokens.length !== shown?.side.tokens.length) this.#chosen = null;
     if (!side) return null;
-    if (this.brush.on) return side.show("brush") ?? shown;
+    if (this.#showsBrush) return side.show("brush") ?? shown;
     if (view in findings) return side.showFinding(view, findings[view]) ?? shown;
     return side.show(view in FINDINGS ? "default" : view, step) ?? shown;
   }
@@ -103,7 +108,7 @@ export class Pane {
     const tool = brush.on ? "paint" : state.zoom.scale > 1 ? "pan" : "";
     this.stage.canvas.dataset.tool = state.marking ? "mark" : tool;
     this.#describe(shown);
-    const drafted = brush.on && brush.draft ? shown?.selection.painted(brush.draft) : null;
+    const drafted = this.#showsBrush && brush.draft ? shown?.selection.painted(brush.draft) : null;
     showVerdict(this.lesion, shown?.side, drafted ?? shown?.selection);
     this.lesion.toggleAttribute("data-outdated", own.outdated && !brush.on);
     this.summary.hidden = !this.lesion.hidden && !brush.on && !shown?.data.caption;
@@ -112,6 +117,7 @@ export class Pane {
     this.stage.draw(
       (viewport) => shown && this.#drawOverlay(viewport, shown),
       waits ? state.waiting : "",
+      shown?.side,
     );
   }
 
@@ -128,7 +134,9 @@ export class Pane {
     this.stepper.show(shown?.steps ?? null);
 
     this.summary.title = this.brush.on
-      ? PAINTING
+      ? this.own.paintable
+        ? PAINTING
+        : this.brush.toggle.title
       : (shown?.data.caption ?? shown?.side.overlay.summary ?? "");
     this.summary.classList.toggle("ps-caption", !!shown?.data.caption);
     setText(this.summary, this.summary.title);
@@ -145,7 +153,8 @@ export class Pane {
 
   /** @param {Viewport} viewport @param {Shown} shown */
   #drawOverlay(viewport, { side, data, selection }) {
-    const { draft, on } = this.brush;
+    const { draft } = this.brush;
+    const on = this.#showsBrush;
     if (this.own.outdated && state.waiting && !on) viewport.ctx.globalAlpha *= OUTDATED_OPACITY;
     paintDrawing(viewport, data.drawing, (token) =>
       on && draft ? draft.has(token) : selection.keeps(token),
@@ -201,7 +210,7 @@ export class Pane {
       brush.begin(this.#chosen, shown.selection.kept);
       brush.end();
     } else if (event.key === "z" && (event.ctrlKey || event.metaKey) && brush.on) {
-      brush.takeBack();
+      actions.undo(this.name);
     } else if (event.key === "Escape") {
       this.#choose(null);
     } else {

@@ -20,7 +20,7 @@ export function mount(element) {
     const charts = Object.entries(CURVES).flatMap(([title, pointsOf]) => {
       const series = ranked.map((name) => seriesOf(name, pointsOf)).filter(({ points }) => points);
       if (!series.length) return [];
-      const xMax = state.sides[ranked[0]].tokens.length;
+      const xMax = Math.max(...ranked.map((name) => state.sides[name].tokens.length));
       return lineChart({ title, series, xMax, yMax: 1, xLabel: "Tokens picked", width: chartWidth(element) });
     });
     const none = hint("These curves are for methods that pick one token at a time, such as DIVE.");

@@ -30,12 +30,13 @@ export function mount(element) {
     legend.hidden = !SIDES.some((name) => sides[name]?.selection?.depth);
     for (const { name, title, sheet } of sheets) {
       const kept = keptByFrame(sides[name]);
-      const count = `${kept.size} of ${scene.sampled.length} ${scene.noun}s keep a token`;
+      const { sampled } = sides[name]?.overlay ?? scene;
+      const count = `${kept.size} of ${sampled.length} ${scene.noun}s keep a token`;
       setText(
         title,
         `${name.toUpperCase()}: ${sides[name] ? `${sides[name].title}. ${count}` : "…"}`,
       );
-      const groups = groupsOf(scene, sides[name]);
+      const groups = groupsOf(sampled, sides[name]);
       rebuild(sheet, groups, () => groups.map((group) => groupElement(scene, group)));
       for (const thumbnail of findAll(sheet, "button")) paint(thumbnail, scene, sides[name], kept);
     }
@@ -53,8 +54,8 @@ function keptByFrame(side) {
   return counts;
 }
 
-/** @param {Scene} scene @param {Side | null} side @returns {Group[]} */
-function groupsOf({ sampled }, side) {
+/** @param {number[]} sampled @param {Side | null} side @returns {Group[]} */
+function groupsOf(sampled, side) {
   const windows = side?.selection?.depth?.windows;
   if (!side || !windows) return [{ title: "", frames: sampled, anchored: [] }];
   // Windows count the frames as the encoder took them, which may be in pairs.
@@ -87,6 +88,6 @@ function paint(thumbnail, scene, side, kept) {
   viewport.picture();
   coverSlice(viewport, side);
   drawLabels(viewport);
-  thumbnail.ariaCurrent = `${frame === sampledFrameOf(state.frame)}`;
+  thumbnail.ariaCurrent = `${frame === sampledFrameOf(state.frame, side)}`;
   setText(find(thumbnail, "span"), `${frame}: ${kept.get(frame) ?? "none"} kept`);
 }

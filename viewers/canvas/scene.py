@@ -71,6 +71,7 @@ def _describe_label(sample: Sample, mask: Mask, label: int) -> Description:
 def describe_overlay(media: Media, overlay: Overlay, mask: Mask | None) -> Description:
     """All that stays the same when the budget moves."""
     under = footprints(mask, media, overlay.pruning.layout) if mask else {}
+    slabs = media.slabs if isinstance(media, Volume) else {}
     return {
         "method": overlay.method,
         "title": overlay.title,
@@ -79,6 +80,8 @@ def describe_overlay(media: Media, overlay: Overlay, mask: Mask | None) -> Descr
         "percent": overlay.percent,
         "keep": len(overlay.pruning.selection.kept),
         "keep_at": overlay.keep_at,
+        "sampled": overlay.frames,
+        "slabs": [(slabs[at][0], slabs[at][-1]) for at in overlay.frames if at in slabs],
         "tokens": _describe_tokens(media, overlay.pruning.layout),
         "ranking": overlay.ranking and _describe_ranking(overlay.ranking),
         "footprints": {

@@ -1,5 +1,6 @@
 // A canvas that shows the current frame, with a picture's overview tile set apart beside it.
 
+/** @import { Side } from "./side.js" */
 /** @import { Point, Rect, Scene } from "./types.js" */
 
 import { context, h } from "./dom.js";
@@ -25,8 +26,11 @@ export class Stage {
     this.canvas = h("canvas", { className: "ps-stage", role: "img", ariaLabel: label });
   }
 
-  /** @param {(viewport: Viewport) => void} overlay for each viewport that shows tokens */
-  draw(overlay, message = "") {
+  /**
+   * @param {(viewport: Viewport) => void} overlay for each viewport that shows tokens
+   * @param {Side | null} [side] whose tokens they are, if it may have its own tiles or frames
+   */
+  draw(overlay, message = "", side = null) {
     const { ctx, width, height, ink } = context(this.canvas);
     const { scene, frame } = state;
     this.viewports = [];
@@ -34,14 +38,15 @@ export class Stage {
     const caption = this.thumbnail ? 0 : CAPTION;
     const own = scene.sizes?.[frame];
     const aspect = own ? own[0] / own[1] : scene.aspect;
-    const { large, space, small } = arrange(width, height, aspect, caption);
+    const inset = (side ?? state).overviews.includes(nearestSampled(frame, side));
+    const { large, space, small } = arrange(width, height, aspect, caption, inset);
     const { rect, clip } = this.thumbnail ? { rect: large, clip: large } : zoomed(large, space);
     const overview = !!small && state.overviewLarge;
     this.viewports.push(new Viewport(ctx, rect, { frame, overview, clip }));
     if (small) this.viewports.push(new Viewport(ctx, small, { frame, overview: !overview }));
 
     for (const viewport of this.viewports) {
-      viewport.clipped(() => this.#paint(viewport, scene, overlay));
+      viewport.clipped(() => this.#paint(viewport, scene, overlay, side));
       if (!small || !caption) continue;
       Object.assign(ctx, {
         font: font(11, 400),
@@ -59,20 +64,24 @@ export class Stage {
     if (message) this.viewports[0].plate(message, top, { anchor: [0.5, 0], size: 13, pad: 8 });
   }
 
-  /** @param {Viewport} viewport @param {Scene} scene @param {(viewport: Viewport) => void} overlay */
-  #paint(viewport, scene, overlay) {
+  /**
+   * @param {Viewport} viewport @param {Scene} scene
+   * @param {(viewport: Viewport) => void} overlay @param {Side | null} side
+   */
+  #paint(viewport, scene, overlay, side) {
     // While the next frame of a playing clip loads, the last one stays up.
     this.#lastImage = viewport.picture(state.playing ? this.#lastImage : null);
-    const seen = sampledFrameOf(state.frame);
+    const seen = sampledFrameOf(state.frame, side);
     viewport.ctx.globalAlpha = state.opacity;
     if (seen !== null || scene.kind === "video") {
-      viewport.frame = seen ?? nearestSampled(state.frame);
+      viewport.frame = seen ?? nearestSampled(state.frame, side);
       overlay(viewport);
     } else {
       viewport.hatch([0, 0, ...viewport.size]);
     }
     viewport.ctx.globalAlpha = 1;
-    const remark = this.thumbnail && seen !== null ? "" : remarkOn(scene, seen, viewport.frame);
+    const remark =
+      this.thumbnail && seen !== null ? "" : remarkOn(scene, side, seen, viewport.frame);
     const own = new Viewport(viewport.ctx, viewport.rect, { ...viewport, frame: state.frame });
     drawLabels(own);
     const [x, y, , height] = viewport.clip;
@@ -90,23 +99,30 @@ export class Stage {
   }
 }
 
-/** @param {Scene} scene @param {number | null} seen @param {number} drawn whose overlay is on show */
-function remarkOn({ kind, sampled, slabs }, seen, drawn) {
+/**
+ * @param {Scene} scene @param {Side | null} side
+ * @param {number | null} seen @param {number} drawn whose overlay is on show
+ */
+function remarkOn(scene, side, seen, drawn) {
+  const { kind } = scene;
+  const { sampled, slabs } = side?.overlay ?? scene;
   if (seen === null)
     return `Never seen by the model${kind === "video" ? `; the overlay is frame ${drawn}'s` : ""}`;
   const [first, last] = slabs[sampled.indexOf(seen)] ?? [];
   if (first === last) return "";
+  // The picture is the scene's projection, which is thinner than a side's that has fewer slabs.
+  if (slabs.length !== scene.slabs.length) return `Part of slices ${first}–${last}`;
   return `${seen === state.frame ? "The highest values" : "One"} of slices ${first}–${last}`;
 }
 
 /**
  * The large viewport, the space that it can zoom into, and any small one beside or below it.
  * @param {number} width @param {number} height @param {number} aspect @param {number} caption
+ * @param {boolean} inset whether there is an overview tile
  * @returns {{large: Rect, space: Rect, small?: Rect}}
  */
-function arrange(width, height, aspect, caption) {
-  if (!state.overviews.includes(nearestSampled(state.frame)))
-    return { large: fit([0, 0, width, height], aspect), space: [0, 0, width, height] };
+function arrange(width, height, aspect, caption, inset) {
+  if (!inset) return { large: fit([0, 0, width, height], aspect), space: [0, 0, width, height] };
   const beside = Math.min((width - GAP) / (1 + SMALL), (height - caption) * aspect);
   const above = Math.min(width, ((height - 2 * caption - GAP) * aspect) / (1 + SMALL));
   const stacked = above > beside;

@@ -33,17 +33,18 @@ class Side:
     unpruned: RunRecord | None = None
     divergence: Divergence | None = None
     recorded: bool = False
+    sample: Sample | None = None
+    """Its own, if it has other tiles or frames than the view."""
 
 
 def view_html(sample: Sample, mask: Mask | None, sides: Mapping[str, Side]) -> str:
     """It holds the sampled frames, and neither the input's name nor its path."""
-    content: dict[str, object] = {
-        "scripts/viewers/canvas/palette.json": PALETTE,
-        **_frames(sample, mask),
-    }
+    content: dict[str, object] = {"scripts/viewers/canvas/palette.json": PALETTE}
+    for own in (*(side.sample for side in sides.values() if side.sample), sample):
+        content |= _frames(own, mask)
     content["scene"] = scene.describe_input(sample, mask)
     for name, side in sides.items():
-        content |= _overlay(f"overlays/{name}", sample, mask, side.overlay)
+        content |= _overlay(f"overlays/{name}", side.sample or sample, mask, side.overlay)
     styles = (CANVAS_FOLDER / name for name in ("canvas.css", "standalone.css"))
     notice = f'<p class="ps-notice">{wording.RESEARCH_ONLY}</p>' * isinstance(sample.media, Volume)
     run = next(iter(sides.values())).run

@@ -11,7 +11,10 @@ import { offline } from "./source.js";
  * @property {number | null} step how far a replay has got; null is the end
  * @property {boolean} outdated whether the overlay is of older settings
  * @property {Record<string, string>} findings the paths of Why? and Repair, by view
+ * @property {Set<number> | null} painted the tokens that the side is set to keep by hand
+ * @property {boolean} paintable whether the overlay's tokens are those that the next run will have
  * @property {boolean} undoable
+ * @property {boolean} brush whether it is on
  * @property {Shown | null} shown what was last painted
  */
 
@@ -55,7 +58,7 @@ export const state = {
 export const actions = {
   /** @type {(percent: number | null) => void} */
   chooseBudget: () => {},
-  /** @type {(side: string, tokens: number[]) => void} */
+  /** @type {(side: string, tokens: Set<number>) => void} */
   paint: () => {},
   /** @type {(side: string) => void} */
   undo: () => {},
@@ -75,7 +78,10 @@ export function paneState(name) {
     step: null,
     outdated: false,
     findings: {},
+    painted: null,
+    paintable: false,
     undoable: false,
+    brush: false,
     shown: null,
   };
   return panes[name];
@@ -169,9 +175,9 @@ export function showLesion(lesion) {
     update({ zoom: { ...zoom, x: place.x / scene.width, y: place.y / scene.height } });
 }
 
-/** The sampled frame that shows this one, or null. @param {number} frame */
-export function sampledFrameOf(frame) {
-  const { sampled = [], slabs = [] } = state.scene ?? {};
+/** The sampled frame that shows this one, or null. @param {number} frame @param {Side | null} [side] */
+export function sampledFrameOf(frame, side) {
+  const { sampled = [], slabs = [] } = side?.overlay ?? state.scene ?? {};
   const slab = slabs.findIndex(([first, last]) => first <= frame && frame <= last);
   return sampled.includes(frame) ? frame : (sampled[slab] ?? null);
 }
@@ -180,7 +186,8 @@ export function sampledFrameOf(frame) {
 export function showSide(name, side) {
   paneState(name).step = null;
   update({ sides: { ...state.sides, [name]: side } });
-  if (side) update({ overviews: side.overviews });
+  const overviews = Object.values(state.sides).flatMap((one) => one?.overviews ?? []);
+  if (side) update({ overviews });
 }
 
 /** @param {number} frame @returns {Point} */
@@ -196,9 +203,15 @@ export function scrubTo(percent) {
   update({ percent });
 }
 
-/** @param {number} frame */
-export function nearestSampled(frame) {
-  return (state.scene?.sampled ?? [0]).reduce((best, other) =>
+/** The frames that the unpruned run or either side was shown. */
+function seenFrames() {
+  const own = Object.values(state.sides).flatMap((side) => side?.overlay.sampled ?? []);
+  return [...new Set([...(state.scene?.sampled ?? [0]), ...own])].sort((a, b) => a - b);
+}
+
+/** @param {number} frame @param {Side | null} [side] */
+export function nearestSampled(frame, side) {
+  return (side?.overlay.sampled ?? seenFrames()).reduce((best, other) =>
     Math.abs(other - frame) < Math.abs(best - frame) ? other : best,
   );
 }
@@ -210,7 +223,7 @@ export function showFrame(frame) {
 
 export function scrollableFrames() {
   const { scene, seenOnly } = state;
-  return !scene ? [0] : seenOnly ? scene.sampled : [...Array(scene.count).keys()];
+  return !scene ? [0] : seenOnly ? seenFrames() : [...Array(scene.count).keys()];
 }
 
 /** @param {number} by */

@@ -37,7 +37,7 @@ export class Strip {
     if (depth) drawWindows(chart, depth.windows);
     if (selection) drawBars(chart, shown, depth);
     if (depth) drawChange(chart, depth.change);
-    drawAxis(chart, height);
+    drawAxis(chart, height, (side?.overlay ?? state.scene).sampled);
     const { noun } = state.scene;
     const keys = () => [
       key("depth window, and its anchors", box("none", rgba(palette.anchor, 0.6))),
@@ -96,9 +96,9 @@ function drawChange({ ctx, slot, floor }, change) {
   for (const [x, y] of points) ctx.fillRect(x - 2, y - 2, 4, 4);
 }
 
-function drawAxis({ ctx, ink, frames, slot, floor }, height) {
+function drawAxis({ ctx, ink, frames, slot, floor }, height, sampled) {
   const every = Math.ceil(26 / slot);
-  const seen = state.scene.sampled.includes(state.frame);
+  const seen = sampled.includes(state.frame);
   frames.forEach((frame, index) => {
     const current = seen && frame === frames.findLast((first) => first <= state.frame);
     ctx.fillStyle = current ? ink : "#8a93a355";

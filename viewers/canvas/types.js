@@ -68,6 +68,8 @@
  * @property {number} percent
  * @property {number} keep
  * @property {number[] | null} keep_at
+ * @property {number[]} sampled the scene's, unless the side has frames of its own
+ * @property {Point[]} slabs
  * @property {Token[]} tokens
  * @property {Ranking | null} ranking
  * @property {Record<number, Footprint>} footprints by label

@@ -5,7 +5,7 @@ from starlette.routing import BaseRoute
 
 from prunescope.app.page.handlers import actions, content, scripts
 from prunescope.app.page.sessions import Sessions
-from prunescope.app.page.state import PUBLISHED
+from prunescope.app.page.state import PUBLISHED, Scene
 
 
 def routes(sessions: Sessions) -> list[BaseRoute]:
@@ -26,5 +26,5 @@ async def _require_owner(request: Request) -> None:
     """An id cannot be guessed, but a link or a proxy's log can give it away."""
     found = PUBLISHED.get(request.path_params.get("id", ""))
     scene = getattr(found, "scene", found)
-    if scene and scene.login != await request.app.get_current_user(request):
+    if isinstance(scene, Scene) and scene.login != await request.app.get_current_user(request):
         raise HTTPException(404)

@@ -98,11 +98,17 @@ def add_to(router: APIRouter, sessions: Sessions) -> None:
     def separate(session: Session = own) -> Response:
         return _after(session, lambda: opening.separate_pictures(session))
 
+    @router.post("/attach")
+    def attach(files: _Files, session: Session = own) -> Response:
+        return _after(session, lambda: conversation.attach(session, files))
+
+    @router.post("/detach")
+    def detach(session: Session = own) -> Response:
+        return _after(session, lambda: session.attach(()))
+
     @router.post("/follow-up")
-    def follow_up(
-        question: Annotated[str, Body()], files: _Files, session: Session = own
-    ) -> Response:
-        return _after(session, lambda: conversation.follow_up(session, question, files))
+    def follow_up(session: Session = own) -> Response:
+        return _after(session, lambda: conversation.follow_up(session))
 
     @router.post("/turn/{number}")
     def turn(number: int, session: Session = own) -> Response:
@@ -131,6 +137,10 @@ def add_to(router: APIRouter, sessions: Sessions) -> None:
     @router.post("/point")
     def point(place: labelling.Place, session: Session = own) -> Response:
         return _after(session, lambda: labelling.mark(session, place))
+
+    @router.post("/card/{side}/{method}")
+    def card(side: SideName, method: str, session: Session = own) -> Response:
+        return _after(session, lambda: opening.open_card(session, side, method))
 
     @router.post("/recipe/{side}")
     def recipe(side: SideName, files: _Files, session: Session = own) -> Response:

@@ -36,7 +36,7 @@ def add_to(router: APIRouter, host: ModelHost) -> None:
         # Only now, as it brings matplotlib along, which the first screen should not wait for.
         from prunescope.app.page import details
 
-        if not (found := details.report(name, find(Comparison, id), host)):
+        if not (found := details.report(name, _find_finished(id), host)):
             raise HTTPException(404)
         html, figure = found
         return as_json({"html": html, "figure": figure and json.loads(figure.to_json())})
@@ -106,13 +106,19 @@ def _finding(id: str, word: int | None = None) -> Response:
 def _file(id: str, name: str) -> Response:
     from prunescope.app.page import exports
 
-    if not (export := exports.offered(find(Comparison, id)).get(name)):
+    if not (export := exports.offered(_find_finished(id)).get(name)):
         raise HTTPException(404)
     folder = Folder()
     export.save(folder.path / name)
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     content = (folder.path / name).read_bytes()
     return Response(content, media_type="application/octet-stream", headers=headers)
+
+
+def _find_finished(id: str) -> Comparison:
+    if not (found := find(Comparison, id)).finished:
+        raise HTTPException(404)
+    return found
 
 
 def _find_section(id: str, plane: sections.Plane, index: int) -> Scene:

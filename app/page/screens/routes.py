@@ -5,14 +5,16 @@ from typing import Any
 
 import gradio as gr
 
+from prunescope.app.page import opening
 from prunescope.app.page.screens import widgets
 from prunescope.app.page.screens.visit import Visit
 from prunescope.app.page.screens.widgets import QUIET
 from prunescope.app.page.session import Session
 from prunescope.app.page.settings import SideName
-from prunescope.app.page.status import Status
 from prunescope.app.page.store import ResultStore
+from prunescope.core.defaults import UNPRUNED
 from prunescope.core.errors import InputError
+from prunescope.core.recipe import Recipe
 from prunescope.records.timed_routes import TimedRoutes
 from prunescope.viewers.reports import routes as route_report
 from prunescope.viewers.reports import timed_routes as timed_report
@@ -50,7 +52,8 @@ class RoutesScreen:
         return [self.sealed, self.blocks, self.pairs]
 
     def listen(self, tab: gr.Tab) -> None:
-        listed = tab.select(self._list, self.search, self.search, **QUIET)
+        opened = self._visit.keeps(tab, [self.search, self.side])
+        listed = opened(self._list, self.search, self.search, **QUIET)
         for event in (listed.then, self.search.input):
             event(self._draw, self.search, [*self.clickable, self.front], **QUIET)
         for view in self.clickable:
@@ -61,9 +64,12 @@ class RoutesScreen:
     ) -> None:
         found, before = store.open_routes(search), session.state.settings.model
         model = session.host.with_weights(found.model, found.fingerprint, before)
-        session.change({"model": model, side: {"encoder": encoder, "preset": False}})
+        notice = f"Side {side.upper()} runs {encoder} alone, with no pruning, as the search did."
         if model != before:
-            session.say(Status(f"The model is now {model}, which that route was found for."))
+            notice += f" The model is now {model}, which that route was found for."
+        # As text, since a recipe would look on this machine for a route file of that name.
+        route = opening.side_settings(Recipe(method=UNPRUNED)) | {"encoder": encoder}
+        session.change({"model": model, "speed": "exact", side: route}, notice=notice)
 
     def _list(self, chosen: str | None, request: gr.Request) -> Any:
         return widgets.offer(list(self._visit.store(request).routes()), chosen)

@@ -15,41 +15,68 @@ import {
   state,
   update,
 } from "../../../viewers/canvas/store.js";
+import { earlier, keep, restoreView } from "./place.js";
 import { change, isBusy, isPending, onChange, run, session, settings, touched } from "./session.js";
 
+const MOST_TOKENS = 100_000; // so that a mistyped range does not hang the tab
+/** Those that leave each token where it is. */
+const SAME_TOKENS = ["percent", "question", ...SIDES];
+
 /** The word of the unpruned answer whose evidence each side shows. @type {Record<string, number | null>} */
-export const words = { a: null, b: null };
-/** A side's settings before each stroke. @type {Record<string, SideSettings[]>} */
-let beforeStrokes = { a: [], b: [] };
+export const words = earlier.words ?? { a: null, b: null };
+keep("words", () => words);
 let loading = false;
 
 actions.chooseBudget = (percent) => change({ percent });
 actions.useWindow = (ends) => run("compare", { window: ends.join(",") });
 
 actions.paint = (name, tokens) => {
-  const before = settings()[name];
-  beforeStrokes[name].push(before);
-  const manual = { ...before.knobs.manual, tokens: asRanges(tokens) };
-  run("compare", {
-    [name]: { method: "manual", preset: false, knobs: { ...before.knobs, manual } },
-  });
+  const side = settings()[name];
+  const toggled = asRanges(differing(paintingOf(side), tokens));
+  const strokes = [...side.strokes, { method: side.method, preset: side.preset, toggled }];
+  setPainting(name, tokens, { method: "manual", preset: false, strokes });
 };
 
 actions.undo = (name) => {
-  const [before, now] = [beforeStrokes[name].pop(), settings()[name]];
-  if (!before) return;
-  const knobs = { ...now.knobs, manual: before.knobs.manual ?? {} };
-  run("compare", { [name]: { method: before.method, preset: before.preset, knobs } });
+  const side = settings()[name];
+  const last = side.strokes.at(-1);
+  if (!last || !paneState(name).undoable) return;
+  const { method, preset, toggled } = last;
+  const tokens = differing(paintingOf(side), fromRanges(toggled));
+  setPainting(name, tokens, { method, preset, strokes: side.strokes.slice(0, -1) });
 };
 
-/** @param {number[]} tokens */
+/** @param {string} name @param {Set<number>} tokens @param {Partial<SideSettings>} changes */
+function setPainting(name, tokens, changes) {
+  const manual = { ...settings()[name].knobs.manual, tokens: asRanges(tokens) };
+  run("compare", { [name]: { ...changes, knobs: { manual } } });
+}
+
+/** @param {SideSettings} side */
+const paintingOf = (side) => fromRanges(`${side.knobs.manual?.tokens ?? ""}`);
+
+/** The tokens in just one of them. @param {Set<number>} one @param {Set<number>} other */
+function differing(one, other) {
+  return new Set([...one, ...other].filter((token) => one.has(token) !== other.has(token)));
+}
+
+/** @param {Set<number>} tokens */
 function asRanges(tokens) {
-  const all = new Set(tokens);
-  const starts = tokens.filter((token) => !all.has(token - 1)).sort((a, b) => a - b);
-  const ends = tokens.filter((token) => !all.has(token + 1)).sort((a, b) => a - b);
+  const sorted = [...tokens].sort((a, b) => a - b);
+  const starts = sorted.filter((token) => !tokens.has(token - 1));
+  const ends = sorted.filter((token) => !tokens.has(token + 1));
   return starts
     .map((start, index) => (start === ends[index] ? start : `${start}-${ends[index]}`))
     .join(",");
+}
+
+/** @param {string} text as the knob takes it, such as 0-63,70 */
+function fromRanges(text) {
+  const tokens = new Set();
+  for (const [, first, last = first] of text.matchAll(/(\d+)(?:\s*[-–]\s*(\d+))?/g)) {
+    for (let token = +first; token <= Math.min(+last, MOST_TOKENS); token++) tokens.add(token);
+  }
+  return tokens;
 }
 
 /** @param {SideName} name */
@@ -65,10 +92,13 @@ function follow() {
   const progress = status.busy ? status.text.replace(/^.* · /, "") : "Starting";
   update({ waiting: isBusy() ? progress : "", curves: { a: sides.a.curve, b: sides.b.curve } });
   for (const name of SIDES) {
-    const [pane, { why, repair, outdated }] = [paneState(name), sides[name]];
+    const [pane, { why, repair, outdated, paintable }] = [paneState(name), sides[name]];
     const arriving = pane.outdated && state.sides[name]?.path !== overlayPath(name);
     pane.outdated = outdated || arriving || touched(name).some((setting) => setting !== "percent");
-    pane.undoable = beforeStrokes[name].length > 0;
+    const own = settings()[name];
+    pane.painted = own.method === "manual" && !own.preset ? paintingOf(own) : null;
+    pane.paintable = paintable && touched(name).every((setting) => SAME_TOKENS.includes(setting));
+    pane.undoable = pane.paintable && own.strokes.length > 0;
     pane.findings = {};
     if (touched(name).length) continue;
     if (why)
@@ -87,8 +117,8 @@ async function load() {
   try {
     if (state.scene?.path !== path) {
       const scene = { ...(await get(path)), path };
-      beforeStrokes = { a: [], b: [] };
       showScene(scene);
+      restoreView();
     } else if (behind) {
       const wanted = overlayPath(behind);
       showSide(behind, wanted ? await Side.load(wanted) : null);

@@ -9,6 +9,7 @@ import { mount as mountRetained } from "../../../viewers/canvas/retained.js";
 import { address, get } from "../../../viewers/canvas/source.js";
 import { repaintAfter, SIDES, subscribe, update } from "../../../viewers/canvas/store.js";
 import { mountMoves } from "./moves.js";
+import { earlier, keep } from "./place.js";
 import { progressText, run, session, touched } from "./session.js";
 
 const WAITING = "This fills in when both answers are ready.";
@@ -20,7 +21,9 @@ let plotly;
 /** @param {HTMLElement} root */
 export function mountDetails(root) {
   const sections = findAll(root, ":scope > section");
-  let [open, inView] = [sections[0], false];
+  let open = sections[earlier.details] ?? sections[0];
+  let inView = false;
+  keep("details", () => sections.indexOf(open));
   const tabs = sections.map((section) => {
     const onclick = () => {
       [open, inView] = [section, true];

@@ -1,33 +1,43 @@
-// The next question of a conversation. It and its pictures wait here until it is asked.
+// The next question of a conversation. It and its pictures wait in the session until it is asked.
 
 import { find, setText } from "../../../viewers/canvas/dom.js";
-import { announce, onChange, sendFiles, session, settings } from "./session.js";
-
-/** Closing it loses nothing. `after` names the turn that it follows, while it is open. */
-const draft = { after: "", question: "", files: /** @type {File[]} */ ([]) };
+import { showValue } from "./binding.js";
+import { earlier, keep } from "./place.js";
+import { act, announce, edit, onChange, sendFiles, session, settings } from "./session.js";
 
 const turnOnShow = () => `${session.server.turn} ${session.server.input.name}`;
-export const isDrafting = () => draft.after === turnOnShow();
+/** The turn that the box follows, while it is open. Closing it loses nothing. */
+let after = earlier.drafting ? turnOnShow() : "";
+let asking = false;
+/** While pictures are on their way: whether they were taken. @type {Promise<boolean> | null} */
+let arriving = null;
 
-/** @param {Partial<typeof draft>} changes */
-function edit(changes) {
-  Object.assign(draft, changes);
+export const isDrafting = () => after === turnOnShow();
+keep("drafting", isDrafting);
+
+/** @param {boolean} open */
+function showBox(open) {
+  after = open ? turnOnShow() : "";
   announce();
 }
 
 /** Whether these files will go with the next question. @param {File[]} files */
 export function attach(files) {
   if (!isDrafting() || session.server.input.layout_kind !== "image") return false;
-  edit({ files: [...draft.files, ...files] });
+  const before = session.server.attached.length;
+  arriving = sendFiles("attach", files).then(() => {
+    arriving = null;
+    return session.server.attached.length > before;
+  });
   return true;
 }
 
 /** If it is refused, it stays, to be corrected. */
 export async function askNext() {
-  const { turn } = session.server;
-  if (session.doing) return; // it is on its way already
-  await sendFiles("follow-up", draft.files, { question: draft.question });
-  if (session.server.turn > turn) edit({ question: "", files: [] });
+  if (asking) return;
+  asking = true;
+  if ((await arriving) !== false) await act("follow-up", "Opening");
+  asking = false;
 }
 
 /** @param {HTMLElement} root */
@@ -37,17 +47,18 @@ export function mountFollowUp(root) {
   const toggle = find(root, "#follow-up", HTMLButtonElement);
   const attached = find(root, "#attached");
   toggle.onclick = () => {
-    if (isDrafting()) return edit({ after: "" });
+    if (isDrafting()) return showBox(false);
     const [{ turns, turn }, typed] = [session.server, settings().question];
     const typedAhead = typed.trim() !== "" && typed !== turns[turn].question;
-    edit({ after: turnOnShow(), question: typedAhead ? typed : draft.question });
+    if (typedAhead) edit({ next_question: typed });
+    showBox(true);
     box.focus();
     if (typedAhead) askNext();
   };
-  attached.onclick = () => edit({ files: [] });
-  box.oninput = () => edit({ question: box.value });
+  attached.onclick = () => act("detach");
+  box.oninput = () => edit({ next_question: box.value });
   box.onkeydown = (event) => {
-    if (event.key === "Escape") edit({ after: "" });
+    if (event.key === "Escape") showBox(false);
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
     askNext();
@@ -55,15 +66,12 @@ export function mountFollowUp(root) {
 
   onChange(() => {
     const open = isDrafting();
-    if (!open) draft.after = "";
+    if (!open) after = "";
     [present.hidden, next.hidden] = [open, !open];
-    if (box.value !== draft.question) box.value = draft.question;
+    showValue(box, settings().next_question);
     toggle.ariaPressed = `${open}`;
     toggle.disabled = !open && !session.server.answered;
-    attached.hidden = !open || !draft.files.length;
-    setText(
-      attached,
-      `✕ With the next question: ${draft.files.map(({ name }) => name).join(", ")}`,
-    );
+    attached.hidden = !open || !session.server.attached.length;
+    setText(attached, `✕ With the next question: ${session.server.attached.join(", ")}`);
   });
 }

@@ -1,5 +1,7 @@
 // The top row: what is going on, the model, and this visit's history.
 
+/** @import { HistoryEntry } from "./types.js" */
+
 import { button, find, h, rebuild, setText } from "../../../viewers/canvas/dom.js";
 import { bindSettings } from "./binding.js";
 import { closeMenus } from "./navigation.js";
@@ -21,11 +23,12 @@ export function mount(root) {
   });
 }
 
-/** @param {{id: string, title: string, about: string}} entry */
-function entryOf({ id, title, about }) {
+/** @param {HistoryEntry} entry */
+function entryOf({ id, title, about, holds }) {
   const goBack = () => {
     closeMenus();
     act(`history/${id}`);
   };
-  return h("li", {}, button(h("span", {}, h("b", {}, title), h("small", {}, about)), "", goBack));
+  const lines = [h("b", {}, title), h("small", {}, about), h("small", {}, holds)];
+  return h("li", {}, button(h("span", {}, ...lines), "", goBack));
 }

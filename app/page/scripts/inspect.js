@@ -31,11 +31,12 @@ export function mount(root) {
   mountDetails(find(root, "#details"));
 
   let asked = false;
-  subscribe(root, () => {
+  // Of the whole page, as a reload may return to another screen.
+  subscribe(document.body, () => {
     const drawing = SIDES.some(
       (name) => session.server.sides[name].overlay && !paneState(name).shown,
     );
-    if (asked || drawing) return;
+    if (asked || (drawing && root.offsetWidth)) return;
     asked = true;
     loadCatalogue();
   });

@@ -34,7 +34,7 @@ function rowOf(side, method, knob) {
   /** @param {KnobValue} value */
   const set = (value) => {
     const { knobs } = settings()[side];
-    change({ [side]: { knobs: { ...knobs, [method]: { ...knobs[method], [knob.name]: value } } } });
+    change({ [side]: { knobs: { [method]: { ...knobs[method], [knob.name]: value } } } });
   };
   const controls = h("span", { className: "ps-toolbar" }, ...controlsOf(knob, set));
   return h("label", { id: `${side}-${knob.name}` }, knob.name, controls, h("small", {}, knob.help));

@@ -45,7 +45,8 @@ export function mountMethod(root, name, pane) {
     );
     if (menu.value !== (preset ? PRESET : current)) menu.value = preset ? PRESET : current;
 
-    setText(find(panel, "summary"), encoder && !preset ? `Knobs, ${encoder}` : "Knobs");
+    const changed = [ownSize(name), preset ? "" : encoder].filter(Boolean);
+    setText(find(panel, "summary"), ["Knobs", ...changed].join(", "));
     rebuild(find(panel, ".ps-about"), [method?.name, preset], () =>
       method ? about(method) : [preset ? ABOUT_PRESET : ""],
     );
@@ -60,6 +61,14 @@ export function mountMethod(root, name, pane) {
     save.hidden = !recipe_file || stale || touched(name).length > 0 || server.status.busy;
     save.href = address(`comparisons/${server.finished}/files/${recipe_file}`);
   });
+}
+
+/** Such as "1 tile", if the side has its own. @param {SideName} name */
+function ownSize(name) {
+  const { layout_kind, noun } = session.server.input;
+  const { tiles, frames } = settings()[name];
+  const [count, unit] = layout_kind === "image" ? [tiles, "tile"] : [frames, noun];
+  return count ? `${count} ${unit}${count === 1 ? "" : "s"}` : "";
 }
 
 /** @param {Method[]} methods @param {string} kind */

@@ -1,7 +1,18 @@
 // Moves between screens, and closes menus.
 
 import { find, findAll } from "../../../viewers/canvas/dom.js";
+import { earlier, keep } from "./place.js";
 import { refresh } from "./session.js";
+
+const screenOnShow = () =>
+  findAll(document, "#screens > [role=tabpanel]").find((screen) => screen.offsetWidth)?.id;
+keep("screen", screenOnShow);
+
+/** Call it once Gradio's events can find the session. A screen that was chosen by then stays. */
+export function restoreScreen() {
+  if (screenOnShow() === "screen-inspect")
+    document.getElementById(`${earlier.screen}-button`)?.click();
+}
 
 export function showInspect() {
   refresh();

@@ -49,7 +49,7 @@ export function announce(changes = {}) {
 function merged(base, changes) {
   const sides = SIDES.filter((name) => changes[name]).map((name) => [
     name,
-    { ...base[name], ...changes[name] },
+    { ...base[name], ...changes[name], knobs: { ...base[name]?.knobs, ...changes[name]?.knobs } },
   ]);
   return { ...base, ...changes, ...Object.fromEntries(sides) };
 }
@@ -62,7 +62,9 @@ export function settings() {
 /** The names of the unconfirmed settings that bear on a side. @param {SideName} side */
 export function touched(side) {
   const other = side === "a" ? "b" : "a";
-  return unconfirmed.flatMap(Object.keys).filter((name) => name !== other);
+  return unconfirmed
+    .flatMap(Object.keys)
+    .filter((name) => name !== other && name !== "next_question");
 }
 
 export const isPending = () => timer > 0 || queued > 0;
@@ -110,17 +112,18 @@ export function run(task, changes = {}, side = "a") {
 export function act(path, doing = "", body = {}) {
   sendChanges();
   enqueue(async () => request(path, body), doing);
+  return queue;
 }
 
-/** @param {string} path @param {File[]} files @param {object} [more] to send beside them */
-export function sendFiles(path, files, more) {
+/** @param {string} path @param {File[]} files */
+export function sendFiles(path, files) {
   sendChanges();
   enqueue(async () => {
     const entries = await upload(files, (share) =>
       announce({ doing: `Uploading: ${Math.floor(100 * share)}%` }),
     );
     announce({ doing: "Opening" });
-    return request(path, more ? { ...more, files: entries } : entries);
+    return request(path, entries);
   }, "Uploading");
   return queue;
 }

@@ -7,6 +7,7 @@ import { button, changed, find, h, rebuild, setText } from "../../../viewers/can
 import { frameControl } from "../../../viewers/canvas/navigator.js";
 import { state, subscribe, update } from "../../../viewers/canvas/store.js";
 import "./canvas.js";
+import { earlier, keep } from "./place.js";
 import { act, isBusy, isPending, run, session, settings } from "./session.js";
 import { Card } from "./survey_card.js";
 
@@ -19,7 +20,9 @@ const COLUMNS = {
   Time: ({ result }) => result?.milliseconds,
 };
 
-const sorting = { column: "KL", sign: 1 };
+/** @type {{column: string, sign: number}} */
+const sorting = earlier.sorting ?? { column: "KL", sign: 1 };
+keep("sorting", () => sorting);
 
 /** @param {HTMLElement} root */
 export function mount(root) {

@@ -9,7 +9,7 @@ import { Side } from "../../../viewers/canvas/side.js";
 import { Stage } from "../../../viewers/canvas/stage.js";
 import { SIDES, state, update } from "../../../viewers/canvas/store.js";
 import { showInspect } from "./navigation.js";
-import { run } from "./session.js";
+import { act } from "./session.js";
 
 export class Card {
   /** @type {Side | null} */
@@ -23,7 +23,7 @@ export class Card {
   constructor(method) {
     /** @param {SideName} name */
     const sendTo = (name) => {
-      run("compare", { [name]: { method, preset: false } });
+      act(`card/${name}/${encodeURIComponent(method)}`);
       showInspect();
     };
     const senders = SIDES.map((name) => {

@@ -3,6 +3,7 @@
 /**
  * @typedef {"a" | "b"} SideName
  * @typedef {boolean | number | string} KnobValue
+ * @typedef {{id: string, title: string, about: string, holds: string}} HistoryEntry
  * @typedef {{text: string, busy: boolean, failed: boolean}} Status
  */
 
@@ -13,6 +14,9 @@
  * @property {string} encoder
  * @property {Record<string, Record<string, KnobValue>>} knobs
  * @property {string} question
+ * @property {number | null} tiles for this side alone, like `frames`
+ * @property {number | null} frames
+ * @property {{method: string | null, preset: boolean, toggled: string}[]} strokes
  */
 
 /**
@@ -45,6 +49,7 @@
  * @property {string | null} overlay
  * @property {string | null} before the overlay of the same recipe in the previous turn
  * @property {boolean} outdated
+ * @property {boolean} paintable whether the overlay's tokens are those that the settings give
  * @property {boolean} stale
  * @property {boolean} recorded
  * @property {string} answer HTML
@@ -105,8 +110,9 @@
  * @property {boolean} answered whether the turn on show can be followed up
  * @property {number} turn the one on show
  * @property {Turn[]} turns
+ * @property {string[]} attached the pictures that wait for the next question
  * @property {string | null} finished the scene's latest finished comparison
- * @property {{id: string, title: string, about: string}[]} history
+ * @property {HistoryEntry[]} history
  * @property {SurveyRow[] | null} survey
  * @property {string} benchmark HTML
  */

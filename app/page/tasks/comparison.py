@@ -11,7 +11,7 @@ from prunescope.app.page.tasks.task import Task
 from prunescope.core.errors import InputError
 from prunescope.core.progress import Progress
 from prunescope.engine import Execution, answer_together, soonest_first
-from prunescope.records.run import Divergence, RunRecord
+from prunescope.records.run import RunRecord
 from prunescope.viewers.reports.wording import shown_answer
 
 CURVE_PERCENTS = (100, 50, 20, 10, 5, 2, 75, 35, 15)  # coarse first, so that a shape shows early
@@ -47,7 +47,7 @@ def compare(task: Task) -> None:
 
 def trace_curve(task: Task) -> None:
     compare(task)
-    points: dict[SideName, dict[int, Divergence]] = {name: {} for name in SIDES}
+    points = {name: dict(task.shown.side(name).curve) for name in SIDES}
     for done, percent in enumerate(CURVE_PERCENTS):
         task.job.monitor().report(
             Progress("Tracing the curve", done, len(CURVE_PERCENTS), "budgets")
@@ -60,12 +60,15 @@ def trace_curve(task: Task) -> None:
             )
             points[name][percent] = pruned.divergence_from(unpruned)
             task.show(name, curve=tuple(sorted(points[name].items())))
+        task.update(State.remembering)
 
 
 def _settle_count(task: Task) -> None:
     """A budget that was given in tokens becomes the share that keeps as many."""
     if count := (shown := task.shown).settings.count:
-        total = len(task.engine.start(task.request(shown.query("a").unpruned())).layout)
+        query = shown.query("a")
+        whole = replace(query, recipe=query.recipe.unpruned())  # on the side's own tiles or frames
+        total = len(task.engine.start(task.request(whole)).layout)
         share = {"percent": round(min(100, 100 * count / total), 4)}
         shown = replace(shown, settings=shown.settings.changed(share))
         task.update(
@@ -84,9 +87,8 @@ def _stream(task: Task, name: SideName, part: str, query: Query, text: str) -> N
 
 
 def _show_overlay(task: Task, name: SideName, execution: Execution) -> None:
-    side, query = task.shown.side(name), task.shown.query(name)
-    same_curve = side.overlay and side.overlay.query.at(None) == query.at(None)
-    curve = side.curve if same_curve else ()
+    state = task.update(lambda state: state)
+    query, curve = state.shown.query(name), state.curve_of(state.shown, name)
     task.show(name, overlay=task.overlay(query, execution), curve=curve, before=None)
 
 

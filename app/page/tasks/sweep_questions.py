@@ -2,11 +2,9 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from prunescope.app.page import opening
 from prunescope.app.page.session import Session
-from prunescope.app.page.settings import SideName
 from prunescope.app.page.state import Input
 from prunescope.core.defaults import SMALLER_INPUT, UNPRUNED
 from prunescope.core.errors import InputError
@@ -27,15 +25,16 @@ _CHANGED = "The input has changed since, so the answers may differ."
 
 
 def open_question(session: Session, question: Question, options: PromptOptions) -> None:
-    opening.open_input(session, _input_of(question), {"question": prompt_of(question, options)})
+    lent = {"question": prompt_of(question, options)}
+    opening.open_input(session, _input_of(question), {}, lent=lent)
 
 
 def comparable(sweep: Sweep, recipe: Recipe) -> list[Recipe]:
-    """The others that can be on side B, as the sides share their budget, tiles and frames."""
+    """The others that can be on side B, as the sides share one budget of the same tokens."""
     return [
         other
         for other in sweep.plan.recipes
-        if other != recipe and not (_is_smaller_input(other) or _is_smaller_input(recipe))
+        if other != recipe and not (_is_rival(other) or _is_rival(recipe))
         if (other.tiles, other.frames) == (recipe.tiles, recipe.frames)
         if other.method != UNPRUNED and at_budget_of(other, recipe)
     ]
@@ -50,53 +49,53 @@ def open_broken(session: Session, sweep: Sweep, question_id: str, a: str, b: str
     if other not in (BASELINE, *comparable(sweep, recipe)):
         raise InputError(f"The sides share one budget and input, so {b} cannot be beside {a}.")
     model, given = _model(session, plan.model, plan.model_fingerprint), _input_of(question)
+    if _is_rival(recipe):  # which Inspect runs as downscale
+        recipe = replace(recipe, method=SMALLER_INPUT, budget=result.kept, set={})
+    first, second, baseline = (
+        request_of(given.media, question, plan.prompt_options, one, given.mask)
+        for one in (recipe, other, BASELINE)
+    )
+    lent = opening.pair_settings(first.recipe, second.recipe, baseline.recipe)
     beside = "the unpruned run" if other == BASELINE else b
-    notices = [f"Side A repeats the sweep's {a}, and side B is {beside}."]
-    if _is_smaller_input(recipe):
-        larger = replace(recipe, tiles=None, frames=None) if recipe.method == UNPRUNED else recipe
-        recipe = replace(larger, method=SMALLER_INPUT, budget=result.kept, set={})
-    if (recipe.tiles or recipe.frames) and (full := sweep.answers.result(question, BASELINE)):
-        notices.append(
-            "Both sides get the smaller input. On the full one, the unpruned model said "
-            f"{full.answer!r}."
-        )
-    changes: dict[str, Any] = {"model": model, "speed": "exact"}
-    sides: list[tuple[SideName, Recipe]] = [("b", other), ("a", recipe)]  # A sets what is shared
-    for side, one in sides:
-        request = request_of(given.media, question, plan.prompt_options, one, given.mask)
-        changes |= _side(session, side, request.recipe) | {"question": request.question}
+    notices = [
+        f"Side A repeats the sweep's {a}, and side B is {beside}.",
+        f"Answers to this question stop at {first.recipe.max_new_tokens} tokens, as in the sweep.",
+    ]
     if given.media.fingerprint != question.fingerprint:
         notices.append(_CHANGED)
-    opening.open_input(session, given, changes, notices)
+    opening.open_input(
+        session, given, {"model": model}, notices, lent | {"question": first.question}
+    )
 
 
 def open_tuned(session: Session, folder: Path) -> None:
-    """On the first of its questions, since the recipe may suit no other kind of input."""
+    """On the first of its questions, since the recipe may suit no other kind of input.
+
+    The recipe stays when another input is opened, to be tried on that.
+    """
     if not (recipe := tuning.Tuning.open(folder).recipe):
         raise InputError("This tuning has no recipe yet.")
     file = folder / tuning.PLAN_FILE
     plan = read_versioned(file, tuning.TuningPlan, "tuning", tuning.FORMAT_VERSION)
-    question = next(one for one in plan.questions if one.media)
-    changes = _side(session, "b", BASELINE) | _side(session, "a", recipe)
-    changes |= {"model": _model(session, plan.model, plan.model_fingerprint), "speed": "exact"}
-    notice = "Side A has the tuned recipe, and side B is unpruned, on the same tiles or frames."
+    question, options = next(one for one in plan.questions if one.media), plan.prompt_options
+    frames = options.frames if recipe.frames else None  # a recipe for pictures names none
+    baseline = BASELINE.override(tiles=options.tiles, frames=frames)
+    changes = opening.pair_settings(recipe, baseline, baseline)
+    del changes["max_new_tokens"]  # a tuned recipe has no say in it
+    changes["model"] = _model(session, plan.model, plan.model_fingerprint)
+    notice = (
+        "Side A has the tuned recipe, and side B the unpruned model that it was measured against."
+    )
     try:
-        given = _input_of(question)
-        changes["question"] = prompt_of(question, plan.prompt_options)
+        given, lent = _input_of(question), {"question": prompt_of(question, options)}
     except InputError:  # the recipe is of use without the tuning's inputs too
-        given = session.state.input
-    opening.open_input(session, given, changes, [notice])
+        given, lent = session.state.input, {}
+    opening.open_input(session, given, changes, [notice], lent)
 
 
-def _is_smaller_input(recipe: Recipe) -> bool:
-    """Whether it only gives the model fewer tiles or frames, which Inspect does by downscale."""
-    fewer = recipe.method == UNPRUNED and bool(recipe.tiles or recipe.frames)
-    return fewer or str(recipe.method).startswith(RIVAL)
-
-
-def _side(session: Session, side: SideName, recipe: Recipe) -> dict[str, Any]:
-    changes = opening.recipe_settings(side, recipe, session.state.settings)
-    return changes | {side: changes[side] | {"question": ""}}
+def _is_rival(recipe: Recipe) -> bool:
+    """Whether it is a smaller input with as many tokens as some method encodes."""
+    return str(recipe.method).startswith(RIVAL)
 
 
 def _model(session: Session, name: str, fingerprint: str | None) -> str:

@@ -34,7 +34,7 @@ class Task:
         old, settings = (shown := self.shown).scene, shown.settings
         if shown.finished or len(old.sample.frames) <= self.engine.model.most_frames:
             return
-        given, recipe = old.input, shown.query("a").recipe
+        given, recipe = old.input, shown.query("a").baseline
         new = replace(old, sample=self.host.sample(settings.model, given.media, recipe, given.mask))
 
         def fitted(state: State) -> State:
@@ -63,7 +63,11 @@ class Task:
         scrubs = scrubs and not query.recipe.fast  # the preset has a budget of its own
         overlay = overlay_of(self.engine, request, execution, monitor, scrubs=scrubs)
         select = partial(_select, self.host, query.model, request)
-        return SceneOverlay(self.shown.scene, query, overlay, select)
+        scene = self.shown.scene
+        if query.is_resized:
+            own = self.host.sample(query.model, request.media, query.recipe, request.mask)
+            scene = replace(scene, sample=own)
+        return SceneOverlay(scene, query, overlay, select)
 
     def show(self, name: SideName, **changes: Any) -> None:
         self.update(lambda state: replace(state, shown=state.shown.with_side(name, **changes)))

@@ -18,7 +18,7 @@ from prunescope.app.page.models import ModelHost
 from prunescope.app.page.session import Session
 from prunescope.viewers.canvas.sections import frame_file
 from prunescope.viewers.shapes.tokens import tokens_view
-from tests.app.page.test_sharing import until
+from tests.app.page.test_sharing import unanswered, until
 from tests.forms.writing import write
 from tests.samples import CLIP, write_picture
 
@@ -68,7 +68,10 @@ def opened(session, *names):
 
 
 def followed(session, question, *names):
-    conversation.follow_up(session, question, arrive(*names))
+    for name in names:
+        conversation.attach(session, arrive(name))
+    session.edit({"next_question": question})
+    conversation.follow_up(session)
     return settled(session)
 
 
@@ -153,6 +156,48 @@ def test_turns_can_be_revisited_replaced_cleared_and_restored(session):
     assert listed(session) == (["What?", "Two?", "Three?"], 2)
     conversation.start_anew(session)
     assert (len(settled(session).input.media.parts), listed(session)) == (2, (["What?"], 0))
+
+
+@pytest.mark.parametrize(
+    "leave",
+    [
+        lambda session: opening.add_pictures(session, arrive("tall.png")),
+        lambda session: session.change({"question": "Other?"}),
+        lambda session: followed(session, "Instead?"),
+        lambda session: opening.open_example(session, "Cat"),
+    ],
+)
+def test_the_later_turns_stay_in_history_with_a_word_even_if_one_was_stopped(session, leave):
+    opened(session, "wide.png")
+    followed(session, "Two?", "added.png")
+    with unanswered(session):
+        session.edit({"next_question": "Three?"})
+        conversation.follow_up(session)
+        session.stop()
+    conversation.open_turn(session, 0)
+    leave(session)
+    assert "The later turns are kept in History" in settled(session).message.text
+    [last] = [one for one in session.state.history if one.settings.question == "Three?"]
+    opening.open_earlier(session, last.id)
+    assert settled(session).answered
+    assert listed(session) == (["What?", "Two?", "Three?"], 2)
+
+
+def test_the_next_question_and_its_picture_wait_in_the_session(session):
+    first = opened(session, "wide.png").shown
+    session.edit({"next_question": "Later?"})
+    conversation.attach(session, arrive("added.png"))
+    with pytest.raises(ps.InputError, match="not a picture"):
+        conversation.attach(session, arrive(CLIP))
+    session.change({"percent": 50})
+    settled(session)
+    opening.open_earlier(session, first.id)
+    assert describe(session.state, session.host)["attached"] == ["added.png"]
+    conversation.follow_up(session)
+    state = settled(session)
+    assert listed(session) == (["What?", "Later?"], 1)
+    assert [part.name for part in state.input.media.parts] == ["wide.png", "added.png"]
+    assert (state.attached, state.settings.next_question) == ((), "")
 
 
 def test_a_follow_up_that_cannot_be_asked_loses_no_turn(session):

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import weakref
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -42,6 +43,23 @@ def asked(session, **changes):
     session.change({"tiles": 1, "max_new_tokens": 3, **changes})
     until(lambda: not session.state.status.busy)
     return session.state
+
+
+@contextmanager
+def unanswered(session):
+    """Inside, the model is taken, so whatever the session starts has to wait."""
+    taken, release = threading.Event(), threading.Event()
+
+    def hold():
+        taken.set()
+        release.wait()
+
+    session.host.queue.submit(Job(lambda *_: None), lambda: hold)
+    assert taken.wait(60)
+    try:
+        yield
+    finally:
+        release.set()
 
 
 def arrive(served, name, content):
@@ -211,7 +229,7 @@ def test_painted_tokens_go_with_a_word_when_their_ids_would_mean_other_pixels(ti
     assert asked(session, tiles=2, percent=50).settings.painted("a")
     state = asked(session, tiles=1)
     assert (state.shown.finished, state.settings.a.method) == (True, None)
-    assert "those you painted are gone" in state.message.text
+    assert "those you painted no longer apply" in state.message.text
     assert state.history[-2].settings.painted("a")
 
 

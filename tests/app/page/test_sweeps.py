@@ -1,6 +1,7 @@
 """Sweeps and tunings that the page runs, beside its visitors, and the questions that they broke."""
 
 import base64
+import json
 import shlex
 import threading
 from dataclasses import replace
@@ -9,8 +10,10 @@ import gradio as gr
 import numpy as np
 import pytest
 
-from prunescope import InputError
+from prunescope import InputError, assets
+from prunescope.app.page import exports, opening
 from prunescope.app.page.countdown import Countdown, Stage
+from prunescope.app.page.describing import describe
 from prunescope.app.page.jobs import Job
 from prunescope.app.page.models import ModelHost
 from prunescope.app.page.screens.evaluate.progress import rough_duration
@@ -32,7 +35,7 @@ from prunescope.records.tuning import Tuning
 from tests.app.page.test_sharing import asked, until
 from tests.forms.benchmarks_writing import parquet_bytes
 from tests.forms.writing import write
-from tests.samples import write_picture
+from tests.samples import STORED, write_picture
 
 
 @pytest.fixture(scope="module")
@@ -141,8 +144,74 @@ def test_a_question_opens_with_the_prompt_and_answers_of_the_sweep(swept, host, 
         assert "\nA. x\nB. y\n" in run.question
         assert (run.question, run.answer) == (result.question_text, result.answer)
         assert (run.tokens.kept, run.recipe.encoder) == (result.kept, None)
-    if "tile at" in a:
-        assert repr(sweep.answers.result(question, BASELINE).answer) in session.state.message.text
+    full = sweep.answers.result(question, BASELINE)
+    for answer, id in zip(session.state.shown.answers().values(), (a, b), strict=True):
+        measured = sweep.answers.result(question, sweep.recipe(id)).kl
+        assert answer.unpruned.tokens.kept == full.kept
+        assert answer.divergence.mean_kl == pytest.approx(measured, abs=1e-4)
+
+
+def test_a_questions_settings_go_with_it_but_for_those_set_since(swept, host):
+    _, root, name = swept
+    sweep, session = open_sweep(root / name)[0], Session(host)
+    own = asked(session, max_new_tokens=2, percent=40, a={"encoder": "skip:1"}).settings
+    for question in sweep.plan.questions:
+        open_broken(session, sweep, question.id, "random on 1 tile at 25%", "none")
+    limit = session.state.settings.max_new_tokens
+    assert f"stop at {limit} tokens" in session.state.message.text
+    assert session.state.own_settings.max_new_tokens == 2 != limit, "Knowledge asks with these"
+
+    session.change({"b": {"method": "topk"}})
+    until(lambda: not session.state.status.busy)
+    broken = session.state.shown
+    opening.open_example(session, "Cat")
+    assert "went with it" in session.state.message.text
+    changes = {"b": {"method": "topk"}, "question": session.state.settings.question}
+    assert queries(session.state.settings, session) == queries(own.changed(changes), session)
+
+    opening.open_earlier(session, broken.id)
+    assert session.state.settings.max_new_tokens == limit
+    session.change({"question": "My own?"})
+    assert session.state.settings.max_new_tokens == 2
+    assert session.state.settings.a == broken.settings.a
+
+
+def queries(settings, session):
+    return [settings.query(name, session.state.input.media) for name in "ab"]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "example", "totals"),
+    [
+        ({"method": "none", "tiles": 1}, "Cat", [64, 320]),
+        ({"method": "dive", "budget": 8, "tiles": 1}, "Cat", [64, 320]),
+        ({"method": "none", "frames": 2}, "Clip", [128, 192]),
+    ],
+)
+def test_a_tuned_recipe_stands_beside_the_model_that_it_was_measured_against(
+    host, tmp_path, chosen, example, totals
+):
+    path = next(one.path for one in assets.EXAMPLES if one.title == example)
+    plan = json.loads((STORED / "tuning-plan-1.json").read_text())
+    plan["prompt_options"] |= {"tiles": None, "frames": 3}
+    plan |= {"model": host.names[0], "questions": [plan["questions"][0] | {"media": str(path)}]}
+    tuning = json.loads((STORED / "tuning-1.json").read_text()) | {"keywords": chosen}
+    write(tmp_path / "tuning-plan.json", json.dumps(plan).encode())
+    write(tmp_path / "tuning.json", json.dumps(tuning).encode())
+    (session := Session(host)).edit({"max_new_tokens": 2})
+    open_tuned(session, tmp_path)
+    until(lambda: not session.state.status.busy)
+
+    a, b = session.state.shown.answers().values()
+    assert [a.run.tokens.total, b.run.tokens.kept] == totals
+    assert a.run.tokens.kept == chosen.get("budget", totals[0])
+    assert a.unpruned.tokens.kept == totals[1]
+    assert a.divergence.mean_kl > 0 == b.divergence.mean_kl
+    described = describe(session.state, host)["sides"]["a"]
+    assert f"against {totals[1]} unpruned" in described["verdict"]
+    assert not described["explainable"]
+    exports.offered(session.state.shown)["view.html"].save(view := tmp_path / "view.html")
+    assert all(f'frames/axial/{at}"' in view.read_text() for at in a.run.input.frames)
 
 
 def test_only_a_recipe_with_the_same_budget_and_tiles_can_be_on_side_b(swept, host):

@@ -26,6 +26,8 @@ class EvaluateScreen:
         self._cohorts = CohortPart(visit)
 
     def listen(self, tab: gr.Tab) -> None:
-        self._cohorts.listen(tab)  # first, as it waits for no import
+        parts = self._form, self._results, self._cohorts
+        opened = self._visit.keeps(tab, [control for part in parts for control in part.controls])
+        self._cohorts.listen(opened)  # first, as it waits for no import
         form = FormEvents(self._form, self._runner, self._visit)
-        self._results.listen(tab, form.listen(tab, self._results.deleted))
+        self._results.listen(opened, form.listen(opened, self._results.deleted))

@@ -14,6 +14,7 @@ from prunescope.app.page.settings import SIDES
 from prunescope.app.page.state import Input
 from prunescope.app.page.store import ResultStore
 from prunescope.core.errors import InputError
+from prunescope.core.recipe import Recipe
 from prunescope.evaluation.lesions.cases import open_case
 from prunescope.records.cohort import Cohort
 from prunescope.records.sweep import recipe_id
@@ -33,13 +34,13 @@ class CohortPart:
                 ]
             self._recall = widgets.report(elem_id="recall")
             self._lesions = widgets.clickable(elem_id="lesions")
+        self.controls = [self._name, *self._sides]
 
-    def listen(self, tab: gr.Tab) -> None:
-        listed = tab.select(self._list, self._name, [self._name, self._found], **QUIET)
-        chosen = [self._name, *self._sides]
-        for event in (listed.then, self._name.input):
-            event(self._draw, chosen, [self._recall, self._lesions, *self._sides], **QUIET)
-        self._visit.opens(self._lesions, self._open, chosen)
+    def listen(self, opened: Any) -> None:
+        listed = opened(self._list, self._name, [self._name, self._found], **QUIET)
+        for event in (listed.then, self._name.input, self._sides[0].input):
+            event(self._draw, self.controls, [self._recall, self._lesions, *self._sides], **QUIET)
+        self._visit.opens(self._lesions, self._open, self.controls)
 
     def _list(self, chosen: str | None, request: gr.Request) -> list[Any]:
         names = list(self._visit.store(request).cohorts())
@@ -53,11 +54,13 @@ class CohortPart:
         except InputError as error:
             return [f"<p>{escape(str(error))}</p>" * bool(name), "", gr.skip(), gr.skip()]
         recipes = list(map(recipe_id, cohort.recipes))
+        first = a if a in recipes else recipes[0]
+        others = sorted(_beside(cohort, first), key=lambda name: name == first)
         return [
             html_table(*report.recall_cells(cohort)) + widgets.hints(report.about(cohort)),
             f"<h4>A click opens a lesion under Inspect</h4>{report.lesion_table(cohort)}",
             widgets.offer(recipes, a),
-            gr.update(choices=recipes, value=b if b in recipes else recipes[1 % len(recipes)]),
+            widgets.offer(others, b),
         ]
 
     def _open(
@@ -67,7 +70,7 @@ class CohortPart:
 
 
 def open_lesion(session: Session, cohort: Cohort, pick: str, a: str, b: str) -> None:
-    """``pick`` is ``CASE:LABEL``. The sides share one budget, which is that of ``a``."""
+    """``pick`` is ``CASE:LABEL``."""
     from prunescope.evaluation.grid import shuffled_for  # only now, as it imports torch
 
     recipes = {recipe_id(recipe): recipe for recipe in cohort.recipes}
@@ -76,19 +79,27 @@ def open_lesion(session: Session, cohort: Cohort, pick: str, a: str, b: str) -> 
         for index, result in enumerate(cohort.cases)
         for lesion in result.lesions
     }
-    if pick not in picks or not {a, b} <= recipes.keys():
+    if pick not in picks or a not in recipes or b not in _beside(cohort, a):
         raise InputError("That lesion or recipe is no longer in this cohort.")
     result, lesion = picks[pick]
     scan, mask = open_case(result.case)
     notices = ["The controls now repeat the cohort's run."]
     if (scan.fingerprint, mask.fingerprint) != (result.fingerprint, result.mask_fingerprint):
         notices.append("The scan or its labels have changed since, so the verdict may differ.")
-    changes: dict[str, Any] = {"question": cohort.question}
-    for side, name in reversed([*zip(SIDES, (a, b), strict=True)]):
-        recipe = shuffled_for(result.fingerprint, recipes[name]).override(**cohort.shared)
-        changes |= opening.recipe_settings(side, recipe, session.state.settings)
+    first, second = (
+        shuffled_for(result.fingerprint, recipes[name]).override(**cohort.shared) for name in (a, b)
+    )
+    lent = opening.pair_settings(first, second, first) | {"question": cohort.question}
+    changes = {}
     if cohort.model in session.host.names:
         changes["model"] = cohort.model
     else:
         notices.append(f"It used another model: start the page with --model {cohort.model}")
-    opening.open_input(session, Input(scan, mask, lesion=lesion.label), changes, notices)
+    opening.open_input(session, Input(scan, mask, lesion=lesion.label), changes, notices, lent)
+
+
+def _beside(cohort: Cohort, a: str) -> list[str]:
+    """The recipes that can be on side B, as the sides share one budget."""
+    recipes = {recipe_id(recipe): recipe for recipe in cohort.recipes}
+    budgets = Recipe(), Recipe(budget=recipes[a].budget)  # as recipes, since 1 is not 100%
+    return [name for name, one in recipes.items() if Recipe(budget=one.budget) in budgets]

@@ -34,12 +34,12 @@ class FormEvents:
         self._form, self._runner, self._visit = form, runner, visit
         self._drafts: WeakKeyDictionary[Session, Draft] = WeakKeyDictionary()
 
-    def listen(self, tab: gr.Tab, deleted: Any) -> Any:
-        """Returns the event that follows a start. ``deleted`` follows the deletion of a sweep."""
+    def listen(self, opened: Any, deleted: Any) -> Any:
+        """Given the events after the screen opens and a sweep is deleted, that after a start."""
         form, token = self._form, self._visit.token
         given: set[Any] = {token, *form.controls}
         menus = [form.questions, form.methods, form.tried, form.metric]
-        listed = tab.select(self._list, [token, form.questions], menus, **QUIET)
+        listed = opened(self._list, [token, form.questions], menus, **QUIET)
         deleted(self._list, [token, form.questions], menus, **QUIET)
         raw: dict[str, Any] = QUIET | {"preprocess": False}
         taken = form.upload.upload(self._take, [form.upload, token], form.questions, **raw)

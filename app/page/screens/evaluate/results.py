@@ -61,14 +61,15 @@ class ResultsPart:
             self._command = widgets.report(elem_id="sweep-command")
             self._sweep = SweepPart(visit, self._name)
             self._tuning = TuningPart(visit, self._name)
+        self.controls = [self._name, *self._sweep.controls]
         self._named = gr.Textbox(visible="hidden")
         """The sweep that the confirmation names, whatever the menu shows by now."""
         once: dict[str, Any] = QUIET | {"trigger_mode": "once"}
         self.deleted = confirm.click(self._remove, self._named, self._deleting, **once).success
 
-    def listen(self, tab: gr.Tab, started: Any) -> None:
+    def listen(self, opened: Any, started: Any) -> None:
         listing = [self._name, self._found, self._form]
-        listed = tab.select(self._list, self._name, listing, **QUIET)
+        listed = opened(self._list, self._name, listing, **QUIET)
         new = started(self._list_started, None, listing, **QUIET)
         left = self.deleted(self._list, self._name, listing, **QUIET)
         resumed = self._resume.click(self._go_on, self._name, **QUIET)
@@ -86,7 +87,7 @@ class ResultsPart:
         gr.on(
             [self._name.input, self._revision.change, *self._sweep.triggers],
             self._draw,
-            {self._name, *self._sweep.controls},
+            set(self.controls),
             [*own, *self._sweep.outputs, *self._tuning.outputs],
             **QUIET,
         )

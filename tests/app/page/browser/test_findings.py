@@ -69,7 +69,7 @@ def test_a_click_loads_a_route_and_another_switches_a_block(ui, tiny, findings):
     expect(off).to_have_text([str(block) for block in searched.blocks])
     with ui.settling():
         off.first.click()
-    run = tiny.run(COFFEE, "What is shown?", method="mpm", encoder=f"skip:{searched.blocks[1]}")
+    run = tiny.run(COFFEE, "What is shown?", method="none", encoder=f"skip:{searched.blocks[1]}")
     assert ui.answer("b") == f"{run.answer} …"
     ui.page.keyboard.press("Escape")
     ui.show("b", "Feature drift")

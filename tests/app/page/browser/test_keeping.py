@@ -30,6 +30,7 @@ def test_painting_asks_again_and_can_be_undone_and_cleared(ui, one_tile):
             ui.page.keyboard.press(key)
     run = one_tile("manual", None, set={"tokens": str(sorted(kept ^ {27, 8}))})
     assert ui.answer("a") == f"{run.answer} …"
+    ui.reload()
     for action, left in [
         ("Clear", set()),
         ("Undo", kept ^ {27, 8}),
@@ -40,6 +41,50 @@ def test_painting_asks_again_and_can_be_undone_and_cleared(ui, one_tile):
             press(ui, action)
         assert ui.selection("a") == sorted(left)
     assert ui.find("#method-a").input_value() == "dive"
+
+
+def test_a_stroke_outlasts_stop(ui, one_tile, gate):
+    kept = set(one_tile("dive", 0.2).selection.kept)
+    gate.unlink()
+    ui.type("length", LONG_ANSWER)
+    press(ui, "Paint")
+    gate.touch()
+    ui.page.click("#pane-a .ps-stage", position=token_position(ui, "pane-a", 27))
+    expect(ui.page.locator("#verdict-a")).to_be_empty()
+    ui.click("stop")
+    gate.unlink()
+    ui.page.get_by_title("Close").click()
+    ui.page.mouse.move(0, 0)
+    assert drawn_as_kept(ui, "pane-a") == sorted(kept ^ {27})
+    paint(ui, 45)
+    assert ui.selection("a") == sorted(kept ^ {27, 45})
+
+
+def test_a_reload_returns_to_the_same_screen_frame_view_and_lesion(ui):
+    def place():
+        parts = "frame", "lesion", "zoom", "outline"
+        tab = ui.text("#details [role=tab][aria-selected=true]")
+        return [*map(ui.state, parts), ui.read("prunescope.shown('b').data.view"), tab]
+
+    ui.example("CT with labels")
+    opening = place()
+    ui.page.get_by_title("Next label").click()
+    ui.page.get_by_label("seen only").first.uncheck()
+    ui.slide("#frame", 3)
+    ui.page.get_by_title("Zoom in").click()
+    ui.page.select_option("#outline", "none")
+    ui.show("b", "What the model saw")
+    ui.open_tab("Retained slices")
+    before = place()
+    assert [now for now, then in zip(before, opening, strict=True) if now == then] == []
+    ui.open_tab("Routes")
+    ui.page.get_by_label("side B", exact=True).check()
+    expect(ui.page.locator("#sealed")).to_contain_text("searched")
+    ui.reload()
+    expect(ui.page.get_by_label("side B", exact=True)).to_be_checked()
+    ui.open_tab("Inspect")
+    ui.settle(shown="#pane-b")
+    assert place() == before
 
 
 def test_painted_tokens_and_all_else_outlast_a_budget_a_view_and_a_reload(ui, one_tile):

@@ -1,4 +1,4 @@
-"""A sweep from its upload to a broken question."""
+"""A sweep from its upload to a broken question, and its deletion."""
 
 import shutil
 
@@ -19,8 +19,8 @@ def folder(findings):
     shutil.rmtree(findings / "sweeps", ignore_errors=True)
 
 
-def test_an_upload_is_swept_stopped_and_resumed_and_a_broken_question_opens(
-    ui, labelled, folder, gate, tmp_path
+def test_an_upload_is_swept_stopped_resumed_opened_and_deleted(
+    ui, labelled, folder, gate, storage, tmp_path
 ):
     page, pictures = ui.page, sorted(labelled.parent.glob("[0-3].png"))
     rows = [f"img/{one.name},<b>{one.stem}{at}</b>?" for one in pictures for at in range(2)]
@@ -46,7 +46,6 @@ def test_an_upload_is_swept_stopped_and_resumed_and_a_broken_question_opens(
     gate.unlink()
 
     ui.reload()
-    ui.open_tab("Evaluate")
     expect(page.locator("#sweep-command")).to_contain_text("--budgets=8 --tiles=1")
     page.click("#resume-sweep")
     expect(page.locator("#sweep-status")).to_contain_text("Finished.")
@@ -58,3 +57,14 @@ def test_an_upload_is_swept_stopped_and_resumed_and_a_broken_question_opens(
         page.locator("#broken").get_by_role("button", name=question.text, exact=True).click()
     shown = [ui.answer(side).removesuffix(" …") for side in "ab"]
     assert shown == [pruned.answer, unpruned.answer]
+
+    open_evaluate(ui)
+    expect(page.get_by_label("Budgets, in")).to_have_value("8")
+    page.click("#delete-sweep")
+    expect(page.locator("#deleting")).to_contain_text("Delete sweeps/mine-sweep-1,")
+    assert folder.exists()
+    page.click("#confirm-delete")
+    expect(page.locator("#sweep input")).to_have_value("sweep")
+    expect(page.locator("#question-preview")).to_contain_text("12 questions on 5 inputs")
+    assert not folder.exists()
+    assert list(storage.rglob("mine.csv")) == []

@@ -18,8 +18,10 @@ def test_a_follow_up_brings_a_picture_and_shows_how_the_tokens_moved(ui, tmp_pat
     page.click("#follow-up")
     page.set_input_files("#add input", write_picture(tmp_path / "tall.png", red_noise()[0, :, :48]))
     page.fill("#next-question textarea", "And <b>this</b> one?")
-    ui.click("ask")
+    expect(page.locator("#attached")).to_contain_text("tall.png")
     ui.reload()
+    expect(page.locator("#next-question textarea")).to_have_value("And <b>this</b> one?")
+    ui.click("ask")
 
     now = set(ui.selection("a"))
     added = sorted(token - 128 for token in now if token >= 128)

@@ -1,12 +1,15 @@
 """Several people on one server."""
 
 import os
+import re
 import shutil
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from prunescope.core.files import write_json
+from prunescope.records.page_sweep import SETTINGS_FILE, PageSweep
 from scripts.driving import Driver, serve
 from tests.app.page.browser.gated import LONG_ANSWER
 from tests.app.page.browser.pixels import canvas_pixels
@@ -37,19 +40,29 @@ def test_a_visitor_waits_in_line_until_the_other_closes_their_tab(
 
 
 def test_a_login_guards_the_page_and_a_failed_load_is_tried_again(browser, tiny_model, tmp_path):
-    login = os.environ | {"PRUNESCOPE_AUTH": "jo:a:b"}
-    with serve("--model", str(tmp_path / "model"), env=login) as server:
+    for owner in ("jo", "al"):
+        own = PageSweep(
+            command="eval", origin="upload", questions="q", owner=f"login:{owner}", model="m"
+        )
+        (folder := tmp_path / "results" / f"of-{owner}").mkdir(parents=True)
+        write_json(folder / SETTINGS_FILE, own)
+    login = os.environ | {"PRUNESCOPE_AUTH": "jo:a:b al:c"}
+    with serve(
+        "--model", str(tmp_path / "model"), f"--results={folder.parent}", env=login
+    ) as server:
         page, stranger = browser.new_page(), browser.new_context()
 
-        def log_in(password):
-            form = {"username": "jo", "password": password}
-            return page.request.post(f"{server.address}login", form=form).status
+        def log_in(password, name="jo", client=page):
+            form = {"username": name, "password": password}
+            return client.request.post(f"{server.address}login", form=form).status
 
         assert (log_in("wrong"), log_in("a:b")) == (400, 200)
         ui = Driver(page, server.address)
         scene = f"{server.address}prunescope/{page.evaluate('prunescope.state.scene.path')}"
         for url in (scene, f"{scene}/frames/axial/0", f"{server.address}config"):
             assert (page.request.get(url).status, stranger.request.get(url).status) == (200, 401)
+        assert log_in("c", "al", stranger) == 200
+        assert stranger.request.get(f"{scene}/frames/axial/0").status == 404
 
         ui.upload(write_nifti(tmp_path / "scan.nii"))
         assert "Cannot load the model" in ui.text("#message")
@@ -57,5 +70,11 @@ def test_a_login_guards_the_page_and_a_failed_load_is_tried_again(browser, tiny_
         shutil.copytree(tiny_model, tmp_path / "model")
         ui.ask("Now?")
         assert ui.answer("a")
+        ui.open_tab("Evaluate")
+        expect(page.locator("#delete-sweep")).to_be_visible()
+        page.click("#sweep input")
+        expect(page.get_by_role("listbox").get_by_role("option")).to_have_text(
+            [re.compile("of-jo")]
+        )
         page.close()
         stranger.close()
