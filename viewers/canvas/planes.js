@@ -137,7 +137,7 @@ class PlaneView {
 
 /** @param {Viewport} viewport @param {Side | null} side */
 export function coverSlice(viewport, side) {
-  const [shown, frame] = [side?.show("tokens"), sampledFrameOf(viewport.frame)];
+  const [shown, frame] = [side?.show("tokens"), sampledFrameOf(viewport.frame, side)];
   if (frame === null) return viewport.hatch([0, 0, ...viewport.size]);
   if (!shown) return;
   const sampled = new Viewport(viewport.ctx, viewport.rect, { frame });
@@ -150,7 +150,9 @@ export function coverSlice(viewport, side) {
  * Each sampled slice or slab is a band as thick as it is. Elsewhere, the model saw nothing.
  * @param {Viewport} viewport @param {Scene} scene @param {Side | null} side
  */
-function coverSection(viewport, { count, sampled, slabs, crop }, side) {
+function coverSection(viewport, scene, side) {
+  const { count, crop } = scene;
+  const { sampled, slabs } = side?.overlay ?? scene;
   const [along, through] = viewport.plane === "coronal" ? [0, 1] : [1, 0];
   const [at, width] = [viewport.frame + 0.5, viewport.size[0]];
   if (at < crop[through] || at >= crop[through + 2])
