@@ -27,8 +27,8 @@ def build(sessions: Sessions, store: ResultStore) -> gr.Blocks:
                 EvaluateScreen(SweepRunner(sessions.host), visit).listen(tab)
             with _screen("Routes") as tab:
                 RoutesScreen(visit).listen(tab)
-            with _screen("Knowledge"):
-                KnowledgeEvents(KnowledgeScreen(), visit)
+            with _screen("Knowledge") as tab:
+                KnowledgeEvents(KnowledgeScreen(), visit, tab)
     return page
 
 

@@ -1,14 +1,14 @@
 """The Knowledge screen: SKIP's answer from passages, beside the dense pipeline's."""
 
 from dataclasses import fields
-from html import escape
 
 import gradio as gr
 
 from prunescope import assets
+from prunescope.app.page.passages import SessionPassages
 from prunescope.app.page.screens import widgets
+from prunescope.app.page.screens.widgets import Updates
 from prunescope.records.skip import RE_CREATION, Parts
-from prunescope.skip.passages import read_passages
 from prunescope.viewers.reports.tables import framed_table, text_cells
 
 _ABOUT = (
@@ -20,6 +20,7 @@ _TITLES = {"qvs": "QVS", "focus": "Focus in front"}
 _NO_PASSAGES = (
     "Until you give passages (JSON Lines, CSV, text or Markdown), the example ones serve."
 )
+_LISTED = 50
 
 
 class KnowledgeScreen:
@@ -33,7 +34,14 @@ class KnowledgeScreen:
             self.upload = gr.UploadButton(
                 "Your passages…", file_count="multiple", size="sm", min_width=0, elem_id="passages"
             )
-        self.about = widgets.report(about_passages([_NO_PASSAGES]), elem_id="about-passages")
+            self.remove = gr.Button(
+                "Remove your passages",
+                size="sm",
+                min_width=0,
+                visible=False,
+                elem_id="remove-passages",
+            )
+        self.about = widgets.report(elem_id="about-passages")
         with gr.Row(elem_classes="action"):
             self.question = gr.Textbox(
                 label="Question for the passages",
@@ -57,7 +65,7 @@ class KnowledgeScreen:
             show_label=False,
             elem_id="parts",
         )
-        self.preview = widgets.report(_example_passages(), elem_id="example-passages")
+        self.preview = widgets.report(elem_id="example-passages")
         self.status = widgets.report(elem_id="knowledge-status", elem_classes="status")
         with gr.Row():
             with gr.Column(scale=2, min_width=300):
@@ -70,15 +78,22 @@ class KnowledgeScreen:
     def results(self) -> list[gr.HTML]:
         return [self.regions, self.answers, self.edges, self.preview]
 
-
-def about_passages(lines: list[str]) -> str:
-    return f'<p class="ps-hint">{escape(" ".join(lines))}</p>'
-
-
-def _example_passages() -> str:
-    rows = (
-        text_cells("th", [passage.id]) + text_cells("td", [passage.text])
-        for passage in read_passages([assets.PASSAGES])
-    )
-    table = framed_table(["Id", "Text"], rows, "ps-broken ps-tall")
-    return f"<h4>The example passages</h4>{table}"
+    def showing(self, held: SessionPassages) -> Updates:
+        """Names the passages in use, and lists them unless there is an answer to show."""
+        about, title = _NO_PASSAGES, "The example passages"
+        if held.files:
+            files = ", ".join(held.files)
+            about = f"Passages of your own: {len(held.passages):,}. Your questions are answered "
+            about += f"from {files:.300}, and the examples from their own. {' '.join(held.notes)}"
+            title = "Your passages" + f": the first {_LISTED}" * (len(held.passages) > _LISTED)
+        rows = (
+            text_cells("th", [passage.id]) + text_cells("td", [passage.text])
+            for passage in held.passages[:_LISTED]
+        )
+        listed = f"<h4>{title}</h4>" + framed_table(["Id", "Text"], rows, "ps-broken ps-tall")
+        return {
+            self.about: widgets.hints([about]),
+            self.remove: gr.update(visible=bool(held.files)),
+            **dict.fromkeys(self.results, ""),
+            **(held.answer or {self.preview: listed}),
+        }

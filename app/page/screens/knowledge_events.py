@@ -1,7 +1,7 @@
 """What the Knowledge screen's controls do."""
 
 from collections.abc import AsyncIterator
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import gradio as gr
@@ -10,7 +10,7 @@ from prunescope import assets
 from prunescope.app.page.files import Upload
 from prunescope.app.page.jobs import Job
 from prunescope.app.page.passages import SessionPassages
-from prunescope.app.page.screens.knowledge import KnowledgeScreen, about_passages
+from prunescope.app.page.screens.knowledge import KnowledgeScreen
 from prunescope.app.page.screens.streaming import Show, stream_job
 from prunescope.app.page.screens.visit import Visit
 from prunescope.app.page.screens.widgets import QUIET, Updates
@@ -23,7 +23,7 @@ from prunescope.viewers.reports import skip as views
 
 
 class KnowledgeEvents:
-    def __init__(self, view: KnowledgeScreen, visit: Visit) -> None:
+    def __init__(self, view: KnowledgeScreen, visit: Visit, tab: gr.Tab) -> None:
         self._view, self._visit = view, visit
         inputs = {visit.token, view.question, view.parts}
         outputs = [view.status, *view.results]
@@ -33,13 +33,30 @@ class KnowledgeEvents:
         }
         clicks = [button.click for button in (view.ask, *self._examples)]
         gr.on([view.question.submit, *clicks], self._ask, inputs, outputs, **raw)
-        view.upload.upload(self._take, [view.upload, visit.token], [view.about, view.status], **raw)
+        shown = [view.about, view.remove, *outputs]
+        opened = visit.keeps(tab, [view.question, view.parts])
+        opened(self._show, visit.token, shown, **raw)
+        view.upload.upload(self._take, [view.upload, visit.token], shown, **raw)
+        view.remove.click(self._remove, visit.token, shown, **raw)
         view.stop.click(self._stop, visit.token, **raw)
 
     def _stop(self, token: str, request: gr.Request) -> None:
         self._visit.session(token, request).stop_other()
 
-    def _take(self, files: list[dict[str, Any]], token: str, request: gr.Request) -> list[Any]:
+    def _show(self, token: str, request: gr.Request) -> Updates:
+        return self._view.showing(self._visit.session(token, request).passages)
+
+    def _remove(self, token: str, request: gr.Request) -> Updates:
+        return self._use(SessionPassages(), token, request)
+
+    def _use(self, passages: SessionPassages, token: str, request: gr.Request) -> Updates:
+        """An answer from the last ones goes with them, even one that is under way."""
+        session = self._visit.session(token, request)
+        session.stop_other()
+        session.passages = passages
+        return self._view.showing(passages) | {self._view.status: ""}
+
+    def _take(self, files: list[dict[str, Any]], token: str, request: gr.Request) -> Updates:
         notes: list[str] = []
         try:
             upload = Upload(files)
@@ -48,9 +65,9 @@ class KnowledgeEvents:
             finally:
                 upload.remove()
         except InputError as error:
-            return [gr.skip(), status_line(Status(str(error), failed=True))]
-        self._visit.session(token, request).passages = SessionPassages(passages)
-        return [about_passages([f"Passages of your own: {len(passages):,}.", *notes]), ""]
+            return {self._view.status: status_line(Status(str(error), failed=True))}
+        names = [file.name for file in upload.files]
+        return self._use(SessionPassages(passages, names, notes), token, request)
 
     async def _ask(
         self, values: Updates, request: gr.Request, event: gr.EventData
@@ -58,6 +75,7 @@ class KnowledgeEvents:
         """An example brings its own picture and passages, and leaves the user's as they are."""
         session = self._visit.session(values[self._visit.token], request)
         view, example = self._view, self._examples.get(event.target)
+        held = session.passages
         parts = Parts(**{part.name: part.name in values[view.parts] for part in fields(Parts)})
 
         def work(job: Job, show: Show) -> None:
@@ -69,21 +87,24 @@ class KnowledgeEvents:
             media = load(example.path) if example else state.input.media
             mask = None if example else state.input.mask
             question = example.question if example else check_question(values[view.question])
-            asked = Request(media, question, state.settings.baseline(media), mask)
-            passages = SessionPassages() if example else session.passages
+            # A crop was set for the input under Inspect, and is not for an example's picture.
+            settings = replace(state.own_settings, crop="") if example else state.own_settings
+            asked = Request(media, question, settings.baseline(media), mask)
+            passages = SessionPassages() if example else held
             show(dict.fromkeys(view.results, ""))
             engine = session.host.engine(state.settings.model, monitor)
             sample = session.host.sample(state.settings.model, media, asked.recipe, mask)
             index = passages.index(embedder_for(engine), monitor.report)
             own = ask(engine, index, asked, parts, monitor)
-            show(
-                {
-                    view.regions: views.regions_view(own, sample.media, sample.frames),
-                    view.answers: views.comparison(own, None),
-                    view.edges: views.edges_table(own),
-                }
-            )
-            show({view.answers: views.comparison(own, ask(engine, index, asked, DENSE, monitor))})
+            held.answer = {
+                view.regions: views.regions_view(own, sample.media, sample.frames),
+                view.answers: views.comparison(own, None),
+                view.edges: views.edges_table(own),
+            }
+            show(held.answer)
+            dense = ask(engine, index, asked, DENSE, monitor)
+            held.answer[view.answers] = views.comparison(own, dense)
+            show(held.answer)
 
         async for updates in stream_job(session.start_other, work, view.status):
             yield updates

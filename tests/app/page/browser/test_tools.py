@@ -37,6 +37,16 @@ def test_an_example_and_then_ones_own_passages_are_answered_from(ui, tmp_path):
     )
     expect(page.locator("#regions")).to_contain_text("What is <b>it</b>?")
 
+    ui.reload()
+    expect(page.locator("#about-passages")).to_contain_text("answered from mine.md")
+    expect(page.locator("#edges")).to_contain_text("is a fact.")
+    expect(page.get_by_label("Fast path")).not_to_be_checked()
+    page.click("#remove-passages")
+    expect(page.locator("#example-passages")).to_contain_text("Chelsea")
+    page.click("#knowledge-ask")
+    expect(page.locator("#regions")).to_contain_text("What is <b>it</b>?")
+    expect(page.locator("#edges")).not_to_contain_text("is a fact.")
+
 
 def test_the_fast_preset_follows_the_input_and_gives_the_method_back(ui):
     def choose(speed):
