@@ -22,6 +22,7 @@ from prunescope.core.selection import MergeStages
 from prunescope.media.base import Media
 from prunescope.media.masks import Mask
 from prunescope.media.masks.lesions import likeliest_lesion
+from prunescope.media.sampling import recorded_sample
 from prunescope.media.volume import Volume
 from prunescope.records.run import RunRecord, pruning_of
 from prunescope.viewers.figures.fonts import families_for, missing_note
@@ -169,7 +170,8 @@ def comparison_figure(
         if index and index % columns == 0:
             row_top = sheet.depth
         left = _MARGIN + index % columns * (_COLUMN + _MARGIN)
-        top = _draw_run(sheet, left, row_top, f"{name}  ", _painter(media, mask, run), run)
+        seen = recorded_sample(media, run.input).media  # the sides' slabs may differ
+        top = _draw_run(sheet, left, row_top, f"{name}  ", _painter(seen, mask, run), run)
         top = _write_answer(sheet, left, top, run)
         sheet.write(left, top, f"Unpruned: {wording.shown_answer(unpruned)}", _COLUMN, color="#666")
     return sheet.figure
