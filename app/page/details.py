@@ -51,6 +51,9 @@ def _cost(found: Comparison) -> Report:
 
 def _labels(found: Comparison) -> Report:
     sides = {name: run.mask.coverage for name, (run, _) in found.runs().items() if run.mask}
+    if any(answer.query.is_resized for answer in found.answers().values()):
+        # A table has one column for what was never sampled.
+        return "".join(tables.coverage_table({name: sides[name]}) for name in sides), None
     return tables.coverage_table(sides), None
 
 

@@ -55,7 +55,7 @@ class Session:
         with self._lock:
             self._put_on_show(found, notice)
             self.state = replace(self.state, settings=settings)
-            self._finish(needed=found.settings is not settings)
+            self._finish(refused=found.settings is not settings)
 
     def go_to(self, comparison: Comparison, later: tuple[Comparison, ...] = ()) -> None:
         """Show it under its own settings, and answer it if it never was."""
@@ -159,8 +159,9 @@ class Session:
         state = replace(self.state, input=comparison.scene.input, status=Status(), message=message)
         self.state = state.showing(comparison, later)
 
-    def _finish(self, *, needed: bool = False) -> None:
-        if needed or not self.state.shown.finished:
+    def _finish(self, *, refused: bool = False) -> None:
+        """Answer what is on show, unless it has been. For ``refused`` settings, say why not."""
+        if refused or not self.state.shown.finished:
             self._start_as_set("compare", "a")
         else:
             self._publish(self.state.remembering())

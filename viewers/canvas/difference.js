@@ -4,7 +4,7 @@ import { Fates } from "./fates.js";
 import { palette } from "./palette.js";
 import { state, subscribe } from "./store.js";
 
-const UNLIKE = "The sides have other tiles or frames, so they share no token.";
+const UNLIKE = "Each side has tokens of its own.";
 
 /** @param {HTMLElement} element */
 export function mount(element) {

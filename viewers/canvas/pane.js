@@ -77,7 +77,10 @@ export class Pane {
 
   /** Strokes that no overlay has yet, as after Stop, are drawn even with the brush off. */
   get #showsBrush() {
-    return this.brush.on || (this.own.outdated && this.own.paintable && !!this.own.painted);
+    const { painted, paintable, outdated } = this.own;
+    if (this.brush.on || !(painted && paintable && outdated)) return this.brush.on;
+    const kept = state.sides[this.name]?.selection?.kept ?? [];
+    return kept.length !== painted.size || !kept.every((token) => painted.has(token));
   }
 
   /** While a new overlay or view loads, the last one stays up. */

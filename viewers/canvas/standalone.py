@@ -39,9 +39,11 @@ class Side:
 
 def view_html(sample: Sample, mask: Mask | None, sides: Mapping[str, Side]) -> str:
     """It holds the sampled frames, and neither the input's name nor its path."""
-    content: dict[str, object] = {"scripts/viewers/canvas/palette.json": PALETTE}
-    for own in (*(side.sample for side in sides.values() if side.sample), sample):
-        content |= _frames(own, mask)
+    seen = {*sample.frames, *(frame for side in sides.values() for frame in side.overlay.frames)}
+    content: dict[str, object] = {
+        "scripts/viewers/canvas/palette.json": PALETTE,
+        **_frames(replace(sample, frames=tuple(sorted(seen))), mask),
+    }
     content["scene"] = scene.describe_input(sample, mask)
     for name, side in sides.items():
         content |= _overlay(f"overlays/{name}", side.sample or sample, mask, side.overlay)

@@ -84,7 +84,7 @@ class KnowledgeScreen:
         if held.files:
             files = ", ".join(held.files)
             about = f"Passages of your own: {len(held.passages):,}. Your questions are answered "
-            about += f"from {files:.300}, and the examples from their own. {' '.join(held.notes)}"
+            about += f"from {files:.300}. The examples bring their own. {' '.join(held.notes)}"
             title = "Your passages" + f": the first {_LISTED}" * (len(held.passages) > _LISTED)
         rows = (
             text_cells("th", [passage.id]) + text_cells("td", [passage.text])

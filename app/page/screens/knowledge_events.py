@@ -26,14 +26,13 @@ class KnowledgeEvents:
     def __init__(self, view: KnowledgeScreen, visit: Visit, tab: gr.Tab) -> None:
         self._view, self._visit = view, visit
         inputs = {visit.token, view.question, view.parts}
-        outputs = [view.status, *view.results]
+        shown = [view.about, view.remove, view.status, *view.results]
         raw: dict[str, Any] = QUIET | {"preprocess": False}
         self._examples: dict[Any, assets.Example] = {
             button: example for example, button in view.examples.items()
         }
         clicks = [button.click for button in (view.ask, *self._examples)]
-        gr.on([view.question.submit, *clicks], self._ask, inputs, outputs, **raw)
-        shown = [view.about, view.remove, *outputs]
+        gr.on([view.question.submit, *clicks], self._ask, inputs, shown, **raw)
         opened = visit.keeps(tab, [view.question, view.parts])
         opened(self._show, visit.token, shown, **raw)
         view.upload.upload(self._take, [view.upload, visit.token], shown, **raw)
@@ -108,3 +107,4 @@ class KnowledgeEvents:
 
         async for updates in stream_job(session.start_other, work, view.status):
             yield updates
+        yield view.showing(session.passages)  # after Stop or a failure, the last answer

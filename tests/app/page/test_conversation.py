@@ -13,8 +13,6 @@ from PIL import Image
 import prunescope as ps
 from prunescope.app.page import conversation, details, exports, opening
 from prunescope.app.page.describing import describe
-from prunescope.app.page.files import private_storage
-from prunescope.app.page.models import ModelHost
 from prunescope.app.page.session import Session
 from prunescope.viewers.canvas.sections import frame_file
 from prunescope.viewers.shapes.tokens import tokens_view
@@ -25,23 +23,16 @@ from tests.samples import CLIP, write_picture
 SIZES = {"wide.png": (96, 32), "tall.png": (24, 72), "added.png": (40, 40)}
 
 
-@pytest.fixture(scope="module")
-def host(tiny_model):
-    return ModelHost([tiny_model], "cpu", "float32")
-
-
 @pytest.fixture
-def session(host, tmp_path, monkeypatch):
+def session(host, served, tmp_path, monkeypatch):
     """Its visitor's own pictures are in the working folder."""
-    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "server"))
     monkeypatch.chdir(tmp_path)
     for name, size in SIZES.items():
         noise(name, size)
-    with private_storage():
-        (session := Session(host)).stop()
-        session.edit({"tiles": 1, "max_new_tokens": 2, "question": "What?"})
-        yield session
-        session.close()
+    (session := Session(host)).stop()
+    session.edit({"tiles": 1, "max_new_tokens": 2, "question": "What?"})
+    yield session
+    session.close()
 
 
 def noise(name, size):

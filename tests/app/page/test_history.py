@@ -7,26 +7,17 @@ import pytest
 from prunescope import Recipe, assets
 from prunescope.app.page import opening
 from prunescope.app.page.describing import describe
-from prunescope.app.page.files import private_storage
-from prunescope.app.page.models import ModelHost
 from prunescope.app.page.session import Session
 from prunescope.app.page.state import HISTORY_LENGTH
 from tests.app.page.test_conversation import arrive, settled
 from tests.app.page.test_sharing import asked, unanswered
 
 
-@pytest.fixture(scope="module")
-def host(tiny_model):
-    return ModelHost([tiny_model], "cpu", "float32")
-
-
 @pytest.fixture
-def session(host, tmp_path, monkeypatch):
-    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "server"))
-    with private_storage():
-        asked(session := Session(host))
-        yield session
-        session.close()
+def session(host, served):
+    asked(session := Session(host))
+    yield session
+    session.close()
 
 
 def stroke(session, last):

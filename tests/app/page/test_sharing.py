@@ -127,13 +127,6 @@ def test_only_listed_models_load_and_a_replaced_one_is_freed(tiny_model, tmp_pat
     assert asked(idle, question="Again?").shown.a.answer.run.model == tiny_model
 
 
-@pytest.fixture
-def served(tmp_path, monkeypatch):
-    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
-    with private_storage():
-        yield next(tmp_path.glob("*/served"))
-
-
 def test_a_closed_tab_keeps_its_input_for_a_while_and_then_gives_it_up(
     tiny_model, served, tmp_path
 ):

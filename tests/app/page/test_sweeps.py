@@ -10,12 +10,13 @@ import gradio as gr
 import numpy as np
 import pytest
 
-from prunescope import InputError, assets
+from prunescope import InputError, Recipe, assets
 from prunescope.app.page import exports, opening
 from prunescope.app.page.countdown import Countdown, Stage
 from prunescope.app.page.describing import describe
 from prunescope.app.page.jobs import Job
 from prunescope.app.page.models import ModelHost
+from prunescope.app.page.screens.evaluate.cohorts import open_lesion
 from prunescope.app.page.screens.evaluate.progress import rough_duration
 from prunescope.app.page.screens.evaluate.results import ResultsPart
 from prunescope.app.page.screens.visit import Visit
@@ -29,6 +30,7 @@ from prunescope.core.progress import Progress
 from prunescope.engine import Engine
 from prunescope.engine.clock import Clock
 from prunescope.evaluation.measuring import BASELINE
+from prunescope.records.cohort import Cohort
 from prunescope.records.page_sweep import SETTINGS_FILE, UPLOAD_FOLDER, PageSweep
 from prunescope.records.sweep import recipe_id
 from prunescope.records.tuning import Tuning
@@ -174,6 +176,14 @@ def test_a_questions_settings_go_with_it_but_for_those_set_since(swept, host):
     session.change({"question": "My own?"})
     assert session.state.settings.max_new_tokens == 2
     assert session.state.settings.a == broken.settings.a
+
+
+def test_a_lesion_opens_only_with_recipes_of_one_budget(host):
+    recipes = [Recipe(method="dive", budget=1), Recipe(method="random", budget=1.0)]
+    cohort = replace(Cohort.load(STORED / "cohort-1.json"), recipes=recipes)
+    pick = f"0:{cohort.cases[0].lesions[0].label}"
+    with pytest.raises(InputError, match="share one budget"):
+        open_lesion(Session(host), cohort, pick, *map(recipe_id, recipes))
 
 
 def queries(settings, session):

@@ -79,8 +79,10 @@ def open_lesion(session: Session, cohort: Cohort, pick: str, a: str, b: str) -> 
         for index, result in enumerate(cohort.cases)
         for lesion in result.lesions
     }
-    if pick not in picks or a not in recipes or b not in _beside(cohort, a):
+    if pick not in picks or not {a, b} <= recipes.keys():
         raise InputError("That lesion or recipe is no longer in this cohort.")
+    if b not in _beside(cohort, a):
+        raise InputError(f"The sides share one budget, so {b} cannot be beside {a}.")
     result, lesion = picks[pick]
     scan, mask = open_case(result.case)
     notices = ["The controls now repeat the cohort's run."]

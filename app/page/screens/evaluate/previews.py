@@ -52,9 +52,7 @@ def of_time(planned: Planned, origin: Origin, estimate: Estimate, hardware: Hard
         warnings = planned.warnings
     lines = [f"That is scaled up from this model's times on one question, {doubt}.", *warnings]
     if origin == "upload":
-        lines.append(
-            "The upload is kept with the results until you delete them. Only you see both."
-        )
+        lines.append("The upload is kept with the results, for you alone, until you delete them.")
     return f"<p><b>{time}</b> for {size}, in {hardware.dtype}.</p>{hints(lines)}"
 
 
