@@ -1,6 +1,7 @@
 """Sweeps and tunings that the page runs, beside its visitors, and the questions that they broke."""
 
 import base64
+import json
 import shlex
 import threading
 from dataclasses import replace
@@ -9,10 +10,13 @@ import gradio as gr
 import numpy as np
 import pytest
 
-from prunescope import InputError
+from prunescope import InputError, Recipe, assets
+from prunescope.app.page import exports, opening
 from prunescope.app.page.countdown import Countdown, Stage
+from prunescope.app.page.describing import describe
 from prunescope.app.page.jobs import Job
 from prunescope.app.page.models import ModelHost
+from prunescope.app.page.screens.evaluate.cohorts import open_lesion
 from prunescope.app.page.screens.evaluate.progress import rough_duration
 from prunescope.app.page.screens.evaluate.results import ResultsPart
 from prunescope.app.page.screens.visit import Visit
@@ -26,13 +30,14 @@ from prunescope.core.progress import Progress
 from prunescope.engine import Engine
 from prunescope.engine.clock import Clock
 from prunescope.evaluation.measuring import BASELINE
+from prunescope.records.cohort import Cohort
 from prunescope.records.page_sweep import SETTINGS_FILE, UPLOAD_FOLDER, PageSweep
 from prunescope.records.sweep import recipe_id
 from prunescope.records.tuning import Tuning
 from tests.app.page.test_sharing import asked, until
 from tests.forms.benchmarks_writing import parquet_bytes
 from tests.forms.writing import write
-from tests.samples import write_picture
+from tests.samples import STORED, write_picture
 
 
 @pytest.fixture(scope="module")
@@ -70,8 +75,10 @@ def lines(folder, name="results.jsonl"):
 
 @pytest.fixture(scope="module")
 def swept(host, upload, tmp_path_factory):
-    runner = SweepRunner(host, ResultStore(root := tmp_path_factory.mktemp("results")))
-    name = runner.start(settings(host, methods="random,dive,focus", tiles="1,2"), upload)
+    runner, root = SweepRunner(host), tmp_path_factory.mktemp("results")
+    name = runner.start(
+        ResultStore(root), settings(host, methods="random,dive,focus", tiles="1,2"), upload
+    )
     assert ended(runner) == "Done."
     return runner, root, name
 
@@ -96,15 +103,15 @@ def test_the_command_on_show_finds_nothing_left_to_do(swept, prunescope, monkeyp
     before = {file: lines(root / name, file) for file in ("results.jsonl", "timings.jsonl")}
     plan = open_sweep(root / name)[0].plan
     monkeypatch.chdir(root)
-    status, out, _ = prunescope(*shlex.split(runner.command(name))[1:])
+    status, out, _ = prunescope(*shlex.split(runner.command(ResultStore(root), name))[1:])
     assert (status, open_sweep(root / name)[0].plan) == (0, plan)
     assert "Left out line 3" in out
     assert {file: lines(root / name, file) for file in before} == before
 
 
 def test_the_estimate_is_of_the_work_that_is_done(swept, host):
-    runner, root, name = swept
-    draft, stored = Draft(runner.store), PageSweep.open(root / name)
+    _, root, name = swept
+    draft, stored = Draft(ResultStore(root)), PageSweep.open(root / name)
     draft.upload = root / name / UPLOAD_FOLDER
     work = sweeps.plan(stored, draft.read(stored))
     assert work.recipes == open_sweep(root / name)[0].plan.recipes
@@ -139,8 +146,82 @@ def test_a_question_opens_with_the_prompt_and_answers_of_the_sweep(swept, host, 
         assert "\nA. x\nB. y\n" in run.question
         assert (run.question, run.answer) == (result.question_text, result.answer)
         assert (run.tokens.kept, run.recipe.encoder) == (result.kept, None)
-    if "tile at" in a:
-        assert repr(sweep.answers.result(question, BASELINE).answer) in session.state.message.text
+    full = sweep.answers.result(question, BASELINE)
+    for answer, id in zip(session.state.shown.answers().values(), (a, b), strict=True):
+        measured = sweep.answers.result(question, sweep.recipe(id)).kl
+        assert answer.unpruned.tokens.kept == full.kept
+        assert answer.divergence.mean_kl == pytest.approx(measured, abs=1e-4)
+
+
+def test_a_questions_settings_go_with_it_but_for_those_set_since(swept, host):
+    _, root, name = swept
+    sweep, session = open_sweep(root / name)[0], Session(host)
+    own = asked(session, max_new_tokens=2, percent=40, a={"encoder": "skip:1"}).settings
+    for question in sweep.plan.questions:
+        open_broken(session, sweep, question.id, "random on 1 tile at 25%", "none")
+    limit = session.state.settings.max_new_tokens
+    assert f"stop at {limit} tokens" in session.state.message.text
+    assert session.state.own_settings.max_new_tokens == 2 != limit, "Knowledge asks with these"
+
+    session.change({"b": {"method": "topk"}})
+    until(lambda: not session.state.status.busy)
+    broken = session.state.shown
+    opening.open_example(session, "Cat")
+    assert "went with it" in session.state.message.text
+    changes = {"b": {"method": "topk"}, "question": session.state.settings.question}
+    assert queries(session.state.settings, session) == queries(own.changed(changes), session)
+
+    opening.open_earlier(session, broken.id)
+    assert session.state.settings.max_new_tokens == limit
+    session.change({"question": "My own?"})
+    assert session.state.settings.max_new_tokens == 2
+    assert session.state.settings.a == broken.settings.a
+
+
+def test_a_lesion_opens_only_with_recipes_of_one_budget(host):
+    recipes = [Recipe(method="dive", budget=1), Recipe(method="random", budget=1.0)]
+    cohort = replace(Cohort.load(STORED / "cohort-1.json"), recipes=recipes)
+    pick = f"0:{cohort.cases[0].lesions[0].label}"
+    with pytest.raises(InputError, match="share one budget"):
+        open_lesion(Session(host), cohort, pick, *map(recipe_id, recipes))
+
+
+def queries(settings, session):
+    return [settings.query(name, session.state.input.media) for name in "ab"]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "example", "totals"),
+    [
+        ({"method": "none", "tiles": 1}, "Cat", [64, 320]),
+        ({"method": "dive", "budget": 8, "tiles": 1}, "Cat", [64, 320]),
+        ({"method": "none", "frames": 2}, "Clip", [128, 192]),
+    ],
+)
+def test_a_tuned_recipe_stands_beside_the_model_that_it_was_measured_against(
+    host, tmp_path, chosen, example, totals
+):
+    path = next(one.path for one in assets.EXAMPLES if one.title == example)
+    plan = json.loads((STORED / "tuning-plan-1.json").read_text())
+    plan["prompt_options"] |= {"tiles": None, "frames": 3}
+    plan |= {"model": host.names[0], "questions": [plan["questions"][0] | {"media": str(path)}]}
+    tuning = json.loads((STORED / "tuning-1.json").read_text()) | {"keywords": chosen}
+    write(tmp_path / "tuning-plan.json", json.dumps(plan).encode())
+    write(tmp_path / "tuning.json", json.dumps(tuning).encode())
+    (session := Session(host)).edit({"max_new_tokens": 2})
+    open_tuned(session, tmp_path)
+    until(lambda: not session.state.status.busy)
+
+    a, b = session.state.shown.answers().values()
+    assert [a.run.tokens.total, b.run.tokens.kept] == totals
+    assert a.run.tokens.kept == chosen.get("budget", totals[0])
+    assert a.unpruned.tokens.kept == totals[1]
+    assert a.divergence.mean_kl > 0 == b.divergence.mean_kl
+    described = describe(session.state, host)["sides"]["a"]
+    assert f"against {totals[1]} unpruned" in described["verdict"]
+    assert not described["explainable"]
+    exports.offered(session.state.shown)["view.html"].save(view := tmp_path / "view.html")
+    assert all(f'frames/axial/{at}"' in view.read_text() for at in a.run.input.frames)
 
 
 def test_only_a_recipe_with_the_same_budget_and_tiles_can_be_on_side_b(swept, host):
@@ -155,9 +236,10 @@ def test_only_a_recipe_with_the_same_budget_and_tiles_can_be_on_side_b(swept, ho
 def test_a_sweep_gives_way_stops_within_a_step_and_resumes_after_a_restart(
     swept, host, upload, tmp_path, steps, monkeypatch
 ):
-    (permits, taken), runner = steps, SweepRunner(host, ResultStore(tmp_path))
+    permits, taken = steps
+    runner, store = SweepRunner(host), ResultStore(tmp_path)
     monkeypatch.setattr(Engine, "open", None)  # so that no second copy can be loaded
-    folder = tmp_path / (name := runner.start(settings(host), upload))
+    folder = tmp_path / (name := runner.start(store, settings(host), upload))
 
     def one_step():
         count = len(taken)
@@ -168,7 +250,7 @@ def test_a_sweep_gives_way_stops_within_a_step_and_resumes_after_a_restart(
     while not lines(folder):
         one_step()
     with pytest.raises(InputError, match="one sweep or tuning at a time"):
-        runner.start(settings(host), upload)
+        runner.start(store, settings(host), upload)
     with pytest.raises(InputError, match="A sweep is running on"):
         host.load("another")
 
@@ -181,12 +263,12 @@ def test_a_sweep_gives_way_stops_within_a_step_and_resumes_after_a_restart(
     for _ in range(3):
         engine._warm_up()
     assert taken[0] not in taken[before:]
-    runner.stop(name)
+    runner.stop(store, name)
     assert (ended(runner), taken[0] in taken[before:]) == ("Stopped.", False)
     leave.set()
 
-    kept, restarted = lines(folder), SweepRunner(host, ResultStore(tmp_path))
-    restarted.resume(name)
+    kept, restarted = lines(folder), SweepRunner(host)
+    restarted.resume(store, name)
     assert asked(Session(host)).shown.finished
     assert ended(restarted) == "Done."
     assert lines(folder)[: len(kept)] == kept
@@ -194,11 +276,11 @@ def test_a_sweep_gives_way_stops_within_a_step_and_resumes_after_a_restart(
 
 
 def test_a_tuning_ends_in_a_recipe_that_opens_under_inspect(host, upload, tmp_path):
-    runner, session = SweepRunner(host, ResultStore(tmp_path)), Session(host)
+    runner, store, session = SweepRunner(host), ResultStore(tmp_path), Session(host)
     tuned = settings(host, command="tune", budgets="", max_loss=50, trials=1)
-    folder = tmp_path / (name := runner.start(tuned, upload))
+    folder = tmp_path / (name := runner.start(store, tuned, upload))
     assert ended(runner) == "Done."
-    assert "--max-loss=50.0 --trials=1" in runner.command(name)
+    assert "--max-loss=50.0 --trials=1" in runner.command(store, name)
     open_tuned(session, folder)
     until(lambda: not session.state.status.busy)
     run, recipe = session.state.shown.a.answer.run, Tuning.open(folder).recipe
@@ -207,8 +289,8 @@ def test_a_tuning_ends_in_a_recipe_that_opens_under_inspect(host, upload, tmp_pa
 
     (folder / SETTINGS_FILE).unlink()  # as the command leaves it
     with gr.Blocks() as page:
-        part = ResultsPart(runner, Visit(page, None), None)
-    shown = "".join(map(str, part._draw({part._name: name}).values()))
+        part = ResultsPart(runner, Visit(page, None, store), None)
+    shown = "".join(map(str, part._draw({part._name: name}, gr.Request(cookies={})).values()))
     assert "So the recipe is the unpruned model." in shown
     assert base64.b64encode((folder / "recipe.json").read_bytes()).decode() in shown
 
@@ -236,7 +318,7 @@ def test_a_slip_is_named_before_the_start(host, upload, flags, cause):
 
 def test_a_server_with_no_results_folder_says_so(host, upload):
     with pytest.raises(InputError, match="--results DIR"):
-        SweepRunner(host, ResultStore(None)).start(settings(host), upload)
+        SweepRunner(host).start(ResultStore(None), settings(host), upload)
 
 
 @pytest.mark.parametrize(("task", "resumed_at"), [("Answering", 0), ("Tuning", 40)])
