@@ -9,12 +9,11 @@ import os
 import sys
 import tempfile
 import time
-from dataclasses import replace
-from pathlib import Path
 
 from prunescope import assets
 from prunescope.app.page import opening, recorded
 from prunescope.app.page.models import ModelHost
+from prunescope.app.page.portable import portable
 from prunescope.app.page.recorded import RecordedRanking, RecordedSide, Recording
 from prunescope.app.page.session import Session
 from prunescope.app.page.settings import SIDES
@@ -22,7 +21,6 @@ from prunescope.app.page.state import SideState
 from prunescope.core.defaults import DEFAULT_MODEL
 from prunescope.core.progress import Monitor
 from prunescope.core.selection import Ranking
-from prunescope.records.run import RunRecord
 
 _RESIDUAL_ROWS = 64
 
@@ -39,7 +37,7 @@ def record(host: ModelHost, example: assets.Example) -> Recording:
     if session.state.message or any(answer.recorded for answer in shown.answers().values()):
         raise RuntimeError(f"{example.title} did not run: {session.state.message}")
     sides = {name: _side(shown.side(name)) for name in SIDES}
-    return Recording(_without_folders(shown.runs()["A"][1]), sides)
+    return Recording(portable(shown.runs()["A"][1]), sides)
 
 
 def as_bytes(recording: Recording) -> bytes:
@@ -63,7 +61,7 @@ def _side(side: SideState) -> RecordedSide:
     selections = [] if ranking else [side.overlay.select(percent) for percent in range(1, 101)]
     assert all(selections)
     return RecordedSide(
-        _without_folders(run),
+        portable(run),
         divergence,
         overlay.summary,
         overlay.score_meaning,
@@ -79,16 +77,6 @@ def _thinned(ranking: Ranking) -> RecordedRanking:
     every = max(1, len(ranking.residuals) // _RESIDUAL_ROWS)
     thin = {"residuals": ranking.residuals[::every].tolist(), "stride": ranking.stride * every}
     return RecordedRanking(**vars(ranking) | thin)
-
-
-def _without_folders(run: RunRecord) -> RunRecord:
-    """A replay finds a bare name among the bundled examples."""
-
-    def names(paths: list[str]) -> list[str]:
-        return [Path(path).name for path in paths]
-
-    mask = run.mask and replace(run.mask, paths=names(run.mask.paths))
-    return replace(run, input=replace(run.input, paths=names(run.input.paths)), mask=mask)
 
 
 def main(titles: list[str]) -> None:

@@ -2,12 +2,16 @@
 
 import argparse
 import os
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
 from prunescope import assets
 from prunescope.app.cli.options import inputs_of
+from prunescope.core import limits
 from prunescope.core.decoding import GREEDY
 from prunescope.core.errors import InputError
 from prunescope.core.local_paths import (
@@ -34,13 +38,13 @@ def fill_from_record(flags: argparse.Namespace, run: RunRecord) -> argparse.Name
     """``flags``, with the record's model, mask and question where none was given."""
     beside = flags.replay.resolve().parent
     # A mask tends to lie with its input.
-    near = [*(path.parent for path in paths_of(flags.media[:1])), beside]
+    near = [*(at for path in paths_of(flags.media[:1]) for at in (path, path.parent)), beside]
     recorded = {
         "model": _model_of(run, flags.model),
         "dtype": run.hardware.dtype,
         "question": run.question,
         "series": run.input.series,
-        "mask": _find(run.mask.paths, near) if run.mask else None,
+        "mask": _mask_of(run, flags.media, near),
         "point": run.mask.points if run.mask else None,
     }
     filled = {name: value for name, value in recorded.items() if getattr(flags, name) is None}
@@ -83,6 +87,12 @@ def compare_with_record(run: RunRecord, recorded: RunRecord) -> str:
     made_on = f"{recorded.hardware.name} in {recorded.hardware.dtype}"
     verdict = f"The replay differs from the record, made on {made_on}, in: {differing}."
     return f"{verdict} {_mask_change(run.mask, recorded.mask)}".strip()
+
+
+def _mask_of(run: RunRecord, given: list[Path], near: list[Path]) -> list[Path] | None:
+    if run.mask and given and run.mask.paths == run.input.paths:  # a study's own labels
+        return given
+    return _find(run.mask.paths, near) if run.mask else None
 
 
 def _model_of(run: RunRecord, given: str | None) -> str | None:
@@ -136,11 +146,30 @@ def _input_of(run: RunRecord, flags: argparse.Namespace) -> Media:
 def _find(paths: list[str], near: list[Path]) -> list[Path]:
     """The files where they were, or in one of ``near``, the working folder or the examples."""
     names = [Path(path).name for path in paths]
-    places = [[Path(path) for path in paths]] if all(map(os.path.isabs, paths)) else []
-    if len(set(names)) == len(names):  # or they were never in one folder
-        folders = (*near, Path.cwd(), assets.FOLDER)
-        places += [[folder / name for name in names] for folder in folders]
-    return next((found for found in places if all(map(Path.exists, found))), [])
+
+    def places() -> Iterator[list[Path]]:
+        if all(Path(path).is_absolute() for path in paths):
+            yield list(map(Path, paths))
+        if len(set(names)) == len(names):  # or they were never in one folder
+            for folder in (*near, Path.cwd(), assets.FOLDER):
+                yield [folder / name for name in names]
+            for folder in near:  # an uploaded study may have had folders of its own
+                yield _inside(folder, names)
+
+    return next((found for found in places() if found and all(map(Path.exists, found))), [])
+
+
+def _inside(folder: Path, names: list[str]) -> list[Path]:
+    """Those files, a few levels under ``folder``, if no other there has one of their names."""
+    deeper = chain.from_iterable(folder.glob("*/" * depth + "*") for depth in range(4))
+    found = defaultdict(list)
+    for path in islice(deeper, limits.FILES.value):
+        found[path.name].append(path)
+    return (
+        [path for name in names for path in found[name]]
+        if all(len(found[n]) == 1 for n in names)
+        else []
+    )
 
 
 def _not_found(run: RunRecord) -> str:

@@ -63,8 +63,10 @@ class Upload(Folder):
             if original.parent.parent != Path(get_upload_folder()) or not original.is_file():
                 raise InputError("The upload did not arrive. Try it again.")
             name = _safe_name(entry.get("orig_name") or original.name)
-            # A folder arrives flattened, so that two of its files can have one name.
-            file = self.path / str(seen[name.lower()]) / name
+            # A folder arrives flattened, so that two of its files can have one name. Its own
+            # name is kept for the command that repeats a run.
+            folder = _safe_name(str(entry["folder"])) if entry.get("folder") else ""
+            file = self.path / f"{seen[name.lower()]}{folder and '-'}{folder}" / name
             seen[name.lower()] += 1
             file.parent.mkdir(exist_ok=True)
             self._originals.append((original, original.stat()))

@@ -11,7 +11,7 @@ from prunescope.media.masks import Mask, load_mask, with_points
 from prunescope.media.masks.points import DEFAULT_DIAMETER, parse_points, position_of
 from prunescope.media.volume import Volume
 
-EVEN_AGAIN = {"sampling": "even"}, "With no labels to sample by, the slices are even again."
+EVEN_AGAIN = {"sampling": ""}, "With no labels to sample by, the slices are even again."
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,12 @@ def _relabel(session: Session, mask: Mask | None, files: Upload | None) -> None:
     settings, notice = session.state.settings, ""
     if mask is None and settings.sampling == "mask":
         settings, notice = settings.changed(EVEN_AGAIN[0]), EVEN_AGAIN[1]
-    if session.state.settings.sampling == "mask" and any(map(settings.painted, SIDES)):
+    by_labels = session.state.settings.sampling in ("", "mask")
+    if (
+        by_labels
+        and isinstance(session.state.input.media, Volume)
+        and any(map(settings.painted, SIDES))
+    ):
         settings = settings.unpainted()  # the slices move, and the tokens with them
         notice = f"{notice} {UNPAINTED}".strip()
     session.open(

@@ -144,7 +144,7 @@ def recipe_settings(side: SideName, recipe: Recipe, baseline: Recipe) -> dict[st
         "first": first,
         "last": last,
         "crop": crop_text(recipe.crop or ""),
-        "sampling": recipe.sampling,
+        "sampling": recipe.sampling or "",
         "window": window if isinstance(window, str) else "{:g},{:g}".format(*window),
     }
 

@@ -143,7 +143,7 @@ class Settings:
     last: Typed = None
     window: str = ""
     crop: str = ""
-    sampling: str = "even"
+    sampling: str = ""
     a: SideSettings = SideSettings()
     b: SideSettings = SideSettings()
 
@@ -191,7 +191,7 @@ class Settings:
                 given["frame_range"] = self.first or 0, last
         if media.kind == "volume":
             given["window"] = self.window.strip() or None
-            given["sampling"] = self.sampling
+            given["sampling"] = self.sampling or None
         given["crop"] = self.crop.strip() or None
         given["max_new_tokens"] = length
         return Recipe(**given)

@@ -10,6 +10,7 @@ from prunescope.records.questions import Question
 from prunescope.records.sweep import StoredPromptOptions
 
 FORMAT_VERSION = 2
+WEIGHTS_VERSION = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +55,7 @@ class Trial:
 class TrainedFor:
     """The metadata of QVS's weights."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = WEIGHTS_VERSION
     model: ModelName
     fingerprint: str
     width: int
@@ -64,7 +65,7 @@ class TrainedFor:
 class Calibration:
     """The metadata of the controller's weights, with the thresholds."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = WEIGHTS_VERSION
     qvs: str
     """The digest of the scorer that these were fitted with."""
     embedder: ModelName

@@ -9,7 +9,7 @@ from torch.nn.functional import cosine_similarity
 
 from prunescope.records.skip import Budgets
 from prunescope.records.tensors import read_tensors, write_tensors
-from prunescope.records.training import FORMAT_VERSION, Calibration
+from prunescope.records.training import WEIGHTS_VERSION, Calibration
 from prunescope.skip.index import PassageIndex
 from prunescope.skip.weights import Weights, fill
 
@@ -83,7 +83,7 @@ class FittedParts:
         """None if QVS was trained alone, or again since."""
         if not (path := weights.folder / FILE).exists():
             return None
-        about, tensors = read_tensors(path, Calibration, "file of fitted parts", FORMAT_VERSION)
+        about, tensors = read_tensors(path, Calibration, "file of fitted parts", WEIGHTS_VERSION)
         controller = Controller(about.features, len(about.choices))
         fill(controller, tensors, path)
         return FittedParts(about, controller) if about.qvs == weights.digest else None

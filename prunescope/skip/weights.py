@@ -18,7 +18,7 @@ from prunescope.core.layout import TokenLayout
 from prunescope.engine import ModelInfo
 from prunescope.methods.qvs import QvsScorer, place_facts
 from prunescope.records.tensors import read_tensors
-from prunescope.records.training import FORMAT_VERSION, TrainedFor
+from prunescope.records.training import WEIGHTS_VERSION, TrainedFor
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Weights:
                 f"There is no {QVS_FILE} in {str(path.parent)!r}. "
                 "Give the --out folder of `prunescope skip train`."
             )
-        about, tensors = read_tensors(path, TrainedFor, "file of QVS weights", FORMAT_VERSION)
+        about, tensors = read_tensors(path, TrainedFor, "file of QVS weights", WEIGHTS_VERSION)
         with torch.device("meta"):
             scorer = QvsScorer(about.width)
         fill(scorer, tensors, path)

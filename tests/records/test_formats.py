@@ -1,21 +1,25 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 from pydantic import TypeAdapter
 
 import prunescope as ps
 from prunescope.core.files import read_versioned
+from prunescope.evaluation.summary import summarise
+from prunescope.evaluation.sweep import Sweep
 from prunescope.records.bench import Bench
 from prunescope.records.cohort import Cohort
 from prunescope.records.journal import Journal
 from prunescope.records.lesions import LesionReport
 from prunescope.records.page_sweep import PageSweep
 from prunescope.records.routes import Routes, SearchPlan
-from prunescope.records.run import FORMAT_VERSION, RunRecord
+from prunescope.records.run import RunRecord
 from prunescope.records.skip import SkipAnswer
 from prunescope.records.sweep import Failures, Plan, Summary
 from prunescope.records.timed_routes import TimedRoutes, Trial
-from prunescope.records.tuning import TuningPlan
+from prunescope.records.training import FittingPlan, TrainingPlan
+from prunescope.records.tuning import Tuning, TuningPlan
 from tests.samples import CHEST_LABELS, STORED
 
 UNCROPPED = {"crop": None, "crop_is_body": False, "sampling": "even"}
@@ -29,9 +33,8 @@ def test_a_record_survives_saving(tiny, examples, tmp_path, method):
     assert ps.Run.load(tmp_path / "run.json") == run
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_record_of_every_format_version_opens_whole(version):
-    path = STORED / f"run-{version}.json"
+def test_a_record_of_the_first_release_opens_whole():
+    path = STORED / "run-1.json"
     stored, opened = json.loads(path.read_text()), ps.Run.load(path).to_dict()
     stored["tokens"]["encoded"] = stored["tokens"]["total"]
     stored["input"] |= UNCROPPED
@@ -83,20 +86,34 @@ def test_a_bad_record_is_explained(tmp_path, text, cause):
         ("run-1-slabs.json", RunRecord),
         ("sweep-1/sweep.json", Plan),
         ("sweep-1/summary.json", Summary),
+        ("sweep-1-rules-2/sweep.json", Plan),
+        ("run-2.json", RunRecord),
+        ("cohort-2.json", Cohort),
+        ("routes-2.json", Routes),
+        ("search-2.json", SearchPlan),
+        ("tuning-2.json", Tuning),
+        ("tuning-plan-2.json", TuningPlan),
+        ("training-2.json", TrainingPlan),
+        ("fitting-2.json", FittingPlan),
+        ("sweep-2/sweep.json", Plan),
+        ("sweep-2/summary.json", Summary),
+        ("sweep-2/failures.json", Failures),
     ],
 )
 def test_every_other_stored_format_opens_whole(name, kind):
-    opened = read_versioned(STORED / name, kind, "file", 1)
+    opened = read_versioned(STORED / name, kind, "file", kind.format_version)
     stored = json.loads((STORED / name).read_text())
     if "asking" in stored:
-        stored["asking"] |= {"crop": "none", "sampling": "even", "rules": 1}
+        stored["asking"] = {"crop": "none", "sampling": "even", "rules": 1} | stored["asking"]
     if kind is SkipAnswer:
         stored |= {"declined": None, "whole_picture": None}
         stored["parts"]["focus"] = False
     if kind is LesionReport:
         stored |= {"shared": {"crop": "none"}, "whole_scan": False}
         stored["rows"] = [row | {"in_view": None} for row in stored["rows"]]
-    assert TypeAdapter(kind).dump_python(opened, mode="json", by_alias=True) == stored
+    unchanged = SimpleNamespace(of=lambda kind, original, alias: original)
+    dumped = TypeAdapter(kind).dump_python(opened, mode="json", by_alias=True, context=unchanged)
+    assert dumped == stored
 
 
 def test_the_trials_of_a_timed_search_open_whole():
@@ -104,3 +121,15 @@ def test_the_trials_of_a_timed_search_open_whole():
     opened = list(Journal(path, Trial).entries.values())
     stored = [json.loads(line) for line in path.read_text().splitlines()]
     assert TypeAdapter(list[Trial]).dump_python(opened, mode="json") == stored
+
+
+@pytest.mark.parametrize("name", ["sweep-1-rules-2", "sweep-2"])
+def test_a_stored_sweep_gives_its_summary_again(name):
+    summary = read_versioned(STORED / name / "summary.json", Summary, "summary", 2)
+    assert summarise(Sweep.open(STORED / name), "random").rows[1].kl == pytest.approx(
+        summary.rows[1].kl
+    )
+    assert (
+        summarise(Sweep.open(STORED / name)).rows[1].first_token_ms
+        == summary.rows[1].first_token_ms
+    )

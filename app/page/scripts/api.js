@@ -60,7 +60,12 @@ export async function upload(files, onProgress) {
     const paths = await send(some, (share) =>
       onProgress((start + share * some.length) / files.length),
     );
-    entries.push(...paths.map((path, index) => ({ path, orig_name: some[index].name })));
+    for (const [index, { name, webkitRelativePath }] of some.entries())
+      entries.push({
+        path: paths[index],
+        orig_name: name,
+        folder: webkitRelativePath.split("/")[0],
+      });
   }
   return entries;
 }

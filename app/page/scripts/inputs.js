@@ -93,7 +93,11 @@ async function filesIn(entry) {
   if (entry.isFile)
     return new Promise((resolve) =>
       /** @type {FileSystemFileEntry} */ (entry).file(
-        (file) => resolve([file]),
+        // Only some browsers say where a dropped file lay.
+        (file) =>
+          resolve([
+            Object.defineProperty(file, "webkitRelativePath", { value: entry.fullPath.slice(1) }),
+          ]),
         () => resolve([]),
       ),
     );

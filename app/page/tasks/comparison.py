@@ -19,6 +19,7 @@ CURVE_PERCENTS = (100, 50, 20, 10, 5, 2, 75, 35, 15)  # coarse first, so that a 
 
 def compare(task: Task) -> None:
     """Whatever needs least encoding is answered first, in a batch with all that shares it."""
+    task.engine.forget_plugins()
     _settle_count(task)
     shown = task.shown
     queries = {

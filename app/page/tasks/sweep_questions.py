@@ -103,5 +103,5 @@ def _model(session: Session, name: str, fingerprint: str | None) -> str:
 
 
 def _input_of(question: Question) -> Input:
-    media = load_input(question)
+    media = load_input(question).as_fingerprinted(question.fingerprint)
     return Input(media, load_mask(question.mask, media) if question.mask else None)

@@ -68,11 +68,14 @@ def find_cases(
     return cases
 
 
-def open_case(case: Case) -> tuple[Volume, Mask]:
+def open_case(case: Case, fingerprint: str | None = None) -> tuple[Volume, Mask]:
+    """``fingerprint`` is the scan's in a stored cohort."""
     apart = case.mask if case.mask != [case.path] else None
     scan, mask = load_with_mask(case.path, apart or None)
     if not isinstance(scan, Volume):
         raise InputError(f"{scan.name!r} is not a scan.")
+    if fingerprint and (recorded := scan.as_fingerprinted(fingerprint)) is not scan:
+        scan, mask = recorded, load_mask(apart, recorded) if apart else None
     if case.mask and not mask and scan.has_own_labels:
         mask = load_mask(case.mask, scan)
     if not (mask := with_points(mask and split_lesions(mask, case.labels), case.points, scan)):

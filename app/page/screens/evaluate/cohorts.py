@@ -84,12 +84,13 @@ def open_lesion(session: Session, cohort: Cohort, pick: str, a: str, b: str) -> 
     if b not in _beside(cohort, a):
         raise InputError(f"The sides share one budget, so {b} cannot be beside {a}.")
     result, lesion = picks[pick]
-    scan, mask = open_case(result.case)
+    scan, mask = open_case(result.case, result.fingerprint)
     notices = ["The controls now repeat the cohort's run."]
     if (scan.fingerprint, mask.fingerprint) != (result.fingerprint, result.mask_fingerprint):
         notices.append("The scan or its labels have changed since, so the verdict may differ.")
+    shared = {"sampling": "even"} | cohort.shared
     first, second = (
-        shuffled_for(result.fingerprint, recipes[name]).override(**cohort.shared) for name in (a, b)
+        shuffled_for(result.fingerprint, recipes[name]).override(**shared) for name in (a, b)
     )
     lent = opening.pair_settings(first, second, first) | {"question": cohort.question}
     changes = {}

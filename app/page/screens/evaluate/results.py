@@ -133,7 +133,8 @@ class ResultsPart:
             folder = store.sweep_folder(name or "")
             if own := (folder / SETTINGS_FILE).exists():
                 updates[self._command] = _COMMAND.format(escape(self._runner.command(store, name)))
-            finished = is_finished(folder) or (folder / tuning.RECIPE_FILE).exists()
+            tuned = (folder / tuning.TUNING_FILE).exists() and tuning.Tuning.open(folder).verdict
+            finished = is_finished(folder) or bool(tuned)
             resumable = own and not finished and running != name
             deletable = store.may_delete(folder) and running != name
             updates[self._status] = self._status_of(store, name, finished=finished, own=own)

@@ -1,5 +1,8 @@
 """From a study to a verdict, and the scan viewer."""
 
+import shlex
+from pathlib import Path
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -49,12 +52,13 @@ def test_a_study_with_its_seg_gives_verdicts_that_follow_the_overlay(ui, tiny, t
         assert ui.find(f"#lesion-{side}").text_content() == verdict(found)
         return found
 
-    assert not assert_verdict("a", "marker", "carve").sampled
+    expect(ui.page.locator("#notes")).to_contain_text("chosen with the labels")
+    assert assert_verdict("a", "marker", "carve").sampled
+    ui.choose("slices", "even")
+    assert not assert_verdict("a", "marker", "carve", sampling="even").sampled
     assert (ps.load_mask(paths, scan).labels[ui.state("frame")] == 3).any()
     ui.page.get_by_title("Next label").click()
-    assert assert_verdict("a", "lung", "carve").sampled
-    ui.choose("slices", "mask")
-    expect(ui.page.locator("#notes")).to_contain_text("chosen with the labels")
+    assert assert_verdict("a", "lung", "carve", sampling="even").sampled
     ui.choose("slices", "mip")
     ui.type("encoder-b", "pixelprune")
     assert assert_verdict("a", "lung", "carve", sampling="mip").hidden
@@ -165,3 +169,30 @@ def test_a_cohorts_lesion_opens_with_its_verdict(ui):
     row.get_by_role("button").click()
     expect(ui.page.locator("#lesion-a")).to_have_text(expected)
     assert ui.find("#method-b").input_value() == "random"
+
+
+def test_a_study_in_subfolders_is_repeated_by_its_command_and_its_record(
+    ui, prunescope, tmp_path, monkeypatch
+):
+    for name, content in study_files().items():
+        write(
+            tmp_path / "my-study" / ("SEG" if "seg" in name.lower() else "CT") / Path(name).name,
+            content,
+        )
+    with ui.settling(), ui.page.expect_file_chooser() as chooser:
+        ui.page.click("#folder")
+        chooser.value.set_files(tmp_path / "my-study")
+    ui.open_tab("Export")
+    _, *words = shlex.split(ui.text("#repeat-commands").splitlines()[0])
+    assert words[:2] == ["run", "my-study"]
+    monkeypatch.chdir(tmp_path)
+    _, answer, said = prunescope(*words)
+    assert answer.strip() == ui.answer("a")
+    assert ui.find("#lesion-a").text_content() in said
+
+    with ui.page.expect_download() as download:
+        ui.page.get_by_role("link", name="a-carve.json").click()
+    download.value.save_as(record := tmp_path / "a-carve.json")
+    assert "my-study" not in record.read_text()
+    for given in ([], ["my-study"]):
+        assert "The replay matches" in prunescope("run", *given, "--replay", record)[2]
