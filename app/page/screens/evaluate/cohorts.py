@@ -88,7 +88,7 @@ def open_lesion(session: Session, cohort: Cohort, pick: str, a: str, b: str) -> 
     notices = ["The controls now repeat the cohort's run."]
     if (scan.fingerprint, mask.fingerprint) != (result.fingerprint, result.mask_fingerprint):
         notices.append("The scan or its labels have changed since, so the verdict may differ.")
-    shared = {"sampling": "even"} | cohort.shared
+    shared = Recipe(sampling="even").override(**cohort.shared).to_dict()
     first, second = (
         shuffled_for(result.fingerprint, recipes[name]).override(**shared) for name in (a, b)
     )
