@@ -47,8 +47,8 @@ def offered(found: Comparison) -> dict[str, Export]:
         if isinstance(media, Volume):
             save = partial(save_role_volume, media, pruning_of(run))
             files[file("-roles.nii.gz")] = Export(f"The role of each voxel on side {side}", save)
-    if isinstance(media, Volume) and media.resampled:
-        files[RESAMPLED_FILE] = Export(ABOUT_RESAMPLED, partial(save_resampled_scan, media))
+    if isinstance(scan := found.scene.sample.media, Volume) and scan.resampled:
+        files[RESAMPLED_FILE] = Export(ABOUT_RESAMPLED, partial(save_resampled_scan, scan))
     return files
 
 

@@ -15,7 +15,6 @@ from prunescope.media.album import Album
 from prunescope.media.base import Media
 from prunescope.media.body import body_of
 from prunescope.media.masks import Mask
-from prunescope.media.masks.lesions import likeliest_lesion
 from prunescope.media.volume import Volume
 from prunescope.records.run import InputRecord
 
@@ -181,13 +180,13 @@ def _through_labels(
     """Even slices, of which some are moved onto labels. More are added only if they must be."""
     if mask is None:
         raise InputError("Sampling by mask needs a mask or a point. Give one, or sample evenly.")
-    lesion = likeliest_lesion(mask)
+    lesion = max(mask.names) if mask.points else min(mask.names, key=mask.size_of)
     areas = mask.areas[span.start : span.stop, sorted(mask.names, key=lambda n: n != lesion)]
     shares = (areas := areas[:, areas.any(axis=0)]) / areas.max(axis=0)
     touching, central = _covering(shares, 0), _covering(shares, _FAIR_SHARE)
     count = max(asked, min(len(touching), len(central))) if may_add else asked
     rows = central if len(central) <= count else touching
-    if len(rows) > count:  # the likeliest lesion first, and then as many others as can be
+    if len(rows) > count:  # the newest point or the smallest label first, then most others
         first = int(shares[:, 0].argmax())
         rows = [first, *_covering(shares[:, shares[first] == 0], 0)][:count]
     needed, others = [span[at] for at in rows], list(_evenly(span, count))

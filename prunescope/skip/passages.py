@@ -71,7 +71,7 @@ def _rough_count(path: Path) -> int:
         return sum(block.lstrip()[:1].isalnum() for block in text.split("\n\n"))
     if text.lstrip().startswith(("{", "[")):
         return f"\n{text}".count("\n{")
-    unquoted = "".join(text.split('"')[::2])
+    unquoted = "-".join(text.split('"')[::2])
     return sum(map(bool, unquoted.split("\n"))) - 1
 
 

@@ -104,8 +104,8 @@ def test_the_command_resumes_and_keeps_splits_apart(
     status, _, message = prunescope("skip", "train", labelled, *flags, "--out", folder)
     assert (status, "other settings (steps)" in message) == (2, True)
 
-    training = read_versioned(folder / "training.json", TrainingPlan, "plan", 1).questions
-    held = read_versioned(folder / "development/fitting.json", FittingPlan, "plan", 1).questions
+    training = read_versioned(folder / "training.json", TrainingPlan, "plan", 2).questions
+    held = read_versioned(folder / "development/fitting.json", FittingPlan, "plan", 2).questions
     assert (len(training), len(held)) == (8, 4)
     assert {q.fingerprint for q in training}.isdisjoint(q.fingerprint for q in held)
 
@@ -133,8 +133,8 @@ def test_stored_weights_and_training_files_open():
     assert FittedParts.beside(replace(weights, digest="retrained")) is None
     example = Example.load(folder / "examples" / "0.safetensors", CPU)
     assert weights.scorer(example.state.tokens, example.question, example.places).shape == (64,)
-    assert read_versioned(folder / "training.json", TrainingPlan, "plan", 1).steps == 1
-    plan = read_versioned(folder / "development" / "fitting.json", FittingPlan, "plan", 1)
+    assert read_versioned(folder / "training.json", TrainingPlan, "plan", 2).steps == 1
+    plan = read_versioned(folder / "development" / "fitting.json", FittingPlan, "plan", 2)
     trials = Journal(folder / "development" / "results.jsonl", Trial).entries
     assert (plan.questions[0].id, "dense") in trials
 

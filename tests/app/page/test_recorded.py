@@ -1,6 +1,7 @@
 """The examples' recorded comparisons, against the engine."""
 
 import lzma
+from functools import partial
 
 import pytest
 
@@ -49,10 +50,11 @@ def test_the_script_records_what_the_engine_gives(tiny, tiny_model, title):
     made = record_examples.record(ModelHost([tiny_model], "cpu", "float32"), EXAMPLES[title])
     recording = recorded.FORMAT.validate_json(lzma.decompress(record_examples.as_bytes(made)))
     media = ps.load(EXAMPLES[title].path)
+    mask = EXAMPLES[title].mask and assets.FOLDER / EXAMPLES[title].mask
     for side in recording.sides.values():
-        recipe = side.run.to_recipe()
-        assert tiny.run(media, side.run.question, recipe=recipe).answer == side.run.answer
-        other = tiny.run(media, side.run.question, recipe=recipe, budget=0.37, max_new_tokens=1)
+        again = partial(tiny.run, media, side.run.question, recipe=side.run.to_recipe(), mask=mask)
+        assert again().answer == side.run.answer
+        other = again(budget=0.37, max_new_tokens=1)
         assert kept_at(side, 37) == other.selection.kept
 
 

@@ -66,12 +66,14 @@ def test_out_writes_a_view_in_which_text_stays_text(tiny, open_file, tmp_path):
     assert drawn_as_kept(view, "pane-3") == expected
 
 
-def test_a_record_and_the_command_repeat_a_scan_with_a_mask(ui, tmp_path, capsys, monkeypatch):
+def test_a_record_and_the_command_repeat_a_scan_with_a_mask(
+    ui, tiny_model, tmp_path, capsys, monkeypatch
+):
     ui.upload(write_nifti(tmp_path / "scan.nii"))
     ui.upload(write_nifti(tmp_path / "mask.nii", (phantom() > 1000).astype("u1")), into="mask")
     record = download(ui, "a-carve.json", tmp_path)
     assert json.loads(record.read_text())["input"]["paths"] == ["scan.nii"]
-    assert main(["run", "--replay", str(record)]) == 0
+    assert main(["run", "--replay", str(record), "--model", tiny_model]) == 0
     assert "The replay matches the record." in capsys.readouterr().err
 
     monkeypatch.chdir(tmp_path)

@@ -187,7 +187,7 @@ def test_a_study_in_subfolders_is_repeated_by_its_command_and_its_record(
     assert words[:2] == ["run", "my-study"]
     monkeypatch.chdir(tmp_path)
     _, answer, said = prunescope(*words)
-    assert answer.strip() == ui.answer("a")
+    assert f"{answer.strip()} …" == ui.answer("a")
     assert ui.find("#lesion-a").text_content() in said
 
     with ui.page.expect_download() as download:
