@@ -9,6 +9,7 @@ from textwrap import shorten
 from typing import TYPE_CHECKING, Any, Self
 
 from prunescope.core.errors import InputError
+from prunescope.core.local_paths import as_shared
 from prunescope.media import Media, load
 from prunescope.media.album import Album
 from prunescope.media.loading import Source
@@ -126,7 +127,7 @@ class Evaluation:
         return _frame(sweep.flat_rows(self._summary))
 
     def _repr_html_(self) -> str:
-        return sweep.as_fragment(self._summary)
+        return sweep.as_fragment(as_shared(self._summary))
 
     def __repr__(self) -> str:
         summary = self._summary

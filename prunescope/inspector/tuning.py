@@ -68,7 +68,7 @@ class TunedRecipe:
         return self._tuning.verdict == "held"
 
     def _repr_html_(self) -> str:
-        return report.as_fragment(self._tuning, serving_flags(self._tuning.chosen))
+        return report.as_fragment(as_shared(self._tuning), serving_flags(self._tuning.chosen))
 
     def __str__(self) -> str:
         return report.as_text(self._tuning, serving_flags(self._tuning.chosen))

@@ -149,7 +149,8 @@ def recorded_sample(media: Media, seen: InputRecord) -> Sample:
         media = media.windowed(seen.window or media.window)
         media = media.projected({frame: range(first, last + 1) for frame, (first, last) in slabs})
     chosen = seen.crop, seen.crop_is_body, seen.sampling, seen.frame_range
-    return Sample(media, tuple(seen.frames), seen.tiles, *chosen)
+    notes = tuple(note for note in seen.notes if note not in media.notes)
+    return Sample(media, tuple(seen.frames), seen.tiles, *chosen, notes)
 
 
 def _cropped(sample: Sample, recipe: Recipe) -> Sample:

@@ -11,6 +11,7 @@ from prunescope.app.page.files import Upload, link_or_copy
 from prunescope.app.page.store import TABLE_SUFFIXES, ResultStore
 from prunescope.core.errors import InputError
 from prunescope.core.progress import ignore
+from prunescope.evaluation.questions.cells import inputs_of
 from prunescope.evaluation.questions.columns import Columns, Pairs
 from prunescope.evaluation.questions.rows import read_rows, seems_to_hold_questions, shard_pattern
 from prunescope.media.files import explained, files_in
@@ -77,7 +78,9 @@ def restore_folders(file: QuestionFile, column: Pairs) -> None:
     columns, wanted = Columns(column), defaultdict[str, set[PureWindowsPath]](set)
     for _, cells in read_rows(file.path, columns, ignore):
         row = {} if isinstance(cells, str) else columns.roles(cells)
-        for path in (PureWindowsPath(str(row.get(role))) for role in ("media", "mask")):
+        for path in (
+            PureWindowsPath(str(one)) for one in [*inputs_of(row.get("media")), row.get("mask")]
+        ):
             wanted[path.name].add(path)
     for name in loose & wanted.keys():
         path, *namesakes = wanted[name]

@@ -52,6 +52,13 @@ def as_list(cell: Any) -> list[Any] | None:
     return cell if isinstance(cell, list) else None
 
 
+def inputs_of(cell: Any) -> list[Any]:
+    """What names each of a row's inputs. Several are in a list, or between bars."""
+    if (several := as_list(cell)) is not None:
+        return several
+    return list(map(str.strip, cell.split("|"))) if isinstance(cell, str) else [cell]
+
+
 def answers_of(given: Any, metric: str) -> tuple[str, ...]:
     """A label is one answer. Only a list or a bar gives several."""
     # A label of ChartQA may look like a list, and is one answer all the same.

@@ -13,7 +13,7 @@ from prunescope.core.errors import InputError
 from prunescope.core.local_paths import (
     FILE_SUFFIXES,
 )
-from prunescope.evaluation.questions.cells import as_list, id_of
+from prunescope.evaluation.questions.cells import id_of, inputs_of
 from prunescope.records.embedded import Embedded, noted, parquet_rows
 from prunescope.records.questions import Source
 from prunescope.records.tables import filled, folded, plain
@@ -47,18 +47,14 @@ class Finder:
         self._listing, self.path = cache(_listing), cache(self._path)
 
     def sources(self, cell: Any) -> list[Source]:
-        """The inputs that a cell names: none, one, or several in a list or between bars."""
-        several = as_list(cell)
-        if several is None:
-            several = cell.split("|") if isinstance(cell, str) else [cell]
-        limits.PICTURES.check(len(several), "it has")
+        limits.PICTURES.check(len(several := inputs_of(cell)), "it has")
         return [source for one in several if (source := self._source(one))]
 
     def _source(self, cell: Any) -> Source | None:
         found = self._one(cell)
         if isinstance(found, str) and id_of(found) in self._by_index:
             held = self._by_index[id_of(found)]
-            held = self._one((as_list(held) or [held])[0])
+            held = self._one(inputs_of(held)[0])
             found = held if isinstance(held, Embedded) else found
         if isinstance(found, str) and found:
             try:

@@ -12,6 +12,7 @@ from prunescope.app.page.models import ModelHost
 from prunescope.app.page.session import Session
 from prunescope.app.page.settings import OPENING_METHODS
 from prunescope.core.defaults import DEFAULT_MODEL
+from prunescope.media.sampling import recorded_sample
 from prunescope.methods.framework.knobs import knob_values
 from prunescope.methods.framework.registry import make_method
 from scripts import record_examples
@@ -69,3 +70,11 @@ def test_the_first_screen_is_what_the_default_model_gives():
     assert both.unpruned.answer == recording.unpruned.answer
     for run, side in zip(both.runs, recording.sides.values(), strict=True):
         assert (run.answer, run.selection.owner) == (side.run.answer, side.run.selection.owner)
+
+
+@pytest.mark.parametrize("title", ["CT with labels", "Nodule"])
+def test_a_labelled_example_opens_through_its_labels_and_says_so(title):
+    example = EXAMPLES[title]
+    run = recorded.recording_of(example).unpruned
+    assert all(label.sampled for label in run.mask.coverage)
+    assert "chosen with the labels" in recorded_sample(ps.load(example.path), run.input).notes[0]
