@@ -3,6 +3,7 @@
 import io
 import json
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -150,3 +151,9 @@ def test_only_question_files_are_offered_and_never_an_earlier_upload(tmp_path):
     for name in ("accounts.csv", f"sweep/{UPLOAD_FOLDER}/q.csv", str(tmp_path / "a.csv")):
         with pytest.raises(InputError, match="no longer there"):
             draft.read(PageSweep(command="eval", origin="results", questions=name, model=""))
+
+
+def test_each_of_a_rows_pictures_gets_its_folder_back(upload):
+    rows = b"image,question\nleft/cat.jpg | right/cup.jpg,Alike?\n"
+    [question] = upload(("q.csv", rows), *LOOSE)().questions
+    assert [Path(one.media).parent.name for one in question.sources] == ["left", "right"]
