@@ -153,6 +153,21 @@ def test_a_question_opens_with_the_prompt_and_answers_of_the_sweep(swept, host, 
         assert answer.divergence.mean_kl == pytest.approx(measured, abs=1e-4)
 
 
+def test_a_question_on_several_pictures_opens_with_them_all(host, tmp_path):
+    (folder := tmp_path / UPLOAD_FOLDER).mkdir()
+    pictures = [{"bytes": (assets.FOLDER / name).read_bytes()} for name in ("cat.png", "coins.png")]
+    write(folder / "q.parquet", parquet_bytes([{"images": pictures, "question": "Alike?"}]))
+    runner, root = SweepRunner(host), tmp_path / "results"
+    name = runner.start(ResultStore(root), settings(host), folder)
+    assert ended(runner) == "Done."
+    sweep, session = open_sweep(root / name)[0], Session(host)
+    open_broken(session, sweep, "1", "random at 25%", "none")
+    until(lambda: not session.state.status.busy)
+    result = sweep.answers.result(sweep.plan.questions[0], sweep.recipe("random at 25%"))
+    run = session.state.shown.a.answer.run
+    assert (run.tokens.total, run.answer) == (128, result.answer)
+
+
 def test_a_questions_settings_go_with_it_but_for_those_set_since(swept, host):
     _, root, name = swept
     sweep, session = open_sweep(root / name)[0], Session(host)
