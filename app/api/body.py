@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 from prunescope.app.api.errors import ApiError
 from prunescope.core import limits
 from prunescope.core.decoding import decoding_options
-from prunescope.core.errors import InputError
+from prunescope.core.errors import InputError, TooLongError
 from prunescope.core.recipe import Recipe
 from prunescope.engine import Request, resolve
 from prunescope.inspector.messages import read_messages
@@ -62,7 +62,10 @@ class Body(BaseModel):
     def read(cls, content: bytes | bytearray) -> Self:
         # Parsing takes time and memory for each value, and no picture's data has a comma.
         if content.count(b",") > limits.CONVERSATION_LENGTH.value + 10 * limits.MESSAGES.value:
-            raise limits.MESSAGES.refusal("The body has too many messages or parts")
+            raise TooLongError(
+                f"The conversation is too long: {limits.MESSAGES.variable} limits its messages and "
+                f"parts, and {limits.CONVERSATION_LENGTH.variable} its text."
+            )
         try:
             body = cls.model_validate_json(content)
         except ValidationError as error:

@@ -179,8 +179,9 @@ def _not_found(run: RunRecord) -> str:
         advice = "Give the folder that holds its files"
     elif names:
         advice = "Put the record beside it, or give it as well"
+    name = names[0] if len(names) == 1 else run.input.name
     mask = " --mask MASK" if run.mask else ""
     return (
-        f"Cannot find {run.input.name!r}, which the run was made on. "
+        f"Cannot find {name!r}, which the run was made on. "
         f"{advice}: prunescope run MEDIA{mask} --replay FILE."
     )

@@ -24,7 +24,7 @@ from prunescope.evaluation.routes.timed_search import TimedSearch, search_timed
 from prunescope.evaluation.routes.trials import Trials
 from prunescope.methods.framework.encoder import LOW_PRECISIONS
 from prunescope.methods.framework.encoder_spec import make_encoder
-from prunescope.records.journal import RESULTS_FILE, lock_folder
+from prunescope.records.journal import RESULTS_FILE, keep_earlier, lock_folder
 from prunescope.records.routes import Routes, SearchPlan
 from prunescope.records.timed_routes import TimedRoutes
 from prunescope.viewers.reports import routes as report
@@ -120,6 +120,7 @@ def _precisions(text: str) -> list[str]:
 
 def _write(folder: Path, stem: str, found: Routes | TimedRoutes, page: str) -> None:
     """Searches share the folder's answers, so each also keeps a name of its own."""
-    for name in ("routes", stem):
-        write_json(folder / f"{name}.json", found)
-    write_atomically(folder / f"{stem}.html", page.encode())
+    with keep_earlier(folder, f"{stem}.json", f"{stem}.html"):
+        for name in ("routes", stem):
+            write_json(folder / f"{name}.json", found)
+        write_atomically(folder / f"{stem}.html", page.encode())

@@ -18,6 +18,7 @@ FILE_SUFFIXES = (
 )
 _FILE = re.compile(rf"(?i).*\.({FILE_SUFFIXES}|mhd|nhdr|hdr|np[yz]|zip|tar|t?gz|json|parquet)")
 _QUOTED = re.compile(r"""(?<!\w)(['"]).*?(?:\1(?!\w)|$)""")
+_FROM_A_PATH_ON = re.compile(r"(?<![^\s(=:\[])(?:[A-Za-z]:|~|\.*)[\\/]\S.*")
 _T = TypeVar("_T")
 
 Originals = dict[str, dict[str, str]]
@@ -78,13 +79,13 @@ def _shared_name(name: str) -> str:
 
 
 def _shared_text(text: str) -> str:
-    """Of what a message quotes, only files' names stay."""
+    """Of what a message quotes, only files' names stay. It ends where it gives a bare path."""
 
     def shared(quoted: re.Match[str]) -> str:
         inner = quoted[0].strip(quoted[1])
         return repr(_shared_name(inner) if _FILE.fullmatch(inner) else "…")
 
-    return _QUOTED.sub(shared, text)
+    return _FROM_A_PATH_ON.sub("…", _QUOTED.sub(shared, text))
 
 
 def _hiding(kind: str, shared: Callable[[str], str]) -> PlainSerializer:
@@ -105,6 +106,14 @@ LocalPath = Annotated[str, _hiding("paths", _shared_path), _restoring("paths")]
 """The absolute path of a file or folder."""
 LocalName = Annotated[str, _hiding("names", _shared_name), _restoring("names")]
 """What a file or folder is called among others."""
+MaskPath = Annotated[
+    str, _hiding("paths", lambda path: "mask" if _is_absolute(path) else path), _restoring("paths")
+]
+"""A mask is often named after the folder of its scan."""
+PassageId = Annotated[
+    str, _hiding("names", lambda id: re.sub(r"^[^#]*/(?=.*#)", "", id)), _restoring("names")
+]
+"""It may start with the path of the passage's file."""
 ModelName = Annotated[str, _hiding("models", shared_model), _restoring("models")]
 LocalText = Annotated[str, _hiding("texts", _shared_text), _restoring("texts")]
 """A message that may quote a path."""

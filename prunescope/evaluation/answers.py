@@ -1,5 +1,6 @@
 """The answers in a folder, and running the model for those that are missing or out of date."""
 
+import logging
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -154,6 +155,14 @@ class Answers:
             return None
 
         work, count = journal.missing(by_input(questions), wanted, key)
+        changed = {
+            e.setting for e in journal.entries.values() if e.code != code.get(e.setting, e.code)
+        }
+        if redone := changed & {ids[one] for some in work for _, left in some for one in left}:
+            logging.getLogger(__name__).warning(
+                "Running %s again, as its code, values or files have changed.",
+                ", ".join(sorted(redone)),
+            )
         tasks = [Task(self._options, some) for some in work]
         found = workers.run(job, tasks, alone=timed_on is not None)
         journal.extend(map(stamped, found), title, count, workers.report)

@@ -72,7 +72,8 @@ class Album(Media):
 
 def check_pixels(parts: Sequence[Media]) -> None:
     """Call it after each part is opened, as the limit is for all together."""
-    limits.PIXELS.check(sum(math.prod(part.size) for part in parts), "The pictures so far have")
+    pixels = sum(max(math.prod(part.size), math.prod(part.stored_size)) for part in parts)
+    limits.PIXELS.check(pixels, "The pictures so far have")
 
 
 def joined(parts: Sequence[Media]) -> Media:

@@ -13,12 +13,17 @@ class Picture(Media):
     kind = "image"
 
     def __init__(
-        self, pixels: Pixels, name: str, notes: list[str] | None = None, pixel_aspect: float = 1
+        self,
+        pixels: Pixels,
+        name: str,
+        notes: list[str] | None = None,
+        pixel_aspect: float = 1,
+        stored_size: tuple[int, int] | None = None,
     ) -> None:
         """``pixel_aspect`` is a stored pixel's width over its height."""
         self.name = name
         self.notes = notes or []
-        self._stored_size = pixels.shape[1], pixels.shape[0]
+        self._stored_size = stored_size or (pixels.shape[1], pixels.shape[0])
         [self._pixels] = with_square_pixels([pixels], pixel_aspect, name, self.notes)
 
     def __len__(self) -> int:

@@ -8,6 +8,7 @@ from prunescope.core.local_paths import (
     LocalName,
     LocalPath,
     LocalText,
+    MaskPath,
     ModelName,
 )
 from prunescope.records.fields import Later
@@ -24,7 +25,7 @@ class Case:
 
     name: LocalName
     path: LocalPath
-    mask: list[LocalPath] = field(default_factory=list)
+    mask: list[MaskPath] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     """Patterns for those of the mask's labels that are lesions. With none, all are."""
     points: list[Point] = field(default_factory=list)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from prunescope.core.local_paths import (
+    LocalName,
     ModelName,
 )
 from prunescope.records.sweep import Interval
@@ -28,7 +29,7 @@ class Recall:
 
 @dataclass(frozen=True)
 class Miss:
-    scan: str
+    scan: LocalName
     diameter: float
     slices: list[int]
     gap_mm: float

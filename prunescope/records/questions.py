@@ -8,6 +8,7 @@ from pydantic import Field
 from prunescope.core.layout import Box, MediaKind
 from prunescope.core.local_paths import (
     LocalPath,
+    MaskPath,
 )
 
 RULES = 2
@@ -55,7 +56,7 @@ class Question:
     capability: str = "all"
     source: str = ""
     boxes: tuple[Box, ...] = ()
-    mask: LocalPath | None = field(default=None, compare=False)
+    mask: MaskPath | None = field(default=None, compare=False)
     kind: MediaKind = "image"
     fingerprint: str = ""
     mask_fingerprint: _Later[str] = ""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from prunescope.core.layout import TokenPlace
 from prunescope.core.local_paths import (
     ModelName,
+    PassageId,
 )
 from prunescope.records.run import Hardware
 
@@ -41,7 +42,7 @@ class Draft:
 class Match:
     """The passage nearest to the question alone."""
 
-    passage: str
+    passage: PassageId
     cosine: float
     threshold: float
 
@@ -61,13 +62,13 @@ class Region:
     words: str
     """What the model says when it is shown these tokens alone."""
     query: str
-    passages: list[str]
+    passages: list[PassageId]
     """The ids of those that the query found, best first."""
 
 
 @dataclass(frozen=True)
 class Retrieved:
-    id: str
+    id: PassageId
     text: str
     scores: list[float]
     """For each region: the passage's cosine to its query or the whole picture's, over the best."""

@@ -25,6 +25,7 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
     *("cp874", "cp932", "gb18030", "cp949", "big5", *(f"cp{page}" for page in range(1250, 1259))),
 )
+_NOT_LATIN = re.compile(rb'[\x80-\xff]{2}[^\n,"]*')
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 30
 _LONGEST_CELL = 10**7
@@ -141,7 +142,10 @@ def read_start(path: Path) -> str:
 def as_text(content: bytes, path: Path, note: Note = ignore) -> str:
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path.name!r} is a workbook or archive. Save it as CSV.")
-    guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    # Rows of English would outweigh the text that the encoding matters to.
+    foreign = dict.fromkeys(found[0] for found in islice(_NOT_LATIN.finditer(content), 2000))
+    sample = b"\n".join(foreign) or content
+    guess = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS)
     encoding = guess["encoding"] or "utf-8"
     if not encoding.lower().startswith(("utf", "ascii")):
         note(

@@ -307,6 +307,7 @@ def test_labels_that_are_all_options_are_not_taken_for_letters(read):
     ("boxes", "corners"),
     [
         ([[0.5, 0.25, 1, 0.5]], [(300, 100, 600, 200)]),
+        ([[0.5, 0.25, 1.125, 0.5]], [(300, 100, 675, 200)]),
         ([[5, 5, 40, 30], [70, 50, 25, 20]], [(5, 5, 45, 35), (70, 50, 95, 70)]),
         ([[5, 5, 40, 30], [70, 50, 95, 70]], [(5, 5, 40, 30), (70, 50, 95, 70)]),
     ],
@@ -349,3 +350,44 @@ def test_a_sweep_and_a_tuning_ask_with_all_of_a_rows_pictures(tiny, tmp_path):
     assert [one.kept for one in dive] == [160, 320, 480]
     assert [bool(one) for one in focus] == [True, False, False]
     assert tiny.tune(file, 50, trials=1, tiles=1, **short).recipe.method == "none"
+
+
+@pytest.mark.parametrize(("label", "encoding"), [("红色", "gbk"), ("красный", "cp1251")])
+def test_many_rows_of_english_do_not_hide_the_encoding(read, label, encoding):
+    rows = f"{COFFEE},What colour is the cup on the left of the table?,red\n" * 500
+    found = read(f"media,question,answers\n{rows}{COFFEE},Colour?,{label}\n", encoding)
+    assert found[-1].answers == (label,)
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+@pytest.mark.parametrize("key", ["ocr", "sub_questions"])
+def test_a_row_with_a_question_of_its_own_is_not_replaced_by_its_lists(read, rows, key):
+    row = {"image": str(COFFEE), "question": "What?", key: [{"text": "STOP"}, {"question": "Go?"}]}
+    assert [one.text for one in read(f"{json.dumps(row)}\n" * rows)] == ["What?"] * rows
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_parents_may_be_listed_and_empty_and_give_no_label(read, wrapped):
+    parents = [
+        {"image": str(COFFEE), "label": "cup", "qas": [{"question": "Why?"}] * n} for n in (0, 2)
+    ]
+    found = read(json.dumps({"data": parents} if wrapped else parents))
+    assert [(one.media, one.answers) for one in found] == [(str(COFFEE), ())] * 2
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        ("image,image_2", ["coffee.png", "cat.png"]),
+        ("image_10,image_1", ["cat.png", "coffee.png"]),
+        ("media,image1", ["coffee.png"]),
+        ("image,image_1", ["coffee.png"]),
+    ],
+)
+def test_numbered_columns_add_to_the_first_picture_and_never_replace_it(read, header, names):
+    [found] = read(f"{header},question\n{COFFEE},{assets.FOLDER / 'cat.png'},Why?\n")
+    assert [Path(one.media).name for one in found.sources] == names
+
+
+def test_a_label_that_may_be_a_letter_stays_one_if_nothing_says_otherwise(read):
+    assert read(f"media,question,A,B,C,answer\n{COFFEE},Which?,C,A,B,A\n")[0].answers == ("A",)

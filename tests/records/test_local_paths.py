@@ -8,11 +8,14 @@ import pytest
 
 import prunescope as ps
 from prunescope import assets
+from prunescope.core.local_paths import as_shared
 from prunescope.evaluation.sweep import Sweep
 from prunescope.media.masks.points import position_of
 from prunescope.records.cohort import Cohort
+from prunescope.records.skip import Match
+from prunescope.records.sweep import Failure
 from prunescope.skip.index import index_file
-from tests.samples import COFFEE, STORED, write_dicom, write_picture
+from tests.samples import COFFEE, STORED, phantom, write_dicom, write_nifti, write_picture
 
 SECRET = b"Jane_Doe"
 ASKING = ["--tiles=1", "--long-tokens=1"]
@@ -23,6 +26,8 @@ COMMANDS = {
     "skip train": ["skip", "train", "good.csv", *ASKING, "--steps=1"],
     "run": ["run", "Jane_Doe_0/x.png", "-q?", "--tiles=1", "--max-new-tokens=1"],
     "run on a folder": ["run", "Jane_Doe_scan", "-q?", "--frames=1", "--max-new-tokens=1"],
+    "masks": ["lesions", "Jane_Doe_scan", "--masks=masks", "--methods=none", "--frames=1"],
+    "planted": ["lesions", "Jane_Doe_chest", "--methods=none", "--frames=1", "--trials=1"],
     "lesions": ["lesions", "--points=points.csv", "--methods=random", "--frames=1"],
 }
 
@@ -42,6 +47,9 @@ def home(tiny_model, tmp_path_factory):
     middle = position_of(scan := ps.load(write_dicom(home / "Jane_Doe_scan")), np.array([1, 5, 5]))
     point = ",".join(map(str, middle))
     (home / "points.csv").write_text(f"scan,x,y,z\n{scan.name},{point}\nJane_Doe_empty,0,0,0\n")
+    (home / "masks").mkdir()
+    write_nifti(home / "masks" / "Jane_Doe_scan.nii", (phantom() > 0).astype("u1"))
+    shutil.copytree(assets.FOLDER / "lidc_0001", home / "Jane_Doe_chest")
     return home
 
 
@@ -110,3 +118,19 @@ def test_an_index_lies_with_its_passages_unless_they_are_the_examples(tmp_path):
     assert index_file(tmp_path, "embedder").parent == tmp_path
     assert index_file(tmp_path / "notes.md", "embedder").parent == tmp_path
     assert index_file(assets.PASSAGES, "embedder").parent != assets.FOLDER
+
+
+@pytest.mark.parametrize(
+    ("cause", "shared"),
+    [
+        ("no prior in /data/Jane Doe at line 3", "no prior in …"),
+        (r"no prior in C:\Jane_Doe", "no prior in …"),
+        ("'Jane_Doe' holds no 'Jane/x.png', and/or 1/2", "'…' holds no 'x.png', and/or 1/2"),
+    ],
+)
+def test_a_cause_is_shared_without_its_paths(cause, shared):
+    assert as_shared(Failure(1, cause)).cause == shared
+
+
+def test_a_passage_is_shared_without_its_folder():
+    assert as_shared(Match("Jane_Doe/notes.md#2", 1, 1)).passage == "notes.md#2"

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from string import ascii_uppercase
 
 from prunescope.core.errors import InputError
 from prunescope.core.layout import Box
@@ -137,15 +138,16 @@ def _first_option(rows: Sequence[Cells]) -> int | None:
 
 
 def _labels_are_options(rows: Sequence[Cells]) -> bool:
-    """Whether every label is the very text of an option, which may itself be a letter."""
+    """Whether every label is the very text of an option, and some cannot be an option's letter."""
     found = []
     for row in rows:
         with suppress(InputError):  # it is reported with its row
-            if options := cells.options_of(row.get("options")):
-                found += [
-                    one in options for one in cells.answers_of(row.get("answers", []), "choice")
-                ]
-    return all(found)
+            options = cells.options_of(row.get("options"))
+            for label in cells.answers_of(row.get("answers", []), "choice") if options else ():
+                found.append(
+                    (label in options, label.upper() in [*ascii_uppercase[: len(options)]])
+                )
+    return all(is_text for is_text, _ in found) and not all(is_letter for _, is_letter in found)
 
 
 def _boxes_are_sized(rows: Sequence[Cells]) -> bool:

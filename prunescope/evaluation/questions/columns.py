@@ -34,7 +34,7 @@ _ROLES = {
     "id": "question id, qid, qid unique, index",
 }
 _OPTION = re.compile(r"(?:option|choice)?([a-j])|(?:option|choice)(\d)")
-_PICTURE = re.compile(r"image\d")
+_PICTURE = re.compile(r"image(\d*)")
 REQUIRED = ("media", "question")
 
 
@@ -101,8 +101,19 @@ class Columns:
         }
         order = ascii_lowercase if {"a", "b"} <= set(found) else "0123456789"
         options = [found[key] for key in order if key in found]
-        pictures = sorted((name for name in headings if _PICTURE.fullmatch(plain(name))), key=plain)
-        return ranked, options if len(options) > 1 else [], pictures * ("media" not in self.chosen)
+        return ranked, options if len(options) > 1 else [], self._pictures(headings, ranked)
+
+    def _pictures(self, headings: tuple[str, ...], ranked: list[tuple[str, str]]) -> list[str]:
+        """The columns `image_1`, `image_2` and so on, if the first is the best for the input."""
+        best = next((heading for role, heading in ranked if role == "media"), "")
+        if "media" in self.chosen or not _PICTURE.fullmatch(plain(best)):
+            return []
+        numbered = {
+            int(found[1] or 1): heading
+            for heading in (*headings, best)
+            if (found := _PICTURE.fullmatch(plain(heading)))
+        }
+        return [numbered[number] for number in sorted(numbered)] if len(numbered) > 1 else []
 
 
 class Filter:

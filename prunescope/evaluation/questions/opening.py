@@ -67,7 +67,7 @@ def opened(group: list[Question], fail: Callable[[int, InputError], None]) -> It
 
 
 def _in_pixels(boxes: tuple[Box, ...], media: Media) -> tuple[Box, ...]:
-    """In those of the frame as it is shown. Boxes that lie within the first pixel are fractions."""
-    whole = media.stored_size if any(edge > 1 for box in boxes for edge in box) else (1, 1)
+    """In those of the frame as it is shown. Boxes with no edge from 2 up are fractions."""
+    whole = media.stored_size if any(edge >= 2 for box in boxes for edge in box) else (1, 1)
     across, down = (shown / own for shown, own in zip(media.size, whole, strict=True))
     return tuple((x0 * across, y0 * down, x1 * across, y1 * down) for x0, y0, x1, y1 in boxes)

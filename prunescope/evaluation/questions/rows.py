@@ -35,9 +35,11 @@ def read_rows(
     except NoHeaderError as error:
         raise InputError(f"{error} {NAME_THEM}") from error
     # Rows that hold rows, such as a clip with its questions, are counted in place of lines.
-    outer = rows if rows and _nested(rows[0][1], columns) else []
-    if inner := [one for _, row in outer for one in _nested(row, columns) or [row]]:
-        rows = list(enumerate(inner, 1))
+    cells = [row for _, row in rows]
+    if (len(cells) == 1 or not any(_is_row(row, columns) for row in cells)) and (
+        inner := [one for row in cells for one in _nested(row, columns)]
+    ):
+        rows = list(enumerate([*inner, *(row for row in cells if isinstance(row, str))], 1))
     if not rows:
         raise InputError(f"{path.name!r} has no rows.")
     return [(line, row if isinstance(row, str) else dict(_flat(row))) for line, row in rows]
@@ -86,19 +88,14 @@ def _shards(path: Path) -> list[Path]:
 
 def _nested(whole: Any, columns: Columns, depth: int = 0) -> list[Cells | str]:
     """The rows inside one JSON object: in a list under some key, or each under its id."""
-
-    def is_row(value: Any) -> bool:
-        return isinstance(value, dict) and any(
-            columns.names.get(plain(key)) == "question" and not isinstance(cell, dict | list)
-            for key, cell in _flat(value)
-        )
-
     if not isinstance(whole, dict) or depth > _DEEPEST:
+        return []
+    if _is_row(whole, columns) and "media" in columns.used(whole).values():
         return []
     lists = {
         key: rows
-        for key, rows in whole.items()
-        if isinstance(rows, list) and any(map(is_row, rows))
+        for key, items in whole.items()
+        if isinstance(items, list) and (rows := _rows_among(items, columns, depth))
     }
     if lists:
         # With several lists, such as train and test, --where split=test picks one.
@@ -109,22 +106,35 @@ def _nested(whole: Any, columns: Columns, depth: int = 0) -> list[Cells | str]:
             for key, rows in lists.items()
             for row in rows
         ]
-    if is_row(whole):
+    if _is_row(whole, columns):
         return []
-    if any(map(is_row, whole.values())):
+    if any(_is_row(value, columns) for value in whole.values()):
         return [{"id": key} | row for key, row in whole.items() if isinstance(row, dict)]
     return [row for value in whole.values() for row in _nested(value, columns, depth + 1)]
 
 
+def _rows_among(items: list[Any], columns: Columns, depth: int) -> list[Any]:
+    if any(_is_row(item, columns) for item in items):
+        return items
+    return [row for item in items for row in _nested(item, columns, depth + 1)]
+
+
+def _is_row(value: Any, columns: Columns) -> bool:
+    return isinstance(value, dict) and any(
+        columns.names.get(plain(key)) == "question" and not isinstance(cell, dict | list)
+        for key, cell in _flat(value)
+    )
+
+
 def _with_parent(row: Cells, parent: Cells, columns: Columns) -> Cells:
-    """A row that names no input takes that from its parent, with any other role that it lacks."""
+    """A row that names no input takes that from its parent, with any group that it lacks."""
     own = {columns.names.get(plain(key)) for key, _ in _flat(row)} - {None}
     if "media" in own:
         return row
     return {
         key: cell
         for key, cell in parent.items()
-        if columns.names.get(plain(key)) not in own
+        if columns.names.get(plain(key)) not in {*own, "answers", "options"}
         if not (isinstance(cell, list) and cell and isinstance(cell[0], dict))
     } | row
 

@@ -83,7 +83,7 @@ def read_picture(image: Image.Image, name: str, longest: int | None = None) -> P
         notes.append(TONE_MAPPED)
     else:
         pixels = in_srgb(image, notes, factor)
-    return Picture(pixels, name, notes, pixel_aspect)
+    return Picture(pixels, name, notes, pixel_aspect, image.size)
 
 
 def _pixel_aspect(image: Image.Image) -> float:

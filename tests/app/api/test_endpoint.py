@@ -425,5 +425,6 @@ def test_a_huge_picture_is_shrunk_before_it_is_converted():
     asked = body.Body(messages=asking("?", data_url(content.getvalue())))
     media = asked.request(RECIPE, None).media
     assert media.size == (4134, 300)
+    assert media.stored_size == picture.size  # which is what the limit on pixels counts
     assert media.frame(0)[-1, 1999:2001, 0].tolist() == [255, 0]
     assert asked.request(RECIPE.override(crop="0,0,9,9"), None).media.size == picture.size
