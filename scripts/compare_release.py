@@ -25,7 +25,7 @@ _VARIANTS: list[dict[str, Any]] = [
     {"budget": 0.2},
     {"budget": 37, "positions": "compact", "encoder": "mpm:1,3+skip:4"},
 ]
-_UNSTABLE = ("timings_ms", "reused", "versions")
+_UNSTABLE = ("timings_ms", "reused", "versions", "format_version", "model")
 
 
 def main(commit: str) -> int:
@@ -88,6 +88,7 @@ def _records(folder: str, methods: list[str]) -> Iterator[tuple[str, dict[str, A
                 keywords["set"] = {"merge_dropped": False}
             try:
                 record = inspector.run(media, "What is shown?", **keywords).to_dict()
+                del record["input"]["paths"]
             except ps.InputError as error:
                 record = {"refused": str(error)}
             stable = {key: value for key, value in record.items() if key not in _UNSTABLE}
