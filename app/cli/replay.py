@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -90,9 +90,11 @@ def compare_with_record(run: RunRecord, recorded: RunRecord) -> str:
 
 
 def _mask_of(run: RunRecord, given: list[Path], near: list[Path]) -> list[Path] | None:
-    if run.mask and given and run.mask.paths == run.input.paths:  # a study's own labels
-        return given
-    return _find(run.mask.paths, near) if run.mask else None
+    if not (run.mask and run.mask.paths):
+        return None
+    if set(run.mask.paths) <= set(run.input.paths):  # a study's own labels
+        return given or _find(run.input.paths, near)
+    return _find(run.mask.paths, near)
 
 
 def _model_of(run: RunRecord, given: str | None) -> str | None:
@@ -153,8 +155,8 @@ def _find(paths: list[str], near: list[Path]) -> list[Path]:
         if len(set(names)) == len(names):  # or they were never in one folder
             for folder in (*near, Path.cwd(), assets.FOLDER):
                 yield [folder / name for name in names]
-            for folder in near:  # an uploaded study may have had folders of its own
-                yield _inside(folder, names)
+        for folder in near:  # an uploaded study may have had folders of its own
+            yield _inside(folder, names)
 
     return next((found for found in places() if found and all(map(Path.exists, found))), [])
 
@@ -162,14 +164,9 @@ def _find(paths: list[str], near: list[Path]) -> list[Path]:
 def _inside(folder: Path, names: list[str]) -> list[Path]:
     """Those files, a few levels under ``folder``, if no other there has one of their names."""
     deeper = chain.from_iterable(folder.glob("*/" * depth + "*") for depth in range(4))
-    found = defaultdict(list)
-    for path in islice(deeper, limits.FILES.value):
-        found[path.name].append(path)
-    return (
-        [path for name in names for path in found[name]]
-        if all(len(found[n]) == 1 for n in names)
-        else []
-    )
+    wanted = Counter(names)
+    found = [path for path in islice(deeper, limits.FILES.value) if path.name in wanted]
+    return found if Counter(path.name for path in found) == wanted else []
 
 
 def _not_found(run: RunRecord) -> str:
