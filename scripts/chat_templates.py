@@ -8,11 +8,12 @@ def _text(text: str) -> str:
     return f"{{{{ {text!r} }}}}"
 
 
-def _in_order(image: str, video: str = "", text: str = "part.text") -> str:
+def _in_order(image: str, video: str = "", text: str = "part.text", between: str = "") -> str:
     markers = f"{{'image': {image!r}, 'video': {video!r}}}"
+    joint = f"{{{{ {between!r} if not loop.last }}}}" if between else ""
     return (
         "{% for part in turn.content %}"
-        f"{{{{ {text} if part.type == 'text' else {markers}[part.type] }}}}"
+        f"{{{{ {text} if part.type == 'text' else {markers}[part.type] }}}}{joint}"
         "{% endfor %}"
     )
 
@@ -23,6 +24,25 @@ def _each(kind: str, written: str) -> str:
 
 def _asking(opening: str) -> str:
     return f"{{% endfor %}}{{% if add_generation_prompt %}}{_text(opening)}{{% endif %}}"
+
+
+def _chatml(content: str) -> str:
+    opening = r"{{ '<|im_start|>' ~ turn.role ~ '\n' }}"
+    return _TURNS + opening + content + _text("<|im_end|>\n") + _asking("<|im_start|>assistant\n")
+
+
+def _thinking(content: str) -> str:
+    """An answer opens with an empty thought, unless one is asked for. Earlier answers have none."""
+    empty = _text("<think>\n\n</think>\n\n")
+    return (
+        _chatml(
+            f"{{% if loop.last and turn.role == 'assistant' %}}{empty}{{% endif %}}"
+            f"{{% filter trim %}}{content}{{% endfilter %}}"
+        )
+        + "{% if add_generation_prompt %}{% if enable_thinking %}"
+        + _text("<think>\n")
+        + f"{{% else %}}{empty}{{% endif %}}{{% endif %}}"
+    )
 
 
 SMOLVLM = (
@@ -63,13 +83,11 @@ LLAVA_ONEVISION = (
     + _asking("<|im_start|>assistant\n")
 )
 
-QWEN3_VL = (
-    _TURNS
-    + r"{{ '<|im_start|>' ~ turn.role ~ '\n' }}"
-    + _in_order(*(f"<|vision_start|><|{kind}_pad|><|vision_end|>" for kind in ("image", "video")))
-    + _text("<|im_end|>\n")
-    + _asking("<|im_start|>assistant\n")
+_QWEN_PARTS = _in_order(
+    *(f"<|vision_start|><|{kind}_pad|><|vision_end|>" for kind in ("image", "video"))
 )
+
+QWEN3_VL = _chatml(_QWEN_PARTS)
 
 QWEN2_VL = (
     "{% if messages[0].role != 'system' %}"
@@ -89,4 +107,53 @@ GEMMA3 = (
     + _in_order("<start_of_image>", text="part.text | trim")
     + _text("<end_of_turn>\n")
     + _asking("<start_of_turn>model\n")
+)
+
+GRANITE = (
+    _TURNS
+    + "<|start_of_role|>{{ turn.role }}<|end_of_role|>"
+    + _in_order("<image>")
+    + _text("<|end_of_text|>\n")
+    + _asking("<|start_of_role|>assistant<|end_of_role|>")
+)
+
+INTERNVL = _chatml(_in_order("<IMG_CONTEXT>\n", "<video>\n"))
+
+LFM2_VL = "{{ bos_token }}" + _chatml(_in_order("<image>"))
+
+QWEN3_5 = _thinking(_QWEN_PARTS)
+
+MINICPM_V = _thinking(_in_order("<|image_pad|>", "<|video_pad|>", between="\n"))
+
+GEMMA4 = (
+    "{{ bos_token }}"
+    + _TURNS
+    + r"{{ '<|turn>' ~ ('model' if turn.role == 'assistant' else turn.role) ~ '\n' }}"
+    + _in_order("<|image|>", "<|video|>", text="part.text | trim")
+    + _text("<turn|>\n")
+    + _asking("<|turn>model\n")
+)
+
+# A turn's pictures come before its text.
+PADDLEOCR_VL = (
+    "<|begin_of_sentence|>"
+    + _TURNS
+    + "{% if turn.role == 'system' %}"
+    + _each("text", r"{{ part.text ~ '\n' }}")
+    + "{% else %}{{ turn.role | capitalize }}: "
+    + _each("image", "<|IMAGE_START|><|IMAGE_PLACEHOLDER|><|IMAGE_END|>")
+    + _each("text", "{{ part.text }}")
+    + r"{{ '\n' if turn.role == 'user' else eos_token }}{% endif %}"
+    + _asking("Assistant: ")
+)
+
+# The real default system prompt is long, and has the day's date. It has no generation prompt.
+MISTRAL3 = (
+    "{{ bos_token }}{% set system = messages[0] if messages[0].role == 'system' %}"
+    + "[SYSTEM_PROMPT]{{ system.content[0].text if system else 'Be helpful.' }}[/SYSTEM_PROMPT]"
+    + "{% for turn in (messages[1:] if system else messages) %}"
+    + "{% if turn.role == 'user' %}[INST]"
+    + _in_order("[IMG]")
+    + "[/INST]{% elif turn.role == 'assistant' %}{{ turn.content[0].text ~ eos_token }}"
+    + "{% else %}{{ raise_exception('Unknown role') }}{% endif %}{% endfor %}"
 )
