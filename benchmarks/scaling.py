@@ -14,7 +14,7 @@ from prunescope.methods.framework.base import Method
 from prunescope.methods.framework.registry import built_in_methods
 from prunescope.methods.framework.signals import Signal, Signals
 from prunescope.methods.qvs import QvsScorer, place_facts
-from prunescope.models.hardware import release_memory
+from prunescope.core.hardware import release_memory
 
 _SIZES, _KEEP, _SIDE, _WIDTH, _TEXT = (1_000, 10_000), 256, 10, 576, 16
 _PATIENCE_MS = 3000  # past which one run is enough

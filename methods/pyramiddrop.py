@@ -31,5 +31,4 @@ class PyramidDrop(Method):
         return round(total * share)
 
     def select(self, signals: Signals, keep: int) -> Selection:
-        count = self.count_after(signals.cut, keep, len(signals.layout))
-        return keep_best(signals["next_attention"], count)
+        return keep_best(signals["next_attention"], keep)

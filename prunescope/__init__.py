@@ -14,6 +14,7 @@ from prunescope.core.version import __version__
 if TYPE_CHECKING:
     from prunescope.core.recipe import Recipe
     from prunescope.inspector.inspector import Inspector
+    from prunescope.inspector.prune import prune
     from prunescope.inspector.results import Run
     from prunescope.media import Media, load
     from prunescope.media.masks import load_mask
@@ -28,6 +29,7 @@ __all__ = [
     "__version__",
     "load",
     "load_mask",
+    "prune",
 ]
 
 # A checkout without symbolic links has app/, methods/ and the rest only beside this package.
@@ -42,6 +44,7 @@ _HOMES = {
     "Run": "inspector.results",
     "load": "media",
     "load_mask": "media.masks",
+    "prune": "inspector.prune",
 }
 
 

@@ -103,7 +103,7 @@ class Worker:
         with self._failing(job):
             self._engine.forget_plugins()
             self._running[job] = execution = self._engine.start(job.request, job.monitor)
-            execution.join(self._batch, job)
+            self._batch.add(job, execution)
             if job not in self._batch:
                 self._finish(job)
 

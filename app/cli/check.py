@@ -7,8 +7,6 @@ from prunescope.app.cli.options import engine_of
 from prunescope.core.progress import Monitor
 from prunescope.evaluation.check import check_model
 
-_MARKS = {True: "pass", False: "FAIL", None: "skip"}
-
 
 def execute(flags: argparse.Namespace, output: Output) -> int:
     failures = 0
@@ -16,8 +14,8 @@ def execute(flags: argparse.Namespace, output: Output) -> int:
         engine = engine_of(flags, progress)
         for finding in check_model(engine, Monitor(progress)):
             progress.clear()
-            output(f"{_MARKS[finding.passed]}  {finding.subject}: {finding.detail}")
-            failures += finding.passed is False
+            output(f"{'pass' if finding.passed else 'FAIL'}  {finding.subject}: {finding.detail}")
+            failures += not finding.passed
     model = engine.model
     verdict = f"FAILED {failures} of the checks, so do not rely on it" if failures else "passed"
     output(f"Verdict: {model.name} in {model.hardware.dtype} on {model.device} {verdict}.")

@@ -3,12 +3,12 @@
 import inspect
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, get_args
 
 import torch
 from torch import Tensor
 
-from prunescope.core.errors import InputError
+from prunescope.core.errors import InputError, unknown
 from prunescope.core.layout import MediaKind
 from prunescope.core.selection import Ranking, Selection
 from prunescope.methods.framework.serving import Serving
@@ -83,7 +83,7 @@ class Method(ABC):
 
     @abstractmethod
     def select(self, signals: Signals, keep: int) -> Selection:
-        """Reduce the N tokens to ``keep``."""
+        """Reduce the N tokens to ``keep``, which is the `count_after` this cut."""
 
     def ranking(self, signals: Signals) -> Ranking:
         """For a nested method: its order over all N tokens, which serves every budget."""
@@ -95,14 +95,16 @@ class Method(ABC):
 class ScoringMethod(Method):
     """Keeps the tokens that score highest."""
 
-    nested = True
+    @property
+    def nested(self) -> bool:
+        return type(self).cuts is Method.cuts  # a later cut depends on what the earlier ones left
 
     @abstractmethod
     def score(self, signals: Signals) -> Tensor:
         """One number for each of the N tokens."""
 
     def select(self, signals: Signals, keep: int) -> Selection:
-        returned, total = self.score(signals), len(signals.layout)
+        returned, total = self.score(signals), len(signals.ids)
         scores = None if returned is None else torch.as_tensor(returned)
         if scores is None or scores.shape != (total,):
             found = "None" if scores is None else f"the shape {tuple(scores.shape)}"
@@ -130,3 +132,25 @@ def best_first(scores: Tensor) -> Tensor:
 def keep_best(scores: Tensor, keep: int) -> Selection:
     order, values = best_first(scores)[:keep].tolist(), [float(s) for s in scores.tolist()]
     return Selection.keeping(order, len(scores), ordered=True, scores=values)
+
+
+@dataclass(frozen=True)
+class Reader(Method):
+    """Keeps every token, and is only there to be given signals."""
+
+    name = "signals"
+
+    names: tuple[Signal, ...]
+    layer: int
+
+    def __post_init__(self) -> None:
+        for name in self.names:
+            if name not in (known := [one for one in get_args(Signal) if one != "smaller_input"]):
+                raise unknown("signal", name, known)
+
+    @property
+    def reads(self) -> tuple[Signal, ...]:
+        return self.names
+
+    def select(self, signals: Signals, keep: int) -> Selection:
+        return Selection.keeping(range(len(signals.ids)), len(signals.ids))

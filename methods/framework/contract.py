@@ -77,10 +77,14 @@ def checked_layer_average(method: Method, keep: int, total: int, depth: int) -> 
 
 
 def checked_selection(method: Method, signals: Signals, total: int, keep: int) -> Selection:
-    """The method's choice among the ``total`` tokens in ``signals``."""
+    """The method's choice among the ``total`` tokens in ``signals``, for a budget of ``keep``."""
     with _blamed(method):
-        selection = method.select(signals, keep)
         due = method.count_after(signals.cut, keep, len(signals.layout))
+        selection = method.select(signals, due)
+        # A method may also work each count out itself, by asking `count_after` about the budget.
+        if due != keep and isinstance(selection, Selection) and len(selection.kept) != due:
+            again = method.select(signals, keep)
+            selection = again if len(again.kept) == due else selection
         fault = next(_selection_faults(method, selection, total, due), None)
     if fault:
         raise InputError(f"The method {method.name} {fault}.")

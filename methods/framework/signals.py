@@ -1,6 +1,6 @@
 """What a method can ask to be given."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from prunescope.core.errors import InputError
-from prunescope.core.layout import TokenLayout
+from prunescope.core.layout import TokenLayout, TokenPlace
 
 Signal = Literal[
     "tokens",
@@ -26,8 +26,13 @@ Signal = Literal[
     "last_attention",
     "prompt_attention",
     "next_attention",
+    "last_attention_by_head",
+    "prompt_attention_by_head",
+    "next_attention_by_head",
     "token_keys",
     "prompt_keys",
+    "token_values",
+    "prompt_values",
     "trained_saliency",
     "pixels",
     "smaller_input",
@@ -39,7 +44,20 @@ Signal = Literal[
 """docs/plugins.md gives the shape and meaning of each."""
 
 FROM_THE_LAYER_BEFORE: frozenset[Signal] = frozenset(
-    {"last_attention", "prompt_attention", "token_keys", "prompt_keys"}
+    {
+        "last_attention",
+        "last_attention_by_head",
+        "prompt_attention",
+        "prompt_attention_by_head",
+        "token_keys",
+        "prompt_keys",
+        "token_values",
+        "prompt_values",
+    }
+)
+OF_ATTENTION = FROM_THE_LAYER_BEFORE | {"next_attention", "next_attention_by_head"}
+OF_THE_ENCODERS_ATTENTION: frozenset[Signal] = frozenset(
+    {"saliency", "encoder_attention", "encoder_keys"}
 )
 BEFORE_THE_ENCODER: tuple[Signal, ...] = (
     "block_pixels",
@@ -59,6 +77,17 @@ class Signals:
     tensors: Mapping[Signal, Tensor]
     cut: int = 0
     """Which of a method's cuts this is. After the first, only the surviving tokens are here."""
+    survivors: Sequence[int] | None = None
+
+    @property
+    def ids(self) -> list[int]:
+        """For each token that is here, its id in ``layout``."""
+        return list(range(len(self.layout)) if self.survivors is None else self.survivors)
+
+    @property
+    def places(self) -> list[TokenPlace]:
+        """The frame, tile and box of each token that is here."""
+        return [self.layout.places[token] for token in self.ids]
 
     def __getitem__(self, signal: Signal) -> Tensor:
         if signal not in self.tensors:

@@ -34,7 +34,8 @@ so its weights must be too many for the processor's cache."""
 
 def linear(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """As `torch.nn.functional.linear`."""
-    plain = weight.is_cpu and not (values.requires_grad or torch.is_autocast_enabled("cpu"))
+    learns = values.requires_grad or (weight.requires_grad and torch.is_grad_enabled())
+    plain = weight.is_cpu and not (learns or torch.is_autocast_enabled("cpu"))
     if not plain or weight.numel() < _SMALLEST_WEIGHT or weight.dtype not in KERNELS:
         return _stock(values, weight, bias)
     rows = values.reshape(-1, values.shape[-1])

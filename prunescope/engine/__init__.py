@@ -1,21 +1,19 @@
-"""Runs a model's stages, caches them and times them. These names are its whole interface."""
+"""Runs the stock model under hooks, and caches and times its stages."""
 
-from prunescope.engine.decoding import LARGEST_BATCH, Answer, Batch
-from prunescope.engine.engine import Engine
-from prunescope.engine.execution import Execution, answer_together, soonest_first
-from prunescope.engine.hooks import ModelInfo, ScorerSource
-from prunescope.engine.presets import with_fast_preset
-from prunescope.engine.request import AttentionMask, Request, check_question
-from prunescope.engine.resolving import ResolvedRecipe, check_request, resolve
-from prunescope.engine.scheduler import exclusive
-from prunescope.engine.timing import WallTime
-from prunescope.models.hardware import (
+from prunescope.core.hardware import (
     choose_device,
     choose_dtype,
     default_frames,
     fast_precision,
     release_memory,
 )
+from prunescope.engine.context import exclusive
+from prunescope.engine.decoding import LARGEST_BATCH, Answer, Batch, answer_together
+from prunescope.engine.engine import Engine
+from prunescope.engine.execution import Execution, soonest_first
+from prunescope.engine.model import ModelInfo, ScorerSource, with_fast_preset
+from prunescope.engine.request import AttentionMask, Request, check_question, check_request
+from prunescope.methods.framework.recipe import ResolvedRecipe, resolve
 
 __all__ = [
     "LARGEST_BATCH",
@@ -28,7 +26,6 @@ __all__ = [
     "Request",
     "ResolvedRecipe",
     "ScorerSource",
-    "WallTime",
     "answer_together",
     "check_question",
     "check_request",

@@ -1,193 +1,265 @@
-"""Crops through the vision encoder, with any merging or skipping of its blocks."""
+"""The hooks that skip, thin out and merge inside a stock vision encoder.
+
+As in the language model, a block is given only the rows that are left, and its output is spread
+back over all of them, since the projector needs the whole grid.
+"""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from prunescope.core.errors import InputError
+from prunescope.core.hardware import require_finite
+from prunescope.engine.cache import EncodingKey, PartlyEncodedKey
 from prunescope.engine.context import Context
-from prunescope.engine.keys import EncodingKey, PartlyEncodedKey
 from prunescope.methods.framework.encoder import BetweenBlocks, EncoderPlan, InsideBlocks
-from prunescope.models.adapter import Adapter, Projected
-from prunescope.models.attention import AttentionReader, BlockAttention
-from prunescope.models.inputs import Crop
-from prunescope.models.overflow import require_finite
-from prunescope.models.towers import Patches, PlainTower, Tower
-
-_T = TypeVar("_T", bound=Tower)
+from prunescope.models.encoder import AttentionReader, halves_of, tokens_in
+from prunescope.models.family import Family
+from prunescope.models.hooks import Arguments, attending_with, hooked, replaced
+from prunescope.models.inputs import Crop, EncodedCrop
 
 
-@dataclass(frozen=True)
-class EncodedCrop:
-    """Rows of tokens that were not encoded mean nothing."""
-
-    projected: Projected
-    attention: BlockAttention
-    """Of the last block run, for each token as the mean over its patches."""
-    merge_stages: tuple[Tensor, ...]
-    rows_per_block: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class _PartlyEncoded:
-    patches: Patches
-    attention: tuple[Tensor, ...] = ()
-    taps: tuple[tuple[int, Tensor], ...] = ()
-    merge_stages: tuple[Tensor, ...] = ()
-    rows_per_block: tuple[int, ...] = ()
-
-
-def running_blocks(tower: Tower, plan: EncoderPlan) -> list[int]:
-    return [block for block in range(len(tower.blocks)) if block not in plan.skipped]
-
-
-def merging_blocks(tower: Tower, plan: EncoderPlan) -> list[int]:
-    inside = isinstance(plan.merging, InsideBlocks)
-    return running_blocks(tower, plan) if inside else list(plan.merges_before)
-
-
-def encode_crop(
-    adapter: Adapter,
-    crop: Crop,
-    plan: EncoderPlan,
-    context: Context,
-    tokens: tuple[int, ...] | None = None,
-) -> EncodedCrop:
-    """With ``tokens``, only the patches behind those of the crop's tokens are encoded."""
-    tower = adapter.tower
-
-    def embedded() -> Patches:
-        patches = tower.embed(crop)
-        if tokens is None:
-            return patches
-        return patches.only(adapter.patches_of(tokens, crop).to(patches.values.device))
-
-    done = _after(len(tower.blocks), tower, embedded, EncodingKey(crop.key, plan, tokens), context)
-    with context.step("encode"):
-        return _finished(adapter, plan, crop, done)
-
-
-def _after(
-    count: int, tower: Tower, embedded: Callable[[], Patches], whole: EncodingKey, context: Context
-) -> _PartlyEncoded:
-    """The first ``count`` blocks. Plans that agree on those can share the work."""
-    plan = whole.encoder
-
-    def compute() -> _PartlyEncoded:
-        before = _after(count - 1, tower, embedded, whole, context) if count else None
-        own = _tower_for(tower, plan, count - 1)
-        with context.step("encode"):
-            if before:
-                return _advance(own, count - 1, before, plan)
-            return _PartlyEncoded(embedded())
-
-    ended = count > running_blocks(tower, plan)[-1]
-    key = PartlyEncodedKey(replace(whole, encoder=plan.up_to(count)), count, ended)
-    return context.cached(key, compute) if context.cache.keeps_blocks else compute()
-
-
-def encode_batch(
-    adapter: Adapter, crops: Sequence[Crop], plan: EncoderPlan, context: Context
+def encode(
+    family: Family, crops: Sequence[Crop], key: EncodingKey, context: Context
 ) -> list[EncodedCrop]:
-    """As `encode_crop` for each, with one pass of every block. The plan must not merge."""
-    tower, running = adapter.tower, running_blocks(adapter.tower, plan)
-    assert isinstance(tower, PlainTower)
-    with context.step("encode"):
-        embedded = [tower.embed(crop) for crop in crops]
-        values = torch.stack([patches.values for patches in embedded])
-    taps, reader = {}, AttentionReader()
-    for block in range(len(tower.blocks)):
-        if block in running:
-            reading = reader if block == running[-1] else nullcontext()
-            own = _tower_for(tower, plan, block)
-            with context.step("encode"), _precision(plan, block, values), reading:
-                values = own.run_batch(block, values)
-        if block in tower.taps:
-            taps[block] = values
-    with context.step("encode"):
-        states = (
-            _PartlyEncoded(
-                patches,
-                _by_patch(reader.result(at), patches),
-                tuple((block, patches.on_grid(tapped[at])) for block, tapped in taps.items()),
-                rows_per_block=(len(patches.values),) * len(running),
-            )
-            for at, patches in enumerate(embedded)
-        )
-        return [_finished(adapter, plan, *pair) for pair in zip(crops, states, strict=True)]
-
-
-def _tower_for(tower: _T, plan: EncoderPlan, block: int) -> _T:
-    """Call it outside any step: no run is charged for rounding the weights."""
-    return tower.int8 if plan.precision_of(block) == "int8" else tower
-
-
-def _finished(adapter: Adapter, plan: EncoderPlan, crop: Crop, done: _PartlyEncoded) -> EncodedCrop:
-    taps = dict(done.taps)
-    encoded = EncodedCrop(
-        adapter.project([taps[block] for block in adapter.tower.taps], crop),
-        BlockAttention(*(adapter.by_token(part, crop).mean(dim=1) for part in done.attention)),
-        done.merge_stages,
-        done.rows_per_block,
-    )
-    # Before any cache takes it.
-    projected, attention = encoded.projected, encoded.attention
-    values = projected.tokens, projected.features, *projected.injections, *vars(attention).values()
-    require_finite(*values, dtype=adapter.model.dtype, precision=plan.precision)
+    """Several crops go in one batch, so they must be alike and whole, and the plan must not merge."""
+    plan, encoder = key.encoder, family.encoder
+    # Before the step, as no run is charged for rounding the weights.
+    int8 = encoder.int8_blocks if plan.precision == "int8" else []
+    blocks = _Blocks(family, crops[0], key, context, int8)
+    inputs = {name: torch.cat([crop.inputs[name] for crop in crops]) for name in crops[0].inputs}
+    hooks = {block: partial(blocks.run, at) for at, block in enumerate(encoder.all_blocks)}
+    with context.step("encode"), hooked(hooks):
+        output = family.encode(inputs)
+        encoded = [blocks.result(output, item, len(crops)) for item in range(len(crops))]
+        for one in encoded:  # before any cache takes it
+            values = one.tokens, one.features, *one.injections, *one.attention
+            require_finite(*values, dtype=family.model.dtype, precision=plan.precision)
     return encoded
 
 
-def _advance(tower: Tower, block: int, done: _PartlyEncoded, plan: EncoderPlan) -> _PartlyEncoded:
-    patches, merging = done.patches, plan.merging
-    if isinstance(merging, BetweenBlocks) and block in merging.blocks:
-        patches = _merged(tower, patches, *merging.merge(patches.values[tower.has_cls :]))
-    if block not in plan.skipped:
-        done = replace(done, rows_per_block=(*done.rows_per_block, len(patches.values)))
-        reader = AttentionReader() if block == running_blocks(tower, plan)[-1] else None
-        with reader or nullcontext():
-            given, patches = patches, _run_block(tower, block, patches, plan)
-        if reader:
-            done = replace(done, attention=_by_patch(reader.result(), given))
-    if block in merging_blocks(tower, plan):
-        done = replace(done, merge_stages=(*done.merge_stages, patches.owners))
-    if block in tower.taps:  # the projector needs the whole grid back
-        done = replace(done, taps=(*done.taps, (block, patches.on_grid(patches.values))))
-    return replace(done, patches=patches)
+def merging_blocks(depth: int, plan: EncoderPlan) -> list[int]:
+    if isinstance(plan.merging, InsideBlocks):
+        return [block for block in range(depth) if block not in plan.skipped]
+    return list(plan.merges_before)
 
 
-def _by_patch(attention: BlockAttention, patches: Patches) -> tuple[Tensor, ...]:
-    """Merged patches share their attention equally."""
-    sizes = patches.sizes[:, None]
-    by_row = attention.received / sizes, attention.from_first / sizes, attention.keys
-    return tuple(map(patches.on_grid, by_row))
+@dataclass(frozen=True)
+class _Patches:
+    """Crops between two blocks of the encoder."""
+
+    values: Tensor
+    """B x r x E, with any CLS token first."""
+    row_of: Tensor
+    """For each of the stock model's rows: the row of ``values`` that stands for it, or -1."""
+    origins: Tensor
+    """For each row of ``values``: the stock row whose position it has."""
+    attention: tuple[Tensor, ...] = ()
+    merge_stages: tuple[Tensor, ...] = ()
+    rows_per_block: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, values: Tensor, stays: Tensor) -> "_Patches":
+        origins = stays.nonzero()[:, 0]
+        row_of = torch.where(stays, stays.cumsum(dim=0) - 1, -1)
+        return cls(values if stays.all() else values[:, origins], row_of, origins)
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.origins) == len(self.row_of)
+
+    @property
+    def sizes(self) -> Tensor:
+        """How many patches each row stands for."""
+        return self.row_of[self.row_of >= 0].bincount().to(self.values.device)
+
+    def merged(self, lead: int, values: Tensor, index: Tensor) -> "_Patches":
+        """Past the ``lead`` rows, row ``r`` has gone into ``values[index[r]]``."""
+        index = torch.cat([torch.arange(lead), index.cpu() + lead])
+        return replace(
+            self,
+            values=torch.cat([self.values[0, :lead], values])[None],
+            row_of=index[self.row_of].where(self.row_of >= 0, -1),
+            origins=self.origins[_first_of_each(index)],
+        )
+
+    def owners(self, patch_rows: Tensor) -> Tensor:
+        """For each patch, the first patch of its group, or -1 if it is not encoded."""
+        groups = self.row_of[patch_rows] + 1
+        return _first_of_each(groups)[groups].where(groups > 0, -1)
 
 
-def _run_block(tower: Tower, block: int, patches: Patches, plan: EncoderPlan) -> Patches:
-    if not isinstance(plan.merging, InsideBlocks):
-        with _precision(plan, block, patches.values):
-            return replace(patches, values=tower.run_block(block, patches))
-    keys, sizes = tower.keys(block, patches).mean(dim=1), patches.sizes
-    with _precision(plan, block, patches.values):
-        patches = replace(patches, values=tower.attend(block, patches, sizes.log()))
-    given = (rows[tower.has_cls :] for rows in (patches.values, keys, sizes))
-    patches = _merged(tower, patches, *plan.merging.merge(*given, after_cls=tower.has_cls))
-    with _precision(plan, block, patches.values):
-        return replace(patches, values=tower.feed_forward(block, patches.values))
+class _Blocks:
+    """The hooks for one pass of the encoder."""
+
+    def __init__(
+        self, family: Family, crop: Crop, key: EncodingKey, context: Context, int8: Sequence[Any]
+    ) -> None:
+        self._family, self._crop, self._key, self._context = family, crop, key, context
+        self._plan, self._int8, self._depth = key.encoder, int8, len(family.encoder.blocks)
+        self._last = max(set(range(self._depth)).difference(self._plan.skipped))
+        self._lead = int(crop.token_rows.min())
+        self._patches: _Patches
+        self._outputs: dict[int, Tensor] = {}
+
+    def run(
+        self, index: int, forward: Callable[..., Tensor], hidden: Tensor, arguments: Arguments
+    ) -> Tensor:
+        if index >= self._depth:
+            return hidden
+        values = hidden.reshape(-1, *hidden.shape[-2:])
+        if index == 0:
+            self._patches = _Patches.of(values, self._staying(values.shape[1]))
+        elif self._patches.is_whole and not self._plan.merging:  # the model may have worked on them
+            whole = _Patches.of(values, torch.ones(values.shape[1], dtype=torch.bool))
+            self._patches = replace(
+                whole,
+                attention=self._patches.attention,
+                rows_per_block=self._patches.rows_per_block,
+            )
+        advance = partial(self._advance, index, forward, hidden.ndim, arguments)
+        if self._context.cache.keeps_blocks:  # plans that agree so far can share the work
+            encoding = replace(self._key, encoder=self._plan.up_to(index + 1))
+            key = PartlyEncodedKey(encoding, index + 1, index >= self._last)
+            advance = partial(self._context.cached, key, advance)
+        self._patches = patches = advance()
+        self._context.pause()
+        output = patches.values
+        if self._plan.merging or not patches.is_whole:
+            output = output[:, patches.row_of]
+        if index in self._family.encoder.taps or index == self._depth - 1:
+            self._outputs[index] = output
+        return output.view(hidden.shape)
+
+    def result(self, output: Any, item: int, count: int) -> EncodedCrop:
+        patches, rows, last = self._patches, self._crop.token_rows, self._outputs[self._depth - 1]
+        taps = [self._outputs[tap] for tap in self._family.encoder.taps]
+        # If the encoder's own output still has a row for each patch, the projector reads that.
+        if not taps:
+            normed = output.last_hidden_state
+            taps = [normed.reshape(last.shape) if normed.numel() == last.numel() else last]
+        features = torch.cat([tap[item] for tap in taps], dim=-1)[rows]
+        injected = getattr(output, "deepstack_features", None) or ()
+        return EncodedCrop(
+            tokens_in(output).chunk(count)[item],
+            tuple(torch.cat(list(parts)) for parts in injected),
+            features.mean(dim=1) if self._family.pools_patches else features.flatten(1),
+            tuple(part[item, rows].mean(dim=1) for part in patches.attention),
+            patches.merge_stages,
+            patches.rows_per_block,
+        )
+
+    def _staying(self, count: int) -> Tensor:
+        """Any CLS token, and the patches of the tokens that are wanted. Padding leaves too."""
+        if self._family.survey.subset_obstacle:
+            return torch.ones(count, dtype=torch.bool)
+        rows, wanted = self._crop.token_rows, self._key.tokens
+        stays = torch.arange(count) < self._lead
+        stays[rows if wanted is None else rows[list(wanted)]] = True
+        return stays
+
+    def _advance(
+        self, index: int, forward: Callable[..., Tensor], ndim: int, arguments: Arguments
+    ) -> _Patches:
+        patches, merging, lead = self._patches, self._plan.merging, self._lead
+        if isinstance(merging, BetweenBlocks) and index in merging.blocks:
+            patches = patches.merged(lead, *merging.merge(patches.values[0, lead:]))
+        if index not in self._plan.skipped:
+            patches = self._through_block(index, forward, ndim, arguments, patches)
+        if index in merging_blocks(self._depth, self._plan):
+            owners = patches.owners(self._crop.patch_rows)
+            patches = replace(patches, merge_stages=(*patches.merge_stages, owners))
+        return patches
+
+    def _through_block(
+        self,
+        index: int,
+        forward: Callable[..., Tensor],
+        ndim: int,
+        arguments: Arguments,
+        patches: _Patches,
+    ) -> _Patches:
+        block, precision, merging = (
+            self._family.encoder.blocks[index],
+            self._plan.precision_of(index),
+            self._plan.merging,
+        )
+        if precision == "int8":
+            forward = (block := self._int8[index]).forward
+        attention, feed_forward = halves_of(block)
+        inside, sizes = isinstance(merging, InsideBlocks), patches.sizes
+        if inside and not (attention and feed_forward):
+            raise InputError(
+                f"Cannot apply {self._plan.spec}: this encoder's blocks have no halves to merge between."
+            )
+        reads = index == self._last and self._context.reads_encoder_attention
+        reader = AttentionReader(sizes.log() if inside else None, reads_weights=reads)
+
+        def through(given: _Patches, silenced: Any = None, silence: Any = None) -> _Patches:
+            with ExitStack() as stack:
+                if attention and (inside or reads):
+                    stack.enter_context(attending_with(attention, reader))
+                    # A checkpoint would run the block again later, without any of this.
+                    stack.enter_context(replaced(block, "gradient_checkpointing", False))
+                if silenced:
+                    stack.enter_context(replaced(silenced, "forward", silence))
+                # Only matrix multiplications lose precision, not the residual stream.
+                if precision == "bf16" and given.values.dtype == torch.float32:
+                    stack.enter_context(torch.autocast(given.values.device.type, torch.bfloat16))
+                own = (
+                    arguments if given.is_whole and not merging else _cut(arguments, given.origins)
+                )
+                output = forward(given.values if ndim == 3 else given.values[0], **own)
+            return replace(given, values=output.view(given.values.shape))
+
+        if isinstance(merging, InsideBlocks):
+            # Each half of the stock block runs with the other one adding nothing.
+            paired, lead = [], self._lead
+            with attention.register_forward_hook(
+                lambda *call: paired.append(isinstance(call[2], tuple))
+            ):
+                done = through(patches, feed_forward, torch.zeros_like)
+            rows = done.values[0, lead:], reader.keys[0, lead:], sizes[lead:]
+            done = done.merged(lead, *merging.merge(*rows, after_cls=bool(lead)))
+            done = through(done, attention, partial(_no_attention, paired[0]))
+        else:
+            done = through(patches)
+        if found := reader.result():  # merged patches share their attention equally
+            by_row = found[0] / sizes[:, None], found[1] / sizes[:, None], found[2]
+            done = replace(done, attention=tuple(part[:, patches.row_of] for part in by_row))
+        return replace(done, rows_per_block=(*done.rows_per_block, len(sizes)))
 
 
-def _precision(plan: EncoderPlan, block: int, values: Tensor) -> AbstractContextManager[object]:
-    """Only matrix multiplications lose precision, not the residual stream."""
-    if plan.precision_of(block) == "bf16" and values.dtype == torch.float32:
-        return torch.autocast(values.device.type, torch.bfloat16)
-    return nullcontext()
+def _cut(arguments: Arguments, origins: Tensor) -> Arguments:
+    """A block's arguments for only these rows, none of which is padding."""
+    own = dict(arguments)
+    if own.get("attention_mask") is not None:
+        own["attention_mask"] = None
+    for name in ("position_embeddings", "position_ids"):
+        if isinstance(value := own.get(name), tuple):
+            own[name] = tuple(part[..., origins, :] for part in value)
+        elif value is not None:
+            own[name] = value[..., origins, :]
+    if (edges := own.get("cu_seqlens")) is not None:
+        own["cu_seqlens"] = (
+            torch.searchsorted(origins.sort().values, edges.cpu()).unique().to(edges)
+        )
+    return own
 
 
-def _merged(tower: Tower, patches: Patches, values: Tensor, index: Tensor) -> Patches:
-    """``values`` and ``index`` leave any CLS token out."""
-    if tower.has_cls:
-        values = torch.cat([patches.values[:1], values])
-        index = torch.cat([index.new_zeros(1), index + 1])
-    return patches.merged(values, index)
+def _no_attention(paired: bool, *given: Any, **named: Any) -> Any:
+    """Zeros, alone or in a pair as the stock module returns them."""
+    zeros = torch.zeros_like(given[0] if given else named["hidden_states"])
+    return (zeros, None) if paired else zeros
+
+
+def _first_of_each(group: Tensor) -> Tensor:
+    ids = torch.arange(len(group))
+    return ids.new_zeros(int(group.max()) + 1).scatter_reduce(
+        0, group, ids, "amin", include_self=False
+    )

@@ -1,134 +1,193 @@
-"""One run in progress. Its stages can be asked for one at a time, and each is timed once."""
+"""One request in progress: its stages, its answer, and the record of it."""
 
-from bisect import bisect_left
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import replace
+import pickle
+import platform
+import re
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from statistics import fmean
 from typing import TypeVar
 
+import torch
 from torch import Tensor
 
+from prunescope.core.decoding import GREEDY
 from prunescope.core.defaults import SMALLER_INPUT
-from prunescope.core.layout import TokenLayout
-from prunescope.core.selection import Pruning
-from prunescope.engine.decoding import Answer, Batch, answer_of, decode_together
-from prunescope.engine.divergence import divergence
-from prunescope.engine.gradients import Gradients
-from prunescope.engine.hooks import ModelInfo
-from prunescope.engine.pipeline import Pipeline
-from prunescope.engine.recording import record_of
-from prunescope.engine.request import Request
-from prunescope.engine.resampling import smaller_samples
-from prunescope.engine.resolving import ResolvedRecipe
-from prunescope.engine.subsets import SubsetAnswers, answer_from_subsets
-from prunescope.engine.trials import Trials
+from prunescope.core.errors import TooLongError
+from prunescope.core.hardware import require_finite
+from prunescope.core.version import __version__
+from prunescope.engine.cache import AnswerKey, LogProbsKey
+from prunescope.engine.context import Context
+from prunescope.engine.decoding import Answer, Continuation, answer_together
+from prunescope.engine.model import ModelInfo, TrainedScorer, fitted, with_fast_preset
+from prunescope.engine.prompt import Prompt
+from prunescope.engine.request import Request, check_question
+from prunescope.engine.stages import Stages
 from prunescope.engine.vision import Vision
-from prunescope.methods.framework.signals import Signal
-from prunescope.records.run import Divergence, RunRecord, Timings
+from prunescope.media import Media
+from prunescope.media.masks.coverage import mask_record
+from prunescope.media.sampling import Sample, take_sample
+from prunescope.methods.framework.base import Method, takes_budget
+from prunescope.models.family import Family
+from prunescope.records.run import Cost, Divergence, InputRecord, RunRecord, Timings, TokenCounts
 
 _K = TypeVar("_K", bound=Hashable)
 
 
-class Execution:
-    def __init__(self, pipeline: Pipeline, model: ModelInfo) -> None:
-        self._pipeline, self._model = pipeline, model
+@dataclass(frozen=True, eq=False)
+class Execution(Stages):
+    request: Request
+    model: ModelInfo
+
+    @classmethod
+    def start(
+        cls,
+        family: Family,
+        model: ModelInfo,
+        request: Request,
+        context: Context,
+        scorer: Callable[[], TrainedScorer],
+        method: Method | None = None,
+    ) -> "Execution":
+        """Prepare the input, or refuse the request before anything is encoded."""
+        # With nothing to prune, any recipe serves text alone.
+        chosen = request.recipe if request.media.parts else request.recipe.unpruned()
+        request = replace(request, recipe=with_fast_preset(chosen, request.media.kind, model))
+        recipe = fitted(request.recipe, family, model, method)
+        sample = take_sample(
+            request.media, request.recipe, recipe.frames, request.mask, model.most_frames
+        )
+        if not request.messages:
+            check_question(request.question)
+        recipe.check_kind(sample.media.kind)
+        if "trained_saliency" in recipe.method.reads:
+            scorer()
+
+        # A method that shrinks the input needs the full one only to draw on, so that is not timed.
+        own = context.untimed() if recipe.shrinks else context
+        vision = full = Vision.of(family, sample, recipe.encoder.inside, own)
+        recipe.check_prompt(full.layout, request.question, family.has_overview)
+        total = len(full.layout)
+        keep = recipe.asked(total, model.decoder_depth)
+        if recipe.shrinks:
+            sizes = {sample: total} | (full.smaller(keep) if keep < total else {})
+            nearest = min(sizes, key=lambda option: abs(sizes[option] - keep))
+            vision = Vision.of(family, nearest, recipe.encoder, context)
+
+        prompt = Prompt.of(vision, request)
+        if request.clamps_length:
+            room = max(1, family.context_length - len(prompt.ids))
+            recipe = replace(recipe, max_new_tokens=min(recipe.max_new_tokens, room))
+        (execution := cls(recipe, full, prompt, scorer, request, model)).check_length()
+        return execution
 
     @property
-    def recipe(self) -> ResolvedRecipe:
-        return self._pipeline.recipe
-
-    @property
-    def layout(self) -> TokenLayout:
-        return self._pipeline.layout
-
-    @property
-    def present(self) -> int:
-        """How many tokens the recipe's method chooses among."""
-        return self._pipeline.present if self.recipe.encoder.before else len(self.layout)
-
-    @property
-    def glance_length(self) -> int:
-        """The prompt that a method read to choose what is encoded, if it read one."""
-        blocks = self._pipeline.blocks
-        return max(blocks.glance_rows(), default=0) if blocks else 0
+    def sample(self) -> Sample:
+        assert self.full.sample
+        return self.full.sample
 
     @property
     def timings(self) -> Timings:
         """Of the stages so far."""
-        return self._pipeline.context.clock.timings
+        return self.context.clock.timings
 
-    def signal(self, name: Signal) -> Tensor:
-        """As a method would get it at its first cut."""
-        return self._pipeline.signal(name)
+    @property
+    def answer_key(self) -> AnswerKey:
+        request = self.request
+        return AnswerKey(self.key, self.recipe.max_new_tokens, request.ignore_eos, request.decoding)
+
+    def check_length(self) -> None:
+        media, visual, limit = (
+            self.sample.media,
+            len(self.whole.vision.layout),
+            self.family.context_length,
+        )
+        text, answer = len(self.whole.ids) - visual, self.recipe.max_new_tokens
+        if (total := visual + text + answer) > limit:
+            parts = "tiles" if media.kind == "image" else f"{media.frame_noun}s"
+            remedies = {
+                f"Use fewer {parts}": visual,
+                "Shorten the question": text,
+                "Allow fewer answer tokens": answer,
+            }
+            raise TooLongError(
+                f"The prompt is too long: {visual:,} visual tokens, {text:,} of text and "
+                f"{answer:,} for the answer make {total:,}, and this model takes "
+                f"{limit:,}. {max(remedies, key=remedies.__getitem__)}."
+            )
 
     def kept_tokens(self) -> Tensor:
         """K x D: the tokens that are kept, as they left the projector."""
-        pipeline, tokens = self._pipeline, self.signal("input_tokens")
-        if not pipeline.cuts:
-            return tokens
-        given = pipeline.blocks.selection.kept if pipeline.blocks else range(len(tokens))
-        return tokens[[bisect_left(given, token) for token in pipeline.selection().kept]]
-
-    def select(self) -> Pruning:
-        """What is kept, with no answer. It is shared with the cache, so never change it."""
-        return self._pipeline.pruning()
+        tokens = self.signal("input_tokens")
+        for cut in range(len(self.cuts)):
+            tokens = tokens[self.selection_at(cut).kept]
+        return tokens
 
     def rival(self) -> Request | None:
         """For a cut before the encoder: fewer tiles or frames, with about as many tokens encoded.
 
         None for any other recipe, and for an input that cannot be made smaller.
         """
-        pipeline = self._pipeline
-        if not pipeline.blocks:
+        if not (self.regions and (sizes := self.full.smaller(self.encoded).values())):
             return None
-        whole, encoded = pipeline.whole.vision, pipeline.encoded
-        aside = Vision(whole.adapter, whole.sample, whole.plan, whole.context.untimed())
-        if not (sizes := smaller_samples(aside, encoded).values()):
-            return None
-        recipe = pipeline.request.recipe.unpruned().override(
+        recipe = self.request.recipe.unpruned().override(
             method=SMALLER_INPUT,
-            budget=min(sizes, key=lambda size: abs(size - encoded)),
-            encoder=whole.plan.spec,
+            budget=min(sizes, key=lambda size: abs(size - self.encoded)),
+            encoder=self.full.plan.spec,
         )
-        return replace(pipeline.request, recipe=recipe)
+        return replace(self.request, recipe=recipe)
 
     def answer(self) -> Answer:
-        return answer_of(self._pipeline)
+        answer_together([self])
+        answer: Answer = self.context.held(self.answer_key)
+        return answer
 
-    def answer_from(self, request: Request, subsets: Sequence[Sequence[int]]) -> SubsetAnswers:
-        """Another question, asked of each subset of this run's tokens, with no more encoding."""
-        return answer_from_subsets(self._pipeline, request, subsets)
+    def log_probs(self, ids: list[int]) -> Tensor:
+        """Row ``t``: the log-probability of every token as the successor of ``ids[:t]``."""
+        prefilled = self.prefilled()
 
-    def join(self, batch: Batch[_K], name: _K) -> None:
-        """Read the prompt now. The answer is whole once ``name`` is not in ``batch``."""
-        batch.add(name, self._pipeline)
+        def follow() -> Tensor:
+            with self.context.step("decode"):
+                logits = [prefilled.first_logits[None]]
+                if len(ids) > 1:
+                    logits.append(Continuation(self.family, [prefilled.past]).feed([ids[:-1]])[0])
+                return self.finite(torch.cat(logits).log_softmax(dim=1))
+
+        return self.context.cached(LogProbsKey(self.key, tuple(ids)), follow)
+
+    def divergence_from(self, unpruned: "Execution") -> Divergence:
+        """The KL divergence along the unpruned answer, by one pass over it and no decoding.
+
+        That pass adds to both runs' timings, so take their records first.
+        """
+        ids = unpruned.answer().ids
+        reference, own = unpruned.log_probs(ids), self.log_probs(ids)
+        by_token = (reference.exp() * (reference - own)).sum(dim=1).clamp_min(0)
+        parted = [
+            place for place, best in enumerate(own.argmax(dim=1).tolist()) if best != ids[place]
+        ]
+        return Divergence(
+            mean_kl=float(by_token.mean()),
+            first_token_kl=float(by_token[0]),
+            agreed=parted[0] if parted and self.key != unpruned.key else len(ids),
+            length=len(ids),
+        )
+
+    def finite(self, logits: Tensor) -> Tensor:
+        """``logits``, unless they overflowed."""
+        require_finite(
+            logits, dtype=self.family.model.dtype, precision=self.recipe.encoder.precision
+        )
+        return logits
 
     def record(self) -> RunRecord:
         """Finish the run."""
         answer = self.answer()
-        self._pipeline.context.monitor.on_text(answer.text)
-        return record_of(self._pipeline, answer, self._model)
-
-    def divergence_from(self, unpruned: "Execution") -> Divergence:
-        """Its pass over the answer adds to both runs' timings, so take their records first."""
-        return divergence(self._pipeline, unpruned._pipeline)
-
-    def answer_so_far(self) -> list[str]:
-        """The answer's text after each of its T tokens."""
-        ids, adapter = self.answer().ids, self._pipeline.adapter
-        return [adapter.text_of(ids[: place + 1]) for place in range(len(ids))]
-
-    def gradients(self) -> Gradients:
-        """For a run that keeps every token: how parts of its answer rest on each of them."""
-        return Gradients(self._pipeline)
-
-    def trials(self) -> Trials:
-        """Runs like this one, with tokens given back. Not for a method that shrinks the input."""
-        return Trials(self._pipeline)
-
-
-def answer_together(executions: Sequence[Execution]) -> None:
-    """Decode the answers of one engine's runs in a batch. Their records then mark it so."""
-    decode_together([execution._pipeline for execution in executions])
+        self.context.monitor.on_text(answer.text)
+        return _record_of(self, answer)
 
 
 def soonest_first(executions: Mapping[_K, Execution]) -> Iterator[dict[_K, Execution]]:
@@ -138,9 +197,110 @@ def soonest_first(executions: Mapping[_K, Execution]) -> Iterator[dict[_K, Execu
     """
     waiting = dict(executions)
     while waiting:
-        visions = {name: execution._pipeline.vision for name, execution in waiting.items()}
+        visions = {name: execution.vision for name, execution in waiting.items()}
         missing = {name: vision.missing() for name, vision in visions.items()}
         # Of two runs with as many patches, one with a reduced encoder is the sooner.
         first = min(waiting, key=lambda name: (sum(missing[name].values()), not visions[name].plan))
         served = [name for name in waiting if missing[name].keys() <= missing[first].keys()]
         yield {name: waiting.pop(name) for name in served}
+
+
+def _record_of(run: Execution, answer: Answer) -> RunRecord:
+    model = run.model
+    recipe, layout, clock = run.recipe, run.layout, run.context.clock
+    pruning, request, media = run.select(), run.request, run.sample.media
+    weights = run.scorer().digest if "trained_saliency" in recipe.method.reads else None
+    # Copies, so that a caller who edits the record cannot reach into the cache.
+    selection, merges = pickle.loads(pickle.dumps((pruning.selection, pruning.patch_merges)))
+    return RunRecord(
+        question=run.prompt.question,
+        messages=request.messages or None,
+        decoding=None if request.decoding == GREEDY else request.decoding,
+        answer=answer.text,
+        answer_ids=list(answer.ids),
+        finished=answer.finished,
+        max_new_tokens=recipe.max_new_tokens,
+        model=model.name,
+        model_fingerprint=model.fingerprint,
+        input=_input_of(run.sample),
+        recipe=recipe.record(len(layout), model.decoder_depth, run.present, weights),
+        tokens=_counts_of(run, answer),
+        cost=_cost_of(run),
+        timings_ms=clock.timings,
+        reused=clock.reused,
+        batched=["decode"] if answer.batched else [],
+        mask=mask_record(request.mask, media, pruning) if request.mask else None,
+        hardware=model.hardware,
+        versions=dict(versions()),
+        selection=selection,
+        patch_merges=merges,
+        tiles=list(layout.tiles),
+        layout=[
+            replace(at, box=layout.shown_part(at.box, media.size_of(at.frame)))
+            for at in layout.places
+        ],
+    )
+
+
+@cache
+def versions() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in ("torch", "transformers")}
+    return {"prunescope": __version__, "python": platform.python_version(), **libraries}
+
+
+def _input_of(sample: Sample) -> InputRecord:
+    media = sample.media
+    return InputRecord(
+        name=_without_folders(media.name, media.parts),
+        paths=list(media.paths),
+        series=media.series,
+        kind=media.kind,
+        fingerprint=media.fingerprint,
+        frames=list(sample.frames),
+        tiles=sample.tiles,
+        window=sample.window,
+        spacing=sample.spacing,
+        notes=[_without_folders(note, media.parts) for note in (*media.notes, *sample.notes)],
+        crop=sample.crop,
+        crop_is_body=sample.crop_is_body,
+        sampling=sample.sampling,
+        frame_range=sample.frame_range,
+        slabs=list(sample.slabs) or None,
+        parts=list(map(_input_of, sample.parts)) if media.kind == "album" else None,
+    )
+
+
+def _without_folders(text: str, sources: Sequence[Media]) -> str:
+    """An input's name or note, without the name of any folder that was given as the input."""
+    for folder in (Path(path) for one in sources for path in one.paths[:1]):
+        if folder.is_dir():
+            name = re.escape(folder.name)
+            text = re.sub(rf"^{name}(?=$|:| and \d+ more)|['\"]{name}['\"]", "a folder", text)
+    return text
+
+
+def _counts_of(run: Execution, answer: Answer) -> TokenCounts:
+    per_layer = list(run.prefilled().visual_counts)
+    asked = run.recipe.asked(len(run.layout), len(per_layer), run.present)
+    method = run.recipe.method
+    follows_content = method.before_encoder and not takes_budget(method)
+    return TokenCounts(
+        total=len(run.layout),
+        encoded=run.encoded,
+        asked=per_layer[-1] if follows_content else asked,
+        kept=per_layer[-1],
+        layer_average=fmean(per_layer),
+        per_layer=per_layer,
+        text=len(run.prompt.ids) - len(run.vision.layout),
+        generated=len(answer.ids),
+    )
+
+
+def _cost_of(run: Execution) -> Cost:
+    family, past = run.family, run.prefilled().past
+    patches = [count for crop in run.vision.crops().values() for count in crop.rows_per_block]
+    return Cost(
+        kv_cache_bytes=past.size,
+        estimated_encoder_flops=family.encoder.flops(patches, family.survey.width),
+        estimated_prefill_flops=sum(map(family.language.flops, (past.lengths, run.glance_rows))),
+    )

@@ -1,114 +1,288 @@
-"""A prompt before any cut in the language model: its ids, and its state at any layer."""
+"""A prompt before any cut in the language model, and its passes through the stock model."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from prunescope.core.conversation import Conversation, single_turn
+from prunescope.core.errors import InputError
+from prunescope.core.hardware import require_finite
 from prunescope.core.recipe import Positions
-from prunescope.engine.keys import LayersKey, PromptId, Subset
-from prunescope.engine.request import Request, check_question
+from prunescope.core.selection import Selection
+from prunescope.engine.cache import LayersKey, PromptId, Subset
+from prunescope.engine.context import Context
+from prunescope.engine.hooks import Extent, Prefill, PromptState, Stop, Survivors
+from prunescope.engine.request import AttentionMask, Request, check_question
 from prunescope.engine.vision import Vision
-from prunescope.models.prompt import PromptState
+from prunescope.models.caches import Past
+from prunescope.models.family import Family
+from prunescope.models.hooks import Arguments
+from prunescope.models.inputs import PromptInputs
 
 _UNLIKE_ANY_TEXT = "\ue000"
 
 
+@dataclass(frozen=True)
 class Prompt:
-    def __init__(self, vision: Vision, request: Request) -> None:
-        self.vision, self._request, messages = vision, request, request.messages
-        self.question = request.question if messages else check_question(request.question)
-        masks, subset = request.attention_masks, vision.subset
-        self.key = PromptId(vision.sample.key, vision.plan, self.question, masks, subset, messages)
+    vision: Vision
+    ids: Tensor
+    question: str
+    rows: Tensor
+    """Those that a method may read: neither padding, nor an answer that the model is trained on."""
+    question_start: int | None = None
+    """The first row of the latest question, unless that is simply the row after the input."""
+    messages: Conversation = ()
+    masks: tuple[AttentionMask, ...] = ()
+
+    @classmethod
+    def of(cls, vision: Vision, request: Request) -> "Prompt":
+        question = request.question if request.messages else check_question(request.question)
         with vision.context.step("prepare"):
-            self.ids = vision.adapter.prompt_ids(vision.parts, request.conversation)
-        self._embedded: PromptState | None = None
-        self._visual = self.ids[:0]
-        """The rows of all visual tokens, kept or not, once the prompt is embedded."""
+            ids = _ids_of(vision, request.conversation)
+        prompt = cls(
+            vision,
+            ids,
+            question,
+            torch.arange(len(ids)),
+            None,
+            request.messages,
+            request.attention_masks,
+        )
+        *earlier, last = request.conversation
+        if not (request.messages and last.text.strip() and vision.parts):
+            return prompt
+        others = tuple(_UNLIKE_ANY_TEXT if isinstance(item, str) else item for item in last.content)
+        return replace(
+            prompt,
+            question_start=prompt._first_row_unlike((*earlier, replace(last, content=others))),
+        )
+
+    @cached_property
+    def key(self) -> PromptId:
+        vision = self.vision
+        sample = vision.sample.key if vision.sample else None
+        return PromptId(
+            sample, vision.plan, self.question, self.masks, vision.subset, self.messages
+        )
 
     def only(self, kept: Sequence[int], encoded: Sequence[int], positions: Positions) -> "Prompt":
         """With the ``kept`` visual tokens alone, made by encoding just the ``encoded`` ones."""
-        if len(kept) == len((whole := self.vision).layout):
+        if len(kept) == len(self.vision.layout):
             return self
         subset = Subset(tuple(kept), tuple(encoded), positions)
-        vision = Vision(whole.adapter, whole.sample, whole.plan, whole.context, subset)
-        return Prompt(vision, self._request)
-
-    def embedded(self) -> PromptState:
-        """Not in the shared cache: it is no work, yet would mark every prefill as reused."""
-        if self._embedded is None:
-            self.vision.crops()
-            with self.vision.context.step("prefill"):
-                self._embedded = self._embed()
-        return self._embedded
-
-    def _embed(self) -> PromptState:
-        vision = self.vision
-        if not vision.parts:
-            return vision.adapter.start_text(self.ids)
-        tokens = vision.assembled(lambda crop: crop.projected.tokens)
-        state = vision.adapter.start_parts(vision.parts, self.ids, tokens)
-        for mask in self._request.attention_masks:
-            cut_short = (single_turn(self.question[:end]) for end in (mask.start, mask.stop))
-            state = state.masked(mask.tokens, slice(*map(self._first_row_unlike, cut_short)))
-        state, self._visual = replace(state, injections=vision.injections()), state.visual
-        if subset := vision.subset:
-            return state.reduced(list(subset.kept), vision.kept_rows, subset.positions)
-        return state
-
-    def text_rows(self) -> int:
-        """How many rows follow both the last visual token, kept or not, and any earlier turn."""
-        self.embedded()
-        return len(self.ids) - max(int(self._visual[-1]) + 1, self._question_start)
-
-    def question_rows(self, state: PromptState) -> Tensor:
-        """The last `text_rows` of ``state``, after any of the question that precedes a picture."""
-        last = state.hidden[-self.text_rows() :]
-        if self._question_start > (end := int(self._visual[-1])):
-            return last
-        markers = self.ids.new_tensor(self.vision.adapter.template.marker_ids)
-        rows = torch.arange(self._question_start, end, device=self.ids.device)
-        rows = rows[~torch.isin(self.ids[rows], markers)]
-        among_text = rows - torch.searchsorted(self._visual, rows)
-        return torch.cat([state.hidden[state.is_text][among_text], last])
+        return replace(self, vision=replace(self.vision, subset=subset))
 
     @cached_property
-    def _question_start(self) -> int:
-        """The first row of the last message's text. Without one, the row after the input."""
-        *earlier, last = self._request.conversation
-        if not (self._request.messages and last.text.strip()):
-            return int(self._visual[-1]) + 1
-        others = tuple(_UNLIKE_ANY_TEXT if isinstance(item, str) else item for item in last.content)
-        return self._first_row_unlike((*earlier, replace(last, content=others)))
+    def visual(self) -> Tensor:
+        """The rows of all visual tokens, kept or not."""
+        family, parts = self.vision.family, self.vision.parts
+        if not parts:
+            return self.rows[:0]
+        rows, newlines = (
+            family.placeholder_rows(self.ids),
+            torch.cat([*map(family.newlines, parts)]),
+        )
+        if len(rows) != len(newlines):
+            raise InputError(
+                f"This model's prompt has {len(rows)} places for visual tokens, where "
+                f"{len(newlines)} were found in its encoder."
+            )
+        return rows[~newlines]
 
-    def state_at(self, layer: int) -> PromptState:
+    @cached_property
+    def text_rows(self) -> Tensor:
+        """The rows that follow both the last visual token, kept or not, and any earlier turn."""
+        return self.rows[self.rows >= max(int(self.visual[-1]) + 1, self.question_start or 0)]
+
+    @property
+    def question_rows(self) -> Tensor:
+        """The `text_rows`, after any of the question that precedes a picture."""
+        if self.question_start is None:
+            return self.text_rows
+        family = self.vision.family
+        rows = self.rows[(self.rows >= self.question_start) & (self.rows < self.visual[-1])]
+        markers = self.ids.new_tensor([*family.template.marker_ids, *family.placeholders.values()])
+        return torch.cat([rows[~torch.isin(self.ids[rows], markers)], self.text_rows])
+
+    @cached_property
+    def inputs(self) -> PromptInputs:
+        """Asking for them runs the encoder."""
+        vision = self.vision
+        if not vision.parts:
+            return PromptInputs(self.ids, self.visual, torch.empty(0))
+        vision.crops()
+        names = {name for part in vision.parts for name in part.grids if "grid" in name}
+        with vision.context.step("prefill"):
+            grids = {
+                name: torch.cat(
+                    [
+                        torch.as_tensor(part.grids[name])
+                        for part in vision.parts
+                        if name in part.grids
+                    ]
+                )
+                for name in names
+            }
+            tokens = vision.assembled(lambda crop: crop.tokens)
+            return PromptInputs(self.ids, self.visual, tokens, vision.injections(), grids)
+
+    def survivors(self, rows: Tensor | None = None) -> Survivors:
+        """What the first layer reads of ``rows``, which are by default the prompt's own."""
+        survivors = Survivors(self.rows if rows is None else rows, self.visual, self._bias())
+        if subset := self.vision.subset:
+            return survivors.after(
+                Selection.keeping(subset.kept, len(self.visual)), subset.positions
+            )
+        return survivors
+
+    def state_at(self, layer: int) -> "Paused":
         """The input of ``layer``."""
-        embedded = self.embedded()
         if layer == 0:
-            return embedded
+            return self._embedded
+        self.vision.crops()  # first, so that its time is not stored as part of the layers'
         return self.vision.context.cached(
             LayersKey(self.key, layer), lambda: self.advance(self.deepest(layer - 1), layer)
         )
 
-    def deepest(self, layer: int) -> PromptState:
+    def deepest(self, layer: int) -> "Paused | None":
         """The latest state, up to the input of ``layer``, that some run has computed already.
 
         Its time is charged here, so that it is stored as part of whatever goes on from it.
         """
         known = (n for n in range(layer, 0, -1) if self.vision.context.has(LayersKey(self.key, n)))
-        return self.state_at(next(known, 0))
+        return next(map(self.state_at, known), None)
 
-    def advance(self, state: PromptState, layer: int) -> PromptState:
-        while len(state.past) < layer:
-            with self.vision.context.step("prefill"):
-                state = self.vision.adapter.decoder.advance(state)
-        return state
+    def advance(self, start: "Paused | None", stop: int) -> "Paused":
+        """Run the layers from ``start``, or from the first, up to the input of ``stop``."""
+        inputs, vision = self.inputs, self.vision
+        with vision.context.step("prefill"):
+            return _Segment(vision.family, self.survivors(), vision.context, start).up_to(
+                inputs, stop
+            )
+
+    def prefilled(self, start: "Paused | None") -> "Prefilled":
+        """Run the remaining layers."""
+        inputs, vision = self.inputs, self.vision
+        with vision.context.step("prefill"):
+            done = _Segment(vision.family, self.survivors(), vision.context, start).to_the_end(
+                inputs
+            )
+            require_finite(
+                done.first_logits, dtype=vision.family.model.dtype, precision=vision.plan.precision
+            )
+            return done
+
+    @cached_property
+    def _embedded(self) -> "Paused":
+        """Not in the shared cache: it is no work, yet would mark every prefill as reused."""
+        return self.advance(None, 0)
+
+    def _bias(self) -> Tensor | None:
+        if not self.masks:
+            return None
+        bias = torch.zeros(len(self.ids), len(self.ids))
+        for mask in self.masks:
+            cut_short = (single_turn(self.question[:end]) for end in (mask.start, mask.stop))
+            bias[
+                slice(*map(self._first_row_unlike, cut_short)), self.visual[list(mask.tokens)]
+            ] = -torch.inf
+        return bias
 
     def _first_row_unlike(self, messages: Conversation) -> int:
         """The first row that would differ in the prompt of other ``messages``."""
-        ids = self.vision.adapter.prompt_ids(self.vision.parts, messages)
+        ids = _ids_of(self.vision, messages)
         length = min(len(ids), len(self.ids))
         return int((ids[:length] == self.ids[:length]).cumprod(dim=0).sum())
+
+
+def _ids_of(vision: Vision, messages: Conversation) -> Tensor:
+    return vision.family.prompt_ids([part.placeholders for part in vision.parts], messages)
+
+
+@dataclass(frozen=True)
+class Paused:
+    """A prompt between two layers, with all that the layers before have left behind."""
+
+    state: PromptState
+    caches: tuple[Any, ...]
+    extents: tuple[Extent | None, ...]
+    visual_counts: tuple[int, ...]
+
+    def cut(self, selection: Selection, positions: Positions) -> "Paused":
+        return replace(self, state=self.state.cut(selection, positions))
+
+
+@dataclass(frozen=True)
+class Prefilled:
+    past: Past
+    first_logits: Tensor
+    visual_counts: tuple[int, ...]
+    """In each layer."""
+
+
+class _Segment(Prefill):
+    """One stock ``forward`` that runs only some layers, so that runs can share the first ones."""
+
+    def __init__(
+        self, family: Family, survivors: Survivors, context: Context, start: Paused | None
+    ) -> None:
+        super().__init__(family.language, [survivors], self._pause)
+        self._family, self._context, self._resumed = family, context, start
+        self._stop: int | None = None
+        self._reached: PromptState
+
+    def up_to(self, inputs: PromptInputs, stop: int) -> Paused:
+        self._stop = stop
+        with suppress(Stop):
+            self._forward(inputs)
+        return Paused(
+            self._reached,
+            tuple(self.cache.layers[:stop]),
+            tuple(self.extents),
+            tuple(self.visual_counts),
+        )
+
+    def to_the_end(self, inputs: PromptInputs) -> Prefilled:
+        logits = self._forward(inputs).logits[0, -1].float()
+        extents = [extent or Extent((len(inputs.ids),), (0,)) for extent in self.extents]
+        lengths, shifts = (
+            tuple(one.lengths[0] for one in extents),
+            tuple(one.shifts[0] for one in extents),
+        )
+        past = Past(tuple(self.cache.layers), lengths, shifts, self.following[0])
+        return Prefilled(past, logits, tuple(self.visual_counts))
+
+    def _forward(self, inputs: PromptInputs) -> Any:
+        cache = self._family.language.new_cache()
+        with self.running():
+            return self._family.forward(inputs, cache=cache, use_cache=True, logits_to_keep=1)
+
+    def _pause(self, state: PromptState) -> PromptState:
+        if state.layer == self._stop:
+            self._reached = state
+            raise Stop
+        self._context.pause()
+        return state
+
+    def _layer(
+        self, index: int, forward: Callable[..., Tensor], hidden: Tensor, arguments: Arguments
+    ) -> Tensor:
+        if not (start := self._resumed) or index > start.state.layer:
+            return super()._layer(index, forward, hidden, arguments)
+        self.cache, state = arguments["cache"], start.state
+        if index < state.layer:
+            self.cache.layers[index] = start.caches[index]
+            return hidden
+        self.survivors, self._attended, self._embedded = (
+            [state.survivors],
+            [state.attended],
+            state.embedded[None],
+        )
+        self.extents, self.visual_counts = list(start.extents), list(start.visual_counts)
+        self._output = state.hidden[None]
+        return super()._layer(index, forward, self._output, arguments)

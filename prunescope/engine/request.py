@@ -9,6 +9,8 @@ from prunescope.core.errors import InputError, require_text
 from prunescope.core.recipe import Recipe
 from prunescope.media.base import Media
 from prunescope.media.masks import Mask
+from prunescope.media.sampling import take_sample
+from prunescope.methods.framework.recipe import resolve
 
 
 @dataclass(frozen=True)
@@ -84,3 +86,11 @@ def _checked_messages(messages: Conversation, parts: int) -> Conversation:
 
 def _encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
+
+
+def check_request(request: Request) -> None:
+    """Everything that can be refused without the model."""
+    resolve(request.recipe).check_kind(request.media.kind if request.media.parts else "image")
+    take_sample(request.media, request.recipe, mask=request.mask)
+    if not request.messages:
+        check_question(request.question)

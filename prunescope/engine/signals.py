@@ -1,23 +1,41 @@
 """Makes the signals that a method reads. That work is part of the method's time."""
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property, partial
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool3d
 
-from prunescope.engine import scans
-from prunescope.engine.encoding import EncodedCrop
-from prunescope.engine.glance import glance_at
-from prunescope.engine.hooks import TrainedScorer
+from prunescope.core.conversation import single_turn
+from prunescope.core.errors import InputError
+from prunescope.core.hardware import require_finite
+from prunescope.core.layout import TokenLayout
+from prunescope.core.progress import Progress
+from prunescope.core.windows import PRESETS, RGB
+from prunescope.engine.cache import GlanceKey
+from prunescope.engine.hooks import Prefill, PromptState, Stop, Survivors
+from prunescope.engine.model import TrainedScorer
 from prunescope.engine.prompt import Prompt
-from prunescope.methods.framework.signals import Signal
-from prunescope.models.overflow import require_finite
-from prunescope.models.prompt import PromptState
+from prunescope.media.body import body_of
+from prunescope.media.sampling import Sample
+from prunescope.media.volume import Volume
+from prunescope.methods.framework.signals import FROM_THE_LAYER_BEFORE, OF_ATTENTION, Signal
+from prunescope.models.inputs import EncodedCrop, PromptInputs
+from prunescope.models.language import Attention
+
+GENERIC_QUESTION = "Write a general description of the image."
+_FIRST_GLANCED, _LAST_GLANCED = 0.4, 0.8  # layers, as shares of the depth
 
 
 @dataclass(frozen=True)
 class SignalSource:
+    """The signals at one cut."""
+
     prompt: Prompt
     at_cut: Callable[[], PromptState]
     scorer: Callable[[], TrainedScorer]
@@ -25,87 +43,199 @@ class SignalSource:
     def make(self, name: Signal) -> Tensor:
         """A tensor of the caller's own, which shares no memory with the cache."""
         # Whatever a signal needs is fetched first, so that its time goes to its own stage.
-        compute, vision = self._prepared(name), self.prompt.vision
+        compute = self._of_the_input(name) or self._of_the_encoder(name) or self._of_a_layer(name)
+        vision = self.prompt.vision
         with vision.context.step("select"):
             values = compute()
-            require_finite(
-                values, dtype=vision.adapter.model.dtype, precision=vision.plan.precision
-            )
-            return values.float()
+            require_finite(values, dtype=vision.family.model.dtype, precision=vision.plan.precision)
+            return values.to(vision.family.device, torch.float32)
 
-    def _prepared(self, name: Signal) -> Callable[[], Tensor]:
-        vision, question = self.prompt.vision, self.prompt.question
-        adapter, tower, decoder = vision.adapter, vision.adapter.tower, vision.adapter.decoder
+    def _of_the_input(self, name: Signal) -> Callable[[], Tensor] | None:
+        vision = self.prompt.vision
         match name:
             case "smaller_input":
                 places = vision.layout.places
                 return lambda: torch.tensor([(place.frame, *place.box) for place in places])
             case "pixels":
                 crops, frames = vision.raw_crops, len(vision.layout.frame_ranges)
-                return lambda: torch.stack([crop.pixels for crop in crops]).view(frames, -1)
+                return lambda: torch.cat([crop.pixels.flatten() for crop in crops]).view(frames, -1)
             case "question":
-                return lambda: adapter.embed_text(question)
+                return partial(vision.family.embed_text, self.prompt.question)
             case "block_pixels":
                 pairs = [(crop, part.layout.kind) for part in vision.parts for crop in part.crops]
                 return lambda: vision.kept_rows(
-                    vision.assemble([adapter.block_pixels(*pair) for pair in pairs])
+                    vision.assemble([vision.family.block_pixels(*pair) for pair in pairs])
                 )
             case "overview_attention":
                 return glance_at(self.prompt).rows.clone
             case "body":
-                return lambda: scans.body_shares(vision.sample, vision.kept_layout)
+                return partial(_body_shares, vision.sample, vision.kept_layout)
             case "voxels":
-                return lambda: scans.coarse_voxels(vision.sample, vision.layout)
+                return partial(_coarse_voxels, vision.sample, vision.layout)
+        return None
+
+    def _of_the_encoder(self, name: Signal) -> Callable[[], Tensor] | None:
+        vision = self.prompt.vision
+        family, first = vision.family, next(iter(vision.crops().values()))
 
         def rows(part: Callable[[EncodedCrop], Tensor]) -> Tensor:
             return vision.kept_rows(vision.assembled(part))
 
-        vision.crops()
         match name:
-            case "saliency" if tower.has_cls:
-                return lambda: rows(lambda crop: crop.attention.from_first)[:, 0]
+            case "saliency" | "encoder_attention" | "encoder_keys" if not first.attention:
+                raise InputError(
+                    f"This model's encoder does not show its attention, so it has no {name!r}."
+                )
+            case "saliency" if vision.raw_crops[0].token_rows.min():  # a CLS token comes first
+                return lambda: rows(lambda crop: crop.attention[1])[:, 0]
             case "saliency" | "encoder_attention":
-                return lambda: rows(lambda crop: crop.attention.received)[:, 0]
+                return lambda: rows(lambda crop: crop.attention[0])[:, 0]
             case "encoder_keys":
-                return lambda: rows(lambda crop: crop.attention.keys)
+                return lambda: rows(lambda crop: crop.attention[2])
             case "features":
-                return lambda: rows(lambda crop: crop.projected.features)
+                return lambda: rows(lambda crop: crop.features)
             case "pooled_features":
+                width = family.survey.width
                 return lambda: rows(
-                    lambda crop: crop.projected.features.unflatten(1, (-1, tower.width)).mean(dim=1)
+                    lambda crop: crop.features.unflatten(1, (-1, width)).mean(dim=1)
                 )
             case "input_tokens":
                 return vision.tokens
             case "trained_saliency":
-                score, layout = self.scorer().score, vision.kept_layout
-                return lambda: score(vision.tokens(), adapter.embed_text(question), layout)
+                score, question = self.scorer().score, self.prompt.question
+                return lambda: score(
+                    vision.tokens(), family.embed_text(question), vision.kept_layout
+                )
+        return None
 
-        embedded, state = self.prompt.embedded(), self.at_cut()
-        text = self.prompt.text_rows()
+    def _of_a_layer(self, name: Signal) -> Callable[[], Tensor]:
+        prompt, state = self.prompt, self.at_cut()
+        norm, visual = prompt.vision.family.language.final_norm, state.survivors.visual
+        if name in OF_ATTENTION:
+            return partial(self._of_attention, name, state)
         match name:
             case "input_prompt":
-                return embedded.hidden[-text:].clone
+                return lambda: state.embedded[prompt.text_rows]
             case "input_text":
-                every = torch.ones_like(embedded.hidden[:, 0], dtype=torch.bool)
-                return lambda: embedded.hidden[every.index_fill(0, embedded.visual, 0)]
-            case "tokens":
-                return lambda: state.tokens
+                return lambda: state.embedded[prompt.rows[~torch.isin(prompt.rows, prompt.visual)]]
             case "normed_tokens":
-                return lambda: decoder.final_norm(state.tokens)
+                return lambda: norm(state.hidden[visual])
             case "normed_prompt":
-                return lambda: decoder.final_norm(self.prompt.question_rows(state))
-            case "last_attention":
-                return lambda: decoder.attention_rows(state, 1)[0]
-            case "prompt_attention":
-                return lambda: decoder.attention_rows(state, text)
-            case "next_attention":
-                return lambda: decoder.next_attention(state)
-            case "token_keys":
-                return lambda: _last_keys(state)[state.visual]
-            case "prompt_keys":
-                return lambda: _last_keys(state)[-text:].clone()
+                return lambda: norm(state.hidden[prompt.question_rows])
+        return lambda: state.hidden[visual]
+
+    def _of_attention(self, name: Signal, state: PromptState) -> Tensor:
+        language = self.prompt.vision.family.language
+        # In a hybrid, the nearest layer before that has attention stands in for one that has none.
+        before = name in FROM_THE_LAYER_BEFORE or state.layer not in language.attentions
+        if not (read := state.attended if before else state):
+            raise InputError(
+                f"There is no {name!r} at layer {state.layer}, as no layer before it has attention."
+            )
+        attention = self._attention_before if before else read.attention(language)
+        visual = torch.searchsorted(read.survivors.rows, state.survivors.visual)
+        text = torch.searchsorted(read.survivors.rows, self.prompt.text_rows)
+        whose, what = name.split("_")[:2]
+        if what != "attention":
+            heads = attention.keys if what == "keys" else attention.values
+            return heads[:, visual if whose == "token" else text].transpose(0, 1).flatten(1)
+        weights = attention.weights(text if whose == "prompt" else text[-1:])[..., visual]
+        weights = weights if whose == "prompt" else weights[:, 0]
+        return weights if name.endswith("by_head") else weights.mean(dim=0)
+
+    @cached_property
+    def _attention_before(self) -> Attention:
+        attended = self.at_cut().attended
+        assert attended
+        return attended.attention(self.prompt.vision.family.language)
 
 
-def _last_keys(state: PromptState) -> Tensor:
-    """L x d: those of the last layer run, after the rotary embedding, head after head."""
-    return state.past[-1].keys[0].transpose(0, 1).flatten(1)
+@dataclass(frozen=True)
+class OverviewAttention:
+    tokens: range
+    rows: Tensor
+    """2 x n: from the prompt's last token under the question, and under the generic one."""
+    rows_per_layer: list[int]
+
+
+def overview_tokens(layout: TokenLayout) -> range:
+    tiles = zip(layout.tiles, layout.token_ranges, strict=True)
+    return next((tokens for tile, tokens in tiles if tile.overview), range(0))
+
+
+def glance_at(prompt: Prompt) -> OverviewAttention:
+    """A short pass over the overview tile alone, to see where the model attends.
+
+    The tile's encoding is the one that the run goes on to use. The rest counts as selection.
+    """
+    vision = prompt.vision
+    index = [crop.tile.overview for crop in vision.raw_crops].index(True)
+    tokens = vision.crop(index, alone=True).tokens
+    return vision.context.cached(GlanceKey(prompt.key), partial(_glance, prompt, tokens))
+
+
+def _glance(prompt: Prompt, tokens: Tensor) -> OverviewAttention:
+    family, context = prompt.vision.family, prompt.vision.context
+    language, rows = family.language, []
+    context.monitor.report(Progress("Glancing at the overview"))
+    layers = range(
+        int(_FIRST_GLANCED * language.depth), math.ceil(round(_LAST_GLANCED * language.depth, 6))
+    )
+
+    def read(state: PromptState) -> PromptState:
+        context.pause()
+        if state.layer in layers:
+            rows.append(state.attention(language).weights(ends).mean(dim=0)[:, visual])
+        if state.layer == layers[-1]:
+            raise Stop
+        return state
+
+    with context.step("select"), suppress(Stop):
+        # Both questions follow one picture in one sequence, and neither sees the other.
+        picture = [[family.overview_placeholder(len(tokens))]]
+        asked, other = (
+            family.prompt_ids(picture, single_turn(one))
+            for one in (prompt.question, GENERIC_QUESTION)
+        )
+        visual = family.placeholder_rows(asked)
+        ids = torch.cat([asked, other[(shared := int(visual[-1]) + 1) :]])
+        ends, bias = torch.tensor([len(asked), len(ids)]) - 1, torch.zeros(len(ids), len(ids))
+        bias[len(asked) :, shared : len(asked)] = -torch.inf
+        positions = torch.cat([torch.arange(len(asked)), torch.arange(shared, len(other))])
+        with Prefill(language, [Survivors(torch.arange(len(ids)), visual, bias)], read).running():
+            family.forward(
+                PromptInputs(ids, visual, tokens),
+                position_ids=positions[None].to(family.device),
+                use_cache=False,
+            )
+    tile = overview_tokens(prompt.vision.layout)
+    return OverviewAttention(tile, torch.stack(rows).mean(dim=0), [len(ids)] * layers.stop)
+
+
+def _body_shares(sample: Sample | None, layout: TokenLayout) -> Tensor:
+    """N: how much of each token lies in the patient. All of it, unless the crop is the body."""
+    if not (sample and sample.crop_is_body and isinstance(sample.media, Volume)):
+        return torch.ones(len(layout))
+    body = body_of(sample.media)
+    return torch.tensor([body.share(place.frame, place.box) for place in layout.places])
+
+
+def _coarse_voxels(sample: Sample | None, layout: TokenLayout) -> Tensor:
+    """The whole scan in HU, averaged over ``layout.voxel_steps``.
+
+    Other values are scaled so that their window becomes that of soft tissue.
+    """
+    assert sample
+    if not isinstance(scan := sample.media, Volume):
+        raise InputError(f"The signal 'voxels' is for scans, and {scan.name!r} is not one.")
+    depth, *in_plane = layout.voxel_steps
+    planes = []
+    for start in range(0, len(scan), depth):  # a few at a time, as floats are twice the size
+        slab = torch.from_numpy(scan.voxels[start : start + depth].astype(np.float32, order="C"))
+        steps = list(map(min, (depth, *in_plane), slab.shape))
+        planes.append(avg_pool3d(slab[None], steps, ceil_mode=True)[0])
+    voxels = torch.cat(planes)
+    if scan.in_hounsfield or scan.window == RGB:
+        return voxels
+    (low, high), (black, white) = scan.window, PRESETS["soft-tissue"]
+    return (voxels - low) * ((white - black) / (high - low)) + black

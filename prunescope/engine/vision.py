@@ -1,7 +1,7 @@
-"""The stages that do not depend on the question: preparing a sample, and encoding it."""
+"""The stages that do not depend on the question: preparing an input, and encoding it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate, islice
 
@@ -9,72 +9,92 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from prunescope.core.errors import TooLongError
+from prunescope.core.hardware import crops_at_once
 from prunescope.core.layout import Tile, TokenLayout, layout_kind
 from prunescope.core.progress import Progress
 from prunescope.core.selection import DROPPED, PatchMerges
-from prunescope.engine.checks import check_sample
+from prunescope.engine.cache import EncodingKey, PreparedKey, Subset
 from prunescope.engine.context import Context
-from prunescope.engine.encoding import EncodedCrop, encode_batch, encode_crop, merging_blocks
-from prunescope.engine.keys import EncodingKey, PreparedKey, Subset
+from prunescope.engine.encoding import encode, merging_blocks
 from prunescope.media.album import Album
 from prunescope.media.clip import Clip
 from prunescope.media.sampling import Sample
+from prunescope.methods.framework.allocation import spread
 from prunescope.methods.framework.encoder import EncoderPlan
-from prunescope.models.adapter import Adapter
-from prunescope.models.hardware import crops_at_once
-from prunescope.models.inputs import Prepared, Visuals
-from prunescope.models.towers import PlainTower
+from prunescope.models.family import Family
+from prunescope.models.inputs import Crop, EncodedCrop, Prepared, Visuals
+
+_MOST_TILES = 8
 
 
+@dataclass(frozen=True)
 class Vision:
-    def __init__(
-        self,
-        adapter: Adapter,
-        sample: Sample,
-        plan: EncoderPlan,
-        context: Context,
-        subset: Subset | None = None,
-    ) -> None:
-        self.adapter, self.sample, self.plan, self.context = adapter, sample, plan, context
-        check_sample(adapter, sample)
+    """The pictures and clips of one prompt."""
+
+    family: Family
+    parts: Sequence[Prepared]
+    layout: TokenLayout
+    plan: EncoderPlan
+    context: Context
+    sample: Sample | None = None
+    """None for a caller's own inputs."""
+    subset: Subset | None = None
+    _batched: dict[EncodingKey, tuple[EncodedCrop, float]] = field(init=False, default_factory=dict)
+
+    @classmethod
+    def of(cls, family: Family, sample: Sample, plan: EncoderPlan, context: Context) -> "Vision":
+        # Before hundreds of frames are decoded and resized to find out.
+        if (visual := len(sample.frames) * family.least_frame_tokens) > family.context_length:
+            raise TooLongError(
+                f"The prompt is too long: {len(sample.frames)} {sample.media.frame_noun}s make "
+                f"at least {visual:,} tokens, and this model takes {family.context_length:,}. "
+                f"Use fewer {sample.media.frame_noun}s."
+            )
         pictures = sum(part.kind == "image" for part in sample.media.parts)
-        self._among_others = adapter.tiles_only_a_lone_picture and pictures > 1
+        crowded = family.tiles_only_a_lone_picture and pictures > 1
         # Each part is cached as it would be alone, so it serves any conversation that holds it.
-        self.parts = [self._prepared(part) for part in sample.parts]
-        self.raw_crops = [crop for part in self.parts for crop in part.crops]
-        self.subset = subset
-        self._batched: dict[EncodingKey, tuple[EncodedCrop, float]] = {}
+        parts = [
+            _prepared(family, part, crowded and part.media.kind == "image", context)
+            for part in sample.parts
+        ]
+        if not isinstance(sample.media, Album):
+            return cls(family, parts, parts[0].layout, plan, context, sample)
+        tiles = _in_source_frames(sample, [part.layout.tiles for part in parts])
+        layout = TokenLayout(layout_kind("album"), tuple(tiles), crop=sample.crop)
+        return cls(family, parts, layout, plan, context, sample)
 
-    def _prepared(self, sample: Sample) -> Prepared:
-        among_others = self._among_others and sample.media.kind == "image"
+    def smaller(self, keep: int) -> dict[Sample, int]:
+        """The samples around ``keep`` tokens that have fewer than this one, each with its count."""
+        sample, total, sizes = self.sample, len(self.layout), {}
+        assert sample
 
-        def prepare() -> Prepared:
-            self.context.monitor.report(Progress("Preparing the input"))
-            with self.context.step("prepare"):
-                visuals = replace(visuals_of(sample), among_others=among_others)
-                prepared = self.adapter.prepare(visuals)
-            layout = replace(prepared.layout, crop=sample.crop, slabs=sample.slabs)
-            return replace(prepared, layout=layout)
+        def size_of(option: Sample) -> int:
+            if (
+                size := len(
+                    Vision.of(self.family, option, self.plan, self.context.untimed()).layout
+                )
+            ) < total:
+                sizes[option] = size
+            return size
 
-        return self.context.cached(PreparedKey(sample.key, among_others), prepare)
-
-    @property
-    def prepared(self) -> Prepared:
-        """For an input that is not an album."""
-        [only] = self.parts
-        return only
+        if self.layout.kind == "image":
+            for tiles in range(1, _MOST_TILES + 1):
+                if size_of(replace(sample, tiles=tiles)) >= keep:
+                    break
+            return sizes
+        frames = len(sample.frames)
+        nearest = max(1, min(round(frames * keep / total), frames - 1))
+        # LLaVA-OneVision tiles a lone slice, which then has more tokens than two.
+        for count in range(nearest, min(nearest + 2, frames)):
+            fewer = tuple(sample.frames[at] for at in spread(count, frames))
+            if size_of(replace(sample, frames=fewer)) <= (count + 1) * total / frames:
+                break
+        return sizes
 
     @cached_property
-    def layout(self) -> TokenLayout:
-        if not isinstance(self.sample.media, Album):
-            return self.prepared.layout
-        tiles = self._in_source_frames([part.layout.tiles for part in self.parts])
-        return TokenLayout(layout_kind("album"), tuple(tiles), crop=self.sample.crop)
-
-    def _in_source_frames(self, by_part: Sequence[Sequence[Tile]]) -> list[Tile]:
-        starts = accumulate(map(len, self.sample.media.parts), initial=0)
-        pairs = zip(by_part, starts, strict=False)
-        return [tile.shifted(start) for tiles, start in pairs for tile in tiles]
+    def raw_crops(self) -> list[Crop]:
+        return [crop for part in self.parts for crop in part.crops]
 
     @cached_property
     def kept_layout(self) -> TokenLayout:
@@ -97,14 +117,13 @@ class Vision:
 
     def _crop_tokens(self, tokens: Sequence[int]) -> list[Tensor]:
         """For each crop: which of its own tokens these of the layout are made from."""
-        flags: list[Tensor] = []
-        start = 0
-        for part in self.parts:
-            stop = start + len(part.layout)
-            own = [token - start for token in tokens if start <= token < stop]
-            flags += self.adapter.crop_tokens(part, own).unbind()
-            start = stop
-        return flags
+        # `assemble` is linear, but may unpad and interpolate. Its gradient traces a token back.
+        with torch.inference_mode(False), torch.enable_grad():
+            sources = [
+                torch.zeros(len(crop.tile), 1, requires_grad=True) for crop in self.raw_crops
+            ]
+            gradients = torch.autograd.grad(self.assemble(sources)[list(tokens)].sum(), sources)
+        return [gradient[:, 0] > 0 for gradient in gradients]
 
     def crops(self) -> dict[int, EncodedCrop]:
         return {index: self.crop(index) for index in self.keys}
@@ -115,21 +134,27 @@ class Vision:
 
     def missing(self) -> dict[EncodingKey, int]:
         """What is still to be encoded, with its count of patches."""
-        keys = (key for key in self.keys.values() if not self.context.has(key))
-        size = self.adapter.token_side**2
-        return {key: size * len(key.tokens or ()) or len(key.crop.patches) for key in keys}
+        return {
+            key: self.raw_crops[at].token_rows[list(key.tokens) if key.tokens else ...].numel()
+            for at, key in self.keys.items()
+            if not self.context.has(key)
+        }
 
     def _encode(self, index: int, alone: bool) -> EncodedCrop:
-        media, crops, key = self.sample.media, self.raw_crops, self.keys[index]
-        by_frame = media.kind != "image" and len(crops) == len(self.sample.frames)
-        unit = f"{media.frame_noun}s" if by_frame else "tiles"
+        crops, key, unit = self.raw_crops, self.keys[index], "tiles"
+        if (
+            (sample := self.sample)
+            and sample.media.kind != "image"
+            and len(crops) == len(sample.frames)
+        ):
+            unit = f"{sample.media.frame_noun}s"
         counted = Progress("Encoding", list(self.keys).index(index) + 1, len(self.keys), unit)
         self.context.monitor.report(Progress("Encoding the overview") if alone else counted)
-        # Merging leaves each crop with a length of its own, and so does a tower of free sizes.
-        alike = isinstance(self.adapter.tower, PlainTower) and not (self.plan.merging or key.tokens)
-        size = 1 if alone else crops_at_once(self.adapter.model.device)
+        # Merging leaves each crop with a length of its own.
+        alike = self.family.has_uniform_crops and not (self.plan.merging or key.tokens)
+        size = 1 if alone else crops_at_once(self.family.device)
         if size == 1 or not alike or self.context.cache.keeps_blocks:
-            return encode_crop(self.adapter, crops[index], self.plan, self.context, key.tokens)
+            return encode(self.family, [crops[index]], key, self.context)[0]
         if key not in self._batched:
             self._encode_from(index, size)
         encoded, milliseconds = self._batched.pop(key)
@@ -142,7 +167,7 @@ class Vision:
         whole = (at for at, key in self.keys.items() if key in missing and not key.tokens)
         later = islice((at for at in whole if at > first), size - 1)
         batch = {self.keys[at]: crops[at] for at in (first, *later)}
-        encoded = encode_batch(self.adapter, list(batch.values()), self.plan, aside)
+        encoded = encode(self.family, list(batch.values()), self.keys[first], aside)
         for key, crop in zip(batch, encoded, strict=True):
             self._batched[key] = crop, aside.clock.timings.encode / len(batch)
 
@@ -150,7 +175,7 @@ class Vision:
         """``part`` of every crop, as N rows. Call `crops` before the step that this is timed in."""
         found = {index: part(crop) for index, crop in self.crops().items()}
         some = next(iter(found.values()))
-        sizes = enumerate(map(self.adapter.token_count, self.raw_crops))
+        sizes = enumerate(len(crop.tile) for crop in self.raw_crops)
         return self.assemble(
             [found[at] if at in found else some.new_zeros(n, *some.shape[1:]) for at, n in sizes]
         )
@@ -158,29 +183,31 @@ class Vision:
     def assemble(self, by_crop: Sequence[Tensor]) -> Tensor:
         """Any values for each crop's tokens, n x C -> N x C in the order of the layout."""
         left = iter(by_crop)
-        rows = [self.adapter.assemble(one, [*islice(left, len(one.crops))]) for one in self.parts]
+        rows = [self.family.assemble(one, [*islice(left, len(one.crops))]) for one in self.parts]
         return rows[0] if len(rows) == 1 else torch.cat(rows)
 
     def kept_rows(self, rows: Tensor) -> Tensor:
         return rows[list(self.subset.kept)] if self.subset else rows
 
     def tokens(self) -> Tensor:
-        return self.kept_rows(self.assembled(lambda crop: crop.projected.tokens))
+        return self.kept_rows(self.assembled(lambda crop: crop.tokens))
 
     def injections(self) -> tuple[Tensor, ...]:
         """Each has N rows."""
 
         def into(layer: int) -> Tensor:
-            return self.assembled(lambda crop: crop.projected.injections[layer])
+            return self.assembled(lambda crop: crop.injections[layer])
 
-        layers = len(self.crop(min(self.keys)).projected.injections)
+        layers = len(self.crop(min(self.keys)).injections)
         return tuple(map(into, range(layers)))
 
     def patch_merges(self) -> PatchMerges | None:
-        if not self.plan.merging:
+        if not (self.plan.merging and self.sample):
             return None
-        blocks, encoded = merging_blocks(self.adapter.tower, self.plan), self.crops()
-        grids = self._in_source_frames([[crop.patches for crop in one.crops] for one in self.parts])
+        blocks, encoded = merging_blocks(len(self.family.encoder.blocks), self.plan), self.crops()
+        grids = _in_source_frames(
+            self.sample, [[crop.patches for crop in one.crops] for one in self.parts]
+        )
         owners = [
             [stage.tolist() for stage in encoded[at].merge_stages]
             if at in encoded
@@ -188,6 +215,29 @@ class Vision:
             for at, grid in enumerate(grids)
         ]
         return PatchMerges(grids, blocks, owners)
+
+
+def _prepared(family: Family, sample: Sample, among_others: bool, context: Context) -> Prepared:
+    def prepare() -> Prepared:
+        context.monitor.report(Progress("Preparing the input"))
+        with context.step("prepare"):
+            visuals = replace(visuals_of(sample), among_others=among_others)
+            inputs = family.process(visuals, return_text_replacement_offsets=True)
+        with context.untimed().step(
+            "prepare"
+        ):  # finding where tokens lie is our work, not the model's
+            part = family.prepared(visuals, inputs)
+        layout = replace(part.layout, crop=sample.crop, slabs=sample.slabs)
+        return replace(part, layout=layout, crops=[crop.by_content() for crop in part.crops])
+
+    return context.cached(PreparedKey(sample.key, among_others), prepare)
+
+
+def _in_source_frames(sample: Sample, by_part: Sequence[Sequence[Tile]]) -> list[Tile]:
+    starts = accumulate(map(len, sample.media.parts), initial=0)
+    return [
+        tile.shifted(start) for tiles, start in zip(by_part, starts, strict=False) for tile in tiles
+    ]
 
 
 def _indices(flags: Tensor) -> tuple[int, ...]:

@@ -1,14 +1,24 @@
 """Our stages against stock `generate`, in alternation, by the wall clock."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
+
+import torch
 
 from prunescope.core.errors import InputError
 from prunescope.core.progress import Monitor, Progress
 from prunescope.core.recipe import Recipe
-from prunescope.engine import Engine, Request, WallTime, resolve, with_fast_preset
+from prunescope.engine import Engine, Request, exclusive, resolve, with_fast_preset
+from prunescope.engine.parity import GREEDY, stock_inputs
 from prunescope.methods.framework.base import takes_budget
 from prunescope.records.bench import Bench, BenchRow
+
+
+class WallTime(NamedTuple):
+    first_token_ms: float
+    end_to_end_ms: float
 
 
 def bench(engine: Engine, request: Request, repeats: int, monitor: Monitor) -> Bench:
@@ -46,7 +56,7 @@ def _round(
     recipe = with_fast_preset(request.recipe, request.media.kind, model)
 
     def timed(on: Engine, chosen: Recipe) -> WallTime:
-        return on.time(replace(request, recipe=chosen), monitor)
+        return time_run(on, replace(request, recipe=chosen), monitor)
 
     def name(chosen: Recipe) -> str:
         found = resolve(with_fast_preset(chosen, request.media.kind, model), model.device)
@@ -61,7 +71,7 @@ def _round(
             title = f"Fewer {parts} in place of {name(chosen)}: {rival.recipe.budget} tokens, cold"
             yield title, timed(engine.with_empty_cache(), rival.recipe)
 
-    yield "Stock generate", engine.with_empty_cache().time_stock(request, monitor)
+    yield "Stock generate", time_stock(engine.with_empty_cache(), request, monitor)
     plain, own = engine.with_empty_cache(), engine.with_empty_cache()
     yield "Unpruned, cold", timed(plain, recipe.unpruned())
     resolved = resolve(recipe, model.device)
@@ -75,3 +85,36 @@ def _round(
             yield "The same, after a change of method", timed(plain, recipe)
     fast = recipe.unpruned().override(fast=True)
     yield from cold(f"Fast ({name(fast)})", engine.with_empty_cache(), fast)
+
+
+def time_run(engine: Engine, request: Request, monitor: Monitor) -> WallTime:
+    """What a caller waits, given what is cached now, with all other model work held back."""
+    with exclusive():
+        streamer = _Streamer(monitor)
+        engine.run(request, Monitor(on_text=streamer.put, stop=monitor.stop))
+    return WallTime(streamer.ticks[0], streamer.ticks[-1])
+
+
+def time_stock(engine: Engine, request: Request, monitor: Monitor) -> WallTime:
+    """The same for stock `generate`, writing exactly ``max_new_tokens``."""
+    run = engine.start(request)
+    length = dict.fromkeys(("min_new_tokens", "max_new_tokens"), run.recipe.max_new_tokens)
+    with exclusive(), torch.inference_mode():
+        streamer = _Streamer(monitor)
+        engine.family.stock.generate(**stock_inputs(run), **GREEDY, **length, streamer=streamer)
+    return WallTime(streamer.ticks[1], streamer.ticks[-1])  # the first tick is for the prompt
+
+
+class _Streamer:
+    """Notes when each token reaches the host, which synchronises any device."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor, self._start = monitor, time.perf_counter()
+        self.ticks: list[float] = []
+
+    def put(self, _: object) -> None:
+        self.ticks.append(1000 * (time.perf_counter() - self._start))
+        self._monitor.check()
+
+    def end(self) -> None:
+        """`generate` calls this on a streamer."""

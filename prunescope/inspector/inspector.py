@@ -15,7 +15,7 @@ import torch
 from prunescope.core import defaults
 from prunescope.core.budget import Budget
 from prunescope.core.decoding import decoding_options
-from prunescope.core.errors import InputError, unknown
+from prunescope.core.errors import InputError, require_integer, unknown
 from prunescope.core.files import FilePath, as_path
 from prunescope.core.local_paths import shared_model
 from prunescope.core.progress import Monitor, Progress
@@ -28,9 +28,10 @@ from prunescope.engine import (
     choose_device,
     choose_dtype,
 )
-from prunescope.evaluation.repair import repair
-from prunescope.evaluation.why import explain
+from prunescope.evaluation.grid import listed
 from prunescope.evaluation.workers import ModelSpec, Workers
+from prunescope.explain.repair import repair
+from prunescope.explain.why import explain
 from prunescope.inspector import outputs
 from prunescope.inspector.explanations import Explanation, Repair
 from prunescope.inspector.messages import read_messages
@@ -43,6 +44,7 @@ from prunescope.media import Media
 from prunescope.media.loading import Source
 from prunescope.media.masks import Mask, load_with_mask, with_points
 from prunescope.media.masks.points import Points
+from prunescope.methods.framework.base import Reader
 from prunescope.skip.weights import WeightSource
 
 OnProgress = Callable[[Progress], None] | None
@@ -181,6 +183,32 @@ class Inspector:
         if folder:
             outputs.write_comparison(folder, runs, unpruned, divergences, engine, requests)
         return Comparison(runs, unpruned, divergences)
+
+    def signals(
+        self,
+        media: Media | Source,
+        question: str,
+        names: Iterable[str] | str,
+        *,
+        layer: int = 0,
+        recipe: Recipe | FilePath | None = None,
+        series: int | None = None,
+        on_progress: OnProgress = None,
+        stop: threading.Event | None = None,
+        **keywords: Unpack[RecipeKeywords],
+    ) -> dict[str, torch.Tensor]:
+        """The signals that a method would get if it cut before ``layer``, by their ``names``.
+
+        The other arguments are those of `run`, and say how the input is sampled and encoded.
+        """
+        reader = Reader(tuple(listed(names, "signal")), require_integer("layer", layer))
+        with monitoring(on_progress, None, stop) as monitor:
+            chosen = as_recipe(recipe).override(**keywords)
+            chosen = chosen.unpruned().override(encoder=chosen.encoder)
+            request = self._request(media, question, chosen, series, None, None)
+            found = self._current().start(request, monitor, method=reader).signals(reader.reads)
+        # Copies made outside of inference mode, so that a scorer can be trained on them.
+        return {name: tensor.clone() for name, tensor in found.tensors.items()}
 
     def evaluate(
         self,

@@ -1,1 +1,1 @@
-"""One adapter for each model family. This is the only package that imports transformers."""
+"""Loads a stock transformers model, and finds its parts and where its tokens lie."""

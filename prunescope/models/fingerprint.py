@@ -8,9 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
-from prunescope.models.digests import digest_of, file_digest
+from prunescope.core.digests import digest_of, file_digest
 from prunescope.models.files import loaded_files, weight_files
+
+# Loading or saving sets these, and no result depends on them. A record has the dtype.
+_INCIDENTAL = {"_name_or_path", "architectures", "dtype", "transformers_version", "use_cache"}
 
 
 @dataclass(frozen=True)
@@ -69,3 +73,19 @@ def _sampled(files: list[Path]) -> str:
     for path in () if samples else (path for path in files if path.suffix == ".bin"):
         samples[path.name] = bytes.fromhex(file_digest(path))
     return hashlib.sha256(repr(sorted(samples.items())).encode()).hexdigest()[:16]
+
+
+def config_settings(config: Any) -> str:
+    def essential(fields: dict[str, Any]) -> dict[str, Any]:
+        return {
+            str(name): essential(value) if isinstance(value, dict) else value
+            for name, value in fields.items()
+            if name not in _INCIDENTAL
+        }
+
+    return json.dumps(essential(config.to_dict()), sort_keys=True, default=str)
+
+
+def processor_settings(processor: Any) -> list[object]:
+    """All but the vocabulary, which takes too long to read before every run."""
+    return [processor.to_json_string(), str(processor.chat_template)]

@@ -1,81 +1,67 @@
-"""Opens a model that the caller has already loaded, and leaves it as it is."""
+"""A model that the caller has loaded: its family, its name and fingerprint, and whether it changed."""
 
-import copy
+import json
+import re
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from torch import Tensor, nn
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
 
 from prunescope.core.defaults import model_name
-from prunescope.core.errors import InputError, one_line
-from prunescope.models.checkpoint import adapter_type, refusal
-from prunescope.models.origin import (
-    checkpoint_fingerprint,
-    config_settings,
-    own_fingerprint,
-    processor_settings,
-)
+from prunescope.core.digests import digest_of, tensors_digest
+from prunescope.core.errors import InputError
+from prunescope.models.checkpoint import family_of, refusing
+from prunescope.models.family import Family
+from prunescope.models.files import weight_files
+from prunescope.models.fingerprint import Fingerprint, config_settings, processor_settings
+from prunescope.models.hub import cached_snapshots
+
+_PLACE_IN_ITS_PART = re.compile(r"\.\d+\..*|[^.]+$")  # from the number of its layer on, if any
 
 
-class LoadedModel:
-    def __init__(self, model: Any, processor: Any) -> None:
-        if not isinstance(model, transformers.PreTrainedModel):
-            raise InputError(
-                "The model must be a hub id, a folder or a transformers model, "
-                f"not {type(model).__name__}."
+def family_around(model: Any, processor: Any, *, copied: bool) -> Family:
+    """With ``copied``, it works on a copy that shares the weights, and the model is never touched."""
+    if not isinstance(model, transformers.PreTrainedModel):
+        raise InputError(
+            "The model must be a hub id, a folder or a transformers model, "
+            f"not {type(model).__name__}."
+        )
+    name = model_name(model.name_or_path or type(model).__name__)
+    with refusing(name):
+        if not isinstance(processor, transformers.ProcessorMixin):
+            raise ValueError(
+                "give its processor too, as processor=AutoProcessor.from_pretrained(...)"
             )
-        self.model = model
-        self.name = model_name(model.name_or_path or type(model).__name__)
-        family = adapter_type(model.config.model_type, self.name)
-        if obstacle := family.obstacle(model.config) or _obstacle(model, processor):
-            raise refusal(self.name, obstacle)
-        try:
-            # The decoder's masks are made for SDPA, and dropout must be off.
-            own: Any = _sharing_weights(model, {})
-            own.eval().set_attn_implementation("sdpa")
-            self.adapter = family(own, processor)
-        except Exception as error:  # a model of another shape can fail anywhere in an adapter
-            raise refusal(self.name, one_line(error)) from error
-        if fingerprint := checkpoint_fingerprint(model, processor, self.name):
-            self.adapter.fingerprint = fingerprint  # so its routes and scorer apply
-        else:
-            self.adapter.fingerprint = own_fingerprint(model, processor)
-            # Records and sweeps must not take it for the checkpoint of that name.
-            self.name += f" (in memory, {self.adapter.fingerprint.value[:8]})"
-        self._state = _state_of(model, processor)
-
-    def has_changed(self) -> bool:
-        return _state_of(self.model, self.adapter.processor) != self._state
+        if not model.can_generate():
+            raise ValueError(
+                "it has no language-model head; load it with AutoModelForImageTextToText"
+            )
+        if copied and any(weight.is_meta for weight in model.parameters()):
+            raise ValueError(
+                "some of its weights are offloaded, which only prunescope.prune can take"
+            )
+        return family_of(name, model, processor, copied=copied)
 
 
-def _obstacle(model: Any, processor: Any) -> str | None:
-    if not isinstance(processor, transformers.ProcessorMixin):
-        return "give its processor too, as processor=AutoProcessor.from_pretrained(...)"
-    if not processor.chat_template:
-        return "its processor has no chat template; use its instruction-tuned version"
-    if not hasattr(model, "lm_head"):
-        return "it has no language-model head; load it with AutoModelForImageTextToText"
-    if any(weight.is_meta or weight.device != model.device for weight in model.parameters()):
-        return "its weights must all be on one device"
-    return None
+def identify(family: Family) -> None:
+    """Give it a fingerprint, and a name by which it is never taken for a checkpoint that it is not."""
+    model, processor = family.stock, family.processor
+    if fingerprint := _checkpoint_fingerprint(model, processor, family.name):
+        family.fingerprint = fingerprint  # so its routes and scorer apply
+        return
+    tensors = dict(model.named_parameters()) | dict(model.named_buffers())
+    settings = config_settings(model.config), _text_and_pixels(processor, model)
+    family.fingerprint = Fingerprint(digest_of(tensors_digest(tensors), _modules(model), settings))
+    family.name += f" (in memory, {family.fingerprint.value[:8]})"
 
 
-def _sharing_weights(module: nn.Module, configs: dict[int, Any]) -> nn.Module:
-    """A copy of the module tree with its own modes and configs, on the same weights and hooks."""
-    own: Any = copy.copy(module)
-    own._modules = {
-        name: None if child is None else _sharing_weights(child, configs)
-        for name, child in module._modules.items()
-    }
-    for name, value in vars(module).items():
-        if isinstance(value, transformers.PreTrainedConfig):
-            vars(own)[name] = copy.deepcopy(value, configs)
-    shared: nn.Module = own
-    return shared
-
-
-def _state_of(model: Any, processor: Any) -> list[object]:
+def state_of(model: Any, processor: Any) -> list[object]:
     """Changes when a module, hook or setting is swapped, or a weight is edited, cast or moved."""
     modules = [(id(m), *m._forward_pre_hooks, *m._forward_hooks) for m in model.modules()]
     weights = list(model.parameters())
@@ -93,3 +79,68 @@ def _checksum(weight: Tensor) -> str:
     words, rest = content.tensor_split([len(content) // 8 * 8])
     words = words.clone() if words.storage_offset() % 8 else words
     return repr([words.view(torch.int64).sum().item(), rest.tolist(), values.sum().item()])
+
+
+def _checkpoint_fingerprint(model: Any, processor: Any, name: str) -> Fingerprint | None:
+    """None unless the checkpoint ``name`` is on disk, with this config and all these weights."""
+    with suppress(OSError, LookupError, ValueError, SafetensorError):
+        folder = Path(name) if Path(name).is_dir() else cached_snapshots(name)[0]
+        if _is_built_from(folder, model) and _has_weights_of(folder, model):
+            stored, own = Fingerprint.of(folder), _text_and_pixels(processor, model)
+            stock = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+            if own == _text_and_pixels(stock, model, _stock_generation(folder, model)):
+                return stored
+            return replace(stored, value=digest_of(stored.value, own), checkpoint=stored.value)
+    return None
+
+
+def _vocabulary_of(tokenizer: Any) -> object:
+    if not tokenizer.is_fast:
+        return sorted(tokenizer.get_vocab().items())
+    # Each call leaves its own padding and truncation there.
+    rules = json.loads(tokenizer.backend_tokenizer.to_str()) | {"padding": 0, "truncation": 0}
+    return json.dumps(rules, sort_keys=True)
+
+
+def _text_and_pixels(processor: Any, model: Any, generation: Any = None) -> str:
+    stops = (generation or model.generation_config).eos_token_id
+    return digest_of(processor_settings(processor), _vocabulary_of(processor.tokenizer), stops)
+
+
+def _stock_generation(folder: Path, model: Any) -> Any:
+    if (folder / "generation_config.json").is_file():
+        return transformers.GenerationConfig.from_pretrained(folder)
+    return transformers.GenerationConfig.from_model_config(model.config)
+
+
+def _modules(model: Any) -> list[tuple[str, str]]:
+    return [(name, type(module).__name__) for name, module in model.named_modules() if name]
+
+
+def _is_built_from(folder: Path, model: Any) -> bool:
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    loader: Any = transformers.AutoModelForImageTextToText
+    with torch.device("meta"):
+        stock = loader.from_config(config)
+    same_config = config_settings(stock.config) == config_settings(model.config)
+    return same_config and _modules(stock) == _modules(model)
+
+
+def _has_weights_of(folder: Path, model: Any) -> bool:
+    """Loading renames a model's parts, so a weight is looked for by its place within its part."""
+    missing = defaultdict(list)
+    for name, weight in model.named_parameters():
+        missing[_place(name)].append(weight.detach())
+    for path in weight_files(folder):
+        with safe_open(path, "pt") as file:
+            for name in file.offset_keys():
+                if alike := missing[_place(name)]:
+                    stored = file.get_tensor(name)
+                    found = (at for at, own in enumerate(alike) if own.equal(stored.to(own)))
+                    if (at := next(found, None)) is not None:
+                        del alike[at]
+    return not any(missing.values())
+
+
+def _place(name: str) -> str:
+    return str(_PLACE_IN_ITS_PART.findall(name)[0])

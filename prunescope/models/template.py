@@ -1,12 +1,14 @@
 """A conversation as token ids, through the model's own chat template."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import groupby
+from os.path import commonprefix
 from typing import Any
 
 from jinja2 import TemplateError
 
-from prunescope.core.conversation import Conversation
+from prunescope.core.conversation import Conversation, Message
 from prunescope.core.errors import InputError, one_line
 from prunescope.models.inputs import Placeholder
 
@@ -58,6 +60,17 @@ class ChatTemplate:
                 "them in the user's messages, with a message's pictures before its clips."
             )
         return self._encoded(expanded, self.lacks_opening(text))
+
+    @cached_property
+    def around_a_question(self) -> tuple[list[int], list[int]]:
+        """The ids that open a user's turn, and those from its end to the start of the answer."""
+        marker = "\ue000"  # unlike any text
+        first = (Message("user", (marker,)),)
+        later = (Message("user", ("a",)), Message("assistant", ("b",)), *first)
+        (alone, closing), (longer, _) = (self.text(one, []).split(marker) for one in (first, later))
+        # A space would join the question's first word.
+        ends = (self._encoded(text.rstrip(" "), False)[::-1] for text in (alone, longer))
+        return list(commonprefix([*ends]))[::-1], self._encoded(closing, False)  # noqa: RUF071
 
     def plain_ids(self, text: str) -> list[int]:
         return self._encoded(self._as_plain_text(text.strip()), False)

@@ -16,9 +16,9 @@ from prunescope.core.local_paths import (
 )
 from prunescope.core.progress import Progress, ignore
 from prunescope.engine import exclusive
-from prunescope.models.embedder import Embedder, open_embedder
 from prunescope.records.skip import FORMAT_VERSION, IndexMetadata
 from prunescope.records.tensors import read_tensors, write_tensors
+from prunescope.skip.embedder import Embedder, open_embedder
 from prunescope.skip.passages import Passage
 
 _BATCH = 32

@@ -20,6 +20,7 @@ from prunescope.skip.controller import FittedParts, controller_features
 from prunescope.skip.index import PassageIndex
 from prunescope.skip.regions import cluster
 from prunescope.skip.retrieval import Description, Retrieval, retrieve, with_passages
+from prunescope.skip.subsets import answer_from_subsets
 from prunescope.skip.weights import Weights
 
 STAGES = ("prepare", "encode", "select", "draft", "describe", "retrieve", "answer")
@@ -47,7 +48,7 @@ class SkipRun:
         self._tokens = self._encoding.signal("input_tokens")
         self._ids = self._encoding.select().selection.kept
         """Those of `_tokens`: all of the input's, unless focus has left some out."""
-        self.prompt_lengths = [self._encoding.glance_length]
+        self.prompt_lengths = [max(self._encoding.glance_rows, default=0)]
 
     def answer(self, fitted: FittedParts | None, notes: Sequence[str] = ()) -> SkipAnswer:
         parts, calibration = self._parts, fitted and fitted.calibration
@@ -155,7 +156,7 @@ class SkipRun:
         return sorted(self._ids[at] for at in best.tolist())
 
     def _generate(self, stage: str, request: Request, subsets: list[list[int]]) -> list[Answer]:
-        written = self._encoding.answer_from(request, subsets)
+        written = answer_from_subsets(self._encoding, request, subsets)
         self._spent[stage] += written.milliseconds
         self.prompt_lengths += [answer.prompt_tokens for answer in written.answers]
         return written.answers

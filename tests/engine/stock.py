@@ -5,27 +5,29 @@ import torch
 from transformers.video_utils import VideoMetadata
 
 from prunescope import Recipe
-from prunescope.engine import Request, internals
+from prunescope.engine import Request
 from prunescope.media.sampling import take_sample
-from prunescope.models.continuation import Continuation
 
 QUESTION = "What is shown?"
 FRAMES, NEW_TOKENS = 3, 6
+_UNTILED = {
+    "smolvlm": {"do_image_splitting": False},
+    "idefics3": {"do_image_splitting": False},
+    "lfm2_vl": {"do_image_splitting": False},
+    "internvl": {"crop_to_patches": False},
+    "minicpmv4_6": {"max_slice_nums": 1},
+}
 
 
-def pipeline_of(inspector, media, method="none", budget=None, **keywords):
+def started(inspector, media, method="none", budget=None, **keywords):
     keywords = {"frames": FRAMES, "max_new_tokens": NEW_TOKENS} | keywords
     request = Request(media, QUESTION, Recipe(method=method, budget=budget, **keywords))
-    return internals.pipeline_of(inspector._engine, request)
-
-
-def stock_adapter(inspector):
-    return internals.adapter_of(inspector._engine)
+    return inspector._engine.start(request)
 
 
 def stock_inputs(inspector, media, question=QUESTION, frames=FRAMES):
-    adapter = stock_adapter(inspector)
-    processor, family = adapter.processor, adapter.model.config.model_type
+    family = inspector._engine.family
+    processor, name = family.processor, family.stock.config.model_type
     sample = take_sample(media, Recipe(frames=frames))
     indices, (x0, y0, x1, y1) = list(sample.frames), sample.box  # a CT is cropped to the body
     frames = [media.frame(index)[y0:y1, x0:x1].copy() for index in indices]
@@ -38,28 +40,20 @@ def stock_inputs(inspector, media, question=QUESTION, frames=FRAMES):
             "video_metadata": [metadata],
             "do_sample_frames": False,
         }
-    elif family == "smolvlm" and media.kind == "image":
+    elif media.kind != "image":
+        visuals |= _UNTILED.get(name, {})
+    elif name in ("smolvlm", "idefics3"):
         edge = 2 * processor.image_processor.max_image_size["longest_edge"]
         visuals["size"] = {"longest_edge": edge}
-    elif family == "smolvlm":
-        visuals["do_image_splitting"] = False
     chat = [{"role": "user", "content": [*parts, {"type": "text", "text": question}]}]
     text = processor.apply_chat_template(chat, add_generation_prompt=True)
-    opening = family != "gemma3"  # whose template has its own
+    opening = not text.startswith(processor.tokenizer.bos_token or "\0")
     return processor(text=[text], return_tensors="pt", add_special_tokens=opening, **visuals)
-
-
-@torch.inference_mode()
-def decoded_logits(pipeline, ids):
-    prefilled = pipeline.prefilled()
-    continuation = Continuation(pipeline.adapter.decoder, [prefilled.past], len(ids))
-    later = (continuation.feed([[token]])[0] for token in ids[:-1])
-    return torch.cat([prefilled.first_logits[None], *later])
 
 
 def stock_generate(inspector, inputs):
     """The greedy answer's ids, and the logits behind each."""
-    output = stock_adapter(inspector).model.generate(
+    output = inspector._engine.family.stock.generate(
         **inputs,
         do_sample=False,
         repetition_penalty=1.0,

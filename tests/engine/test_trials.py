@@ -8,7 +8,7 @@ import torch
 from prunescope import Recipe
 from prunescope.core.selection import Selection, Term
 from prunescope.engine import Request
-from prunescope.engine.applying import apply_selection
+from prunescope.methods.framework.selection import apply_selection
 from prunescope.engine.divergence import forced_log_probs
 from prunescope.engine.trials import Trials, with_returned
 from tests.engine.stock import QUESTION, pipeline_of

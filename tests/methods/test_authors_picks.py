@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from prunescope.engine.applying import apply_selection
+from prunescope.methods.framework.selection import apply_selection
 from prunescope.evaluation.routes.damage import damage_of
 from prunescope.evaluation.routes.evolution import crowding, pareto_fronts, survivors
 from prunescope.methods.framework.registry import make_method

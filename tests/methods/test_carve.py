@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import prunescope as ps
 from prunescope.core.selection import DepthWindows, Quadtree, Roles
-from prunescope.engine.applying import apply_selection
+from prunescope.methods.framework.selection import apply_selection
 from prunescope.media.body import body_of
 from prunescope.media.stored import StoredScan
 from prunescope.media.volume import Volume

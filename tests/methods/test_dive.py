@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prunescope import InputError
-from prunescope.engine.applying import apply_selection
+from prunescope.methods.framework.selection import apply_selection
 from prunescope.methods.dive import Dive, evidence_order
 from tests.methods.synthetic import layout_of, signals_of
 

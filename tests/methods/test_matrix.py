@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from prunescope import InputError
-from prunescope.engine.applying import apply_selection
+from prunescope.methods.framework.selection import apply_selection
 from prunescope.methods.fastvid import FastVid
 from prunescope.methods.framework.contract import checked_ranking, checked_selection
 from prunescope.methods.framework.knobs import knobs_of

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prunescope.core.selection import MergeStages
-from prunescope.engine.applying import apply_selection
+from prunescope.methods.framework.selection import apply_selection
 from prunescope.methods.mpm import TokenMpm, merge_pairs
 from tests.methods.synthetic import layout_of, signals_of
 

@@ -11,7 +11,7 @@ import prunescope as ps
 from prunescope.app.page.models import ModelHost
 from prunescope.core.errors import out_of_memory
 from prunescope.engine import Engine
-from prunescope.models import hardware
+from prunescope.core import hardware
 from scripts.tiny import save_tiny
 
 

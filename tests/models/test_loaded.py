@@ -5,8 +5,8 @@ import torch
 from transformers import AutoModelForImageTextToText, AutoProcessor, BitsAndBytesConfig
 
 import prunescope as ps
-from prunescope.models.flops import BlockShape
-from prunescope.models.loaded import LoadedModel
+from prunescope.models.linears import flops_of
+from prunescope.models.loaded import state_of
 from tests.samples import COFFEE
 
 SHORT = {"method": "dive", "budget": 0.3, "tiles": 1, "max_new_tokens": 5}
@@ -87,8 +87,8 @@ def test_what_cannot_be_used_is_named(tiny_model):
 def test_a_model_in_4_bits_is_counted_by_its_shapes_and_recorded_as_such(tiny_model):
     model, processor = loaded(tiny_model)
     layer = model.get_decoder().layers[0]
-    plain = BlockShape.of(layer, 32)
-    assert plain.weights == sum(w.numel() for w in layer.parameters() if w.ndim == 2)
+    plain = flops_of(layer, 1, 0)
+    assert plain == 2 * sum(w.numel() for w in layer.parameters() if w.ndim == 2)
 
     model.config.quantization_config = BitsAndBytesConfig(
         load_in_4bit=True, bnb_4bit_quant_type="nf4"
@@ -98,12 +98,12 @@ def test_a_model_in_4_bits_is_counted_by_its_shapes_and_recorded_as_such(tiny_mo
     for linear in (one for one in layer.modules() if isinstance(one, torch.nn.Linear)):
         packed = torch.zeros(linear.weight.numel() // 2, 1, dtype=torch.uint8)  # as bitsandbytes
         linear.weight = torch.nn.Parameter(packed, requires_grad=False)
-    assert BlockShape.of(layer, 32) == plain
+    assert flops_of(layer, 1, 0) == plain
 
 
 def test_an_edit_of_one_late_value_through_data_is_noticed(tiny_model):
     model, processor = loaded(tiny_model)
-    held = LoadedModel(model, processor)
-    assert not held.has_changed()
+    before = state_of(model, processor)
+    assert state_of(model, processor) == before
     model.lm_head.weight.data[-1, -1] += 1e-6
-    assert held.has_changed()
+    assert state_of(model, processor) != before

@@ -8,8 +8,8 @@ from prunescope.app.page.tasks.comparison import compare
 from prunescope.app.page.tasks.task import Task
 from prunescope.core.progress import Monitor
 from prunescope.engine import Engine, Request
-from prunescope.evaluation import repair as repairing
-from prunescope.evaluation.why import explain
+from prunescope.explain import repair as repairing
+from prunescope.explain.why import explain
 from prunescope.records.explanations import Explanation, Repair
 
 _Search = Callable[[Engine, Request, Request, Monitor], Explanation | Repair]

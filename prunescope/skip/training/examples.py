@@ -1,7 +1,8 @@
 """What QVS learns from: a prompt, the full model's own answer, and each token's effect on it."""
 
+import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -12,17 +13,14 @@ from torch import Tensor
 from prunescope.core.errors import InputError
 from prunescope.core.files import make_folder, write_atomically
 from prunescope.core.progress import tracked
-from prunescope.engine import Engine
-from prunescope.engine.decoding import answer_of
-from prunescope.engine.internals import pipeline_of
-from prunescope.engine.pipeline import Pipeline
+from prunescope.engine import Engine, Execution
 from prunescope.evaluation.measuring import BASELINE
 from prunescope.evaluation.prompts import naming, open_input
 from prunescope.evaluation.questions import by_input
 from prunescope.evaluation.requests import request_of
 from prunescope.evaluation.workers import Workers
 from prunescope.methods.qvs import place_facts
-from prunescope.models.prompt import PromptState
+from prunescope.models.inputs import PromptInputs
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.skip.training.gate import gated_logits
 
@@ -32,8 +30,8 @@ _PLAIN_PARTS = ("question", "places", "reference", "effects")
 
 @dataclass(frozen=True)
 class Example:
-    state: PromptState
-    """The embedded prompt, followed by all but the last of the answer's T tokens."""
+    prompt: PromptInputs
+    """Followed by all but the last of the answer's T tokens."""
     question: Tensor
     places: Tensor
     reference: Tensor
@@ -42,11 +40,10 @@ class Example:
     """N: the gradient of that answer's log-probability to each token's keep-gate."""
 
     def to_bytes(self) -> bytes:
-        state = self.state
-        tensors = {name: getattr(self, name) for name in _PLAIN_PARTS}
-        tensors |= {"hidden": state.hidden, "positions": state.positions, "visual": state.visual}
-        tensors |= {} if state.sees is None else {"sees": state.sees}
-        tensors |= {"injections": torch.stack(state.injections)} if state.injections else {}
+        prompt = self.prompt
+        tensors = {name: getattr(self, name) for name in _PLAIN_PARTS} | dict(prompt.grids)
+        tensors |= {"ids": prompt.ids, "visual": prompt.visual, "tokens": prompt.tokens}
+        tensors |= {"injections": torch.stack(prompt.injections)} if prompt.injections else {}
         return save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()})
 
     @staticmethod
@@ -55,28 +52,25 @@ class Example:
             parts = load_file(path, str(device))
         except SafetensorError as error:
             raise InputError(f"{str(path)!r} is damaged. Delete it to have it redone.") from error
-        state = PromptState(
-            *(parts["hidden"], parts["positions"], parts["visual"]),
-            sees=parts.get("sees"),
-            injections=tuple(parts.get("injections", ())),
-        )
-        return Example(state, *(parts[name] for name in _PLAIN_PARTS))
+        plain = [parts.pop(name) for name in _PLAIN_PARTS]
+        rows = parts.pop("ids").cpu(), parts.pop("visual").cpu()
+        prompt = PromptInputs(*rows, parts.pop("tokens"), tuple(parts.pop("injections", ())), parts)
+        return Example(prompt, *plain)
 
 
-def make_example(pipeline: Pipeline) -> Example:
-    """``pipeline`` is the unpruned one."""
-    adapter, vision, ids = pipeline.adapter, pipeline.vision, answer_of(pipeline).ids
-    whole = torch.cat([pipeline.prompt.ids, pipeline.prompt.ids.new_tensor(ids[:-1])])
-    # Copies, as the cache's tensors were made in inference mode and can take no part in a graph.
-    state = adapter.start(vision.prepared, whole, vision.tokens().clone())
-    state = replace(state, injections=tuple(part.clone() for part in vision.injections()))
-    log_gate = torch.zeros(len(state.visual), device=whole.device, requires_grad=True)
-    log_probs = gated_logits(adapter.decoder, state, log_gate, len(ids)).log_softmax(dim=1)
+def make_example(run: Execution) -> Example:
+    """``run`` is the unpruned one."""
+    family, ids = run.family, run.answer().ids
+    # A copy, as the cache's tensors were made in inference mode and can take no part in a graph.
+    prompt = copy.deepcopy(run.prompt.inputs.followed_by(ids[:-1]))
+    log_gate = torch.zeros(len(prompt.visual), device=family.device, requires_grad=True)
+    every = list(range(len(log_gate)))
+    log_probs = gated_logits(family, prompt, every, log_gate, len(ids)).log_softmax(dim=1)
     [effects] = torch.autograd.grad(log_probs[range(len(ids)), ids].sum(), log_gate)
     if not effects.isfinite().all():
         raise InputError("The model's gradients overflowed. Try the dtype float32.")
-    question = adapter.embed_text(pipeline.prompt.question)
-    return Example(state, question, place_facts(vision.layout), log_probs.detach().half(), effects)
+    question = family.embed_text(run.prompt.question)
+    return Example(prompt, question, place_facts(run.layout), log_probs.detach().half(), effects)
 
 
 def obtain_examples(
@@ -84,7 +78,7 @@ def obtain_examples(
 ) -> list[Path]:
     """A file for each question. Only those that are missing are made."""
     make_folder(folder / FOLDER)
-    paths = {q.id: folder / FOLDER / f"{at}.safetensors" for at, q in enumerate(questions)}
+    paths = {q.id: folder / FOLDER / f"prompt-{at}.safetensors" for at, q in enumerate(questions)}
     missing = [question for question in questions if not paths[question.id].exists()]
     made = workers.run(_make, [(options, group) for group in by_input(missing)])
     for id, content in tracked(made, "Caching features", len(missing), "questions", workers.report):
@@ -99,6 +93,6 @@ def _make(
     media = open_input(questions[0])
     for question in questions:
         with naming(question):
-            pipeline = pipeline_of(engine, request_of(media, question, options, BASELINE))
-            yield question.id, make_example(pipeline).to_bytes()
+            run = engine.start(request_of(media, question, options, BASELINE))
+            yield question.id, make_example(run).to_bytes()
     engine.clear_cache()

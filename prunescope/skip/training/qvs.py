@@ -14,7 +14,7 @@ from prunescope.core.errors import InputError
 from prunescope.core.files import write_atomically
 from prunescope.core.progress import Progress, tracked
 from prunescope.methods.qvs import QvsScorer
-from prunescope.models.decoder import Decoder
+from prunescope.models.family import Family
 from prunescope.skip.training.examples import Example
 from prunescope.skip.training.gate import gated_logits
 
@@ -34,9 +34,9 @@ class Phase:
     loss: Callable[[Tensor, Example], Tensor]
 
 
-def phases(decoder: Decoder, steps: int) -> list[Phase]:
+def phases(family: Family, steps: int) -> list[Phase]:
     def divergence(scores: Tensor, example: Example) -> Tensor:
-        return gated_divergence(decoder, scores, example)
+        return gated_divergence(family, scores, example)
 
     return [
         Phase("Fitting QVS to the effects", 4 * steps, 4, 2e-3, effect_error),
@@ -51,15 +51,15 @@ def effect_error(scores: Tensor, example: Example) -> Tensor:
     return mse_loss(scores, (target - target.mean()) / (target.std(correction=0) + 1e-6))
 
 
-def gated_divergence(decoder: Decoder, scores: Tensor, example: Example) -> Tensor:
+def gated_divergence(family: Family, scores: Tensor, example: Example) -> Tensor:
     """KL from the full model, with a relaxed top K of the scores under Gumbel noise."""
     keep = max(1, round(_SHARES[int(torch.randint(len(_SHARES), ()))] * len(scores)))
     noisy = _SHARPNESS * scores - torch.empty(len(scores)).exponential_().log().to(scores)
     best, candidates = noisy.topk(min(len(scores), _CANDIDATES * keep))
     kept = candidates.sort().values
     log_gate = logsigmoid(noisy[kept] - best[keep - 1 : keep + 1].mean())
-    state = example.state.reduced(kept.tolist(), lambda rows: rows[kept], "keep")
-    log_probs = gated_logits(decoder, state, log_gate, len(example.reference)).log_softmax(dim=1)
+    logits = gated_logits(family, example.prompt, kept.tolist(), log_gate, len(example.reference))
+    log_probs = logits.log_softmax(dim=1)
     return kl_div(log_probs, example.reference.float(), reduction="sum", log_target=True)
 
 
@@ -82,7 +82,7 @@ def train_scorer(
         for step in tracked(left, phase.title, len(left), "steps", report):
             torch.manual_seed(random.Random(f"{seed} {first + step}").getrandbits(63))
             example = Example.load(_drawn(examples, seed, first + step), device)
-            scores = scorer(example.state.tokens, example.question, example.places)
+            scores = scorer(example.prompt.tokens, example.question, example.places)
             phase.loss(scores, example).backward()
             if (step + 1) % phase.batch == 0 or step + 1 == phase.steps:
                 optimiser.param_groups[0]["lr"] = phase.rate * (1 - step / phase.steps)

@@ -10,15 +10,14 @@ from pathlib import Path
 
 from prunescope.assets import QVS_FILE
 from prunescope.core.errors import InputError
-from prunescope.engine.internals import adapter_of
 from prunescope.evaluation.frames import with_frames
 from prunescope.evaluation.questions import by_input
 from prunescope.evaluation.workers import Workers
-from prunescope.models.embedder import open_embedder
 from prunescope.records.journal import RESULTS_FILE, lock_folder
 from prunescope.records.questions import Question
 from prunescope.records.tensors import write_tensors
 from prunescope.records.training import Calibration, FittingPlan, TrainedFor, TrainingPlan
+from prunescope.skip.embedder import open_embedder
 from prunescope.skip.index import PassageIndex, index_file
 from prunescope.skip.passages import Passage
 from prunescope.skip.training import examples
@@ -83,7 +82,7 @@ class Training:
             files = examples.obtain_examples(folder, plan.questions, plan.prompt_options, workers)
         with self._timed("Training QVS"):
             model, checkpoint = workers.engine.model, folder / _CHECKPOINT
-            schedule = phases(adapter_of(workers.engine).decoder, plan.steps)
+            schedule = phases(workers.engine.family, plan.steps)
             scorer = train_scorer(
                 files, schedule, plan.seed, model.device, checkpoint, workers.report
             )

@@ -1,35 +1,44 @@
-"""Resolves a recipe against the registry and the hardware."""
+"""A recipe with its names looked up and its defaults filled in."""
 
 from dataclasses import dataclass, replace
 
 import torch
 
+from prunescope.assets import ROUTE_PREFIX, ROUTE_PRESETS, RoutePreset
 from prunescope.core import defaults
 from prunescope.core.budget import Budget, tokens_asked
-from prunescope.core.errors import InputError
-from prunescope.core.layout import MediaKind, layout_kind
-from prunescope.core.recipe import BudgetCounts, Positions, Recipe, method_name, with_preset
-from prunescope.engine.request import Request, check_question
-from prunescope.engine.route_files import resolve_encoder
-from prunescope.media.sampling import take_sample
+from prunescope.core.errors import InputError, unknown
+from prunescope.core.hardware import default_frames
+from prunescope.core.layout import MediaKind, TokenLayout, layout_kind
+from prunescope.core.recipe import (
+    BudgetCounts,
+    Positions,
+    Recipe,
+    encoder_parts,
+    method_name,
+    with_preset,
+)
 from prunescope.methods.framework.allocation import nearest_to_zero
 from prunescope.methods.framework.base import Method
 from prunescope.methods.framework.contract import (
+    WITHOUT_OVERVIEW,
     check_kind,
     checked_cuts,
     checked_fixed_count,
     checked_layer_average,
 )
 from prunescope.methods.framework.encoder import EncoderPlan
+from prunescope.methods.framework.encoder_spec import make_encoder
 from prunescope.methods.framework.knobs import knob_values
 from prunescope.methods.framework.registry import make_method
 from prunescope.methods.framework.reversal import Reversed
 from prunescope.methods.framework.signals import Signal
-from prunescope.models.hardware import default_frames
 from prunescope.records.run import RecipeRecord
 from prunescope.records.sweep import REVERSED
+from prunescope.records.timed_routes import load_search
 
 _CPU = torch.device("cpu")
+_OF_THE_QUESTION: set[Signal] = {"question", "overview_attention", "trained_saliency"}
 _OF_ONE_INPUT: dict[Signal, str] = {
     "overview_attention": "glances at the overview tile of one picture",
     "pixels": "compares frames of one size",
@@ -38,8 +47,6 @@ _OF_ONE_INPUT: dict[Signal, str] = {
 
 @dataclass(frozen=True)
 class ResolvedRecipe:
-    """A recipe with its names looked up and its defaults filled in."""
-
     method: Method
     budget: Budget
     budget_counts: BudgetCounts
@@ -87,6 +94,20 @@ class ResolvedRecipe:
                 raise InputError(obstacle)
             check_kind(method, layout_kind(kind))
 
+    def check_prompt(self, layout: TokenLayout, question: str, has_overview: bool) -> None:
+        for method in self.methods:
+            if not question and _OF_THE_QUESTION.intersection(method.reads):
+                raise InputError(
+                    f"{method.name} is guided by the question, and the user asks none."
+                )
+            overviews = has_overview * sum(tile.overview for tile in layout.tiles)
+            if "overview_attention" in method.reads and overviews != 1:
+                raise InputError(
+                    f"{method.name} needs one picture in detail tiles with an overview tile, which "
+                    "SmolVLM and Idefics3 make from 2 tiles up, and LLaVA-NeXT and OneVision "
+                    f"always. {WITHOUT_OVERVIEW}"
+                )
+
     def kept_budget(self, total: int, depth: int, present: int | None = None) -> Budget:
         """The budget in kept tokens, if ``present`` of ``total`` reach ``depth`` layers."""
         if self.budget_counts == "kept" or checked_cuts(self.method, depth) == (0,):
@@ -133,19 +154,31 @@ def resolve(recipe: Recipe, device: torch.device = _CPU) -> ResolvedRecipe:
         method=Reversed(method) if name.endswith(REVERSED) else method,
         budget=recipe.budget or defaults.DEFAULT_BUDGET,
         budget_counts=recipe.budget_counts,
-        encoder=resolve_encoder(recipe.encoder),
+        encoder=_encoder_plan(recipe.encoder),
         positions=recipe.positions or "keep",
         frames=recipe.frames or default_frames(device),
         max_new_tokens=recipe.max_new_tokens or defaults.MAX_NEW_TOKENS,
     )
 
 
-def check_request(request: Request) -> None:
-    """Everything that can be refused without the model."""
-    resolve(request.recipe).check_kind(request.media.kind if request.media.parts else "image")
-    take_sample(request.media, request.recipe, mask=request.mask)
-    if not request.messages:
-        check_question(request.question)
+def _encoder_plan(spec: str | None) -> EncoderPlan:
+    parts, found_for = encoder_parts(spec or ""), None
+    for at, part in enumerate(parts):
+        if route := _named_route(part):
+            parts[at] = route.encoder
+            found_for = route.model, route.fingerprint
+    return replace(make_encoder("+".join(parts)), found_for=found_for)
+
+
+def _named_route(part: str) -> RoutePreset | None:
+    if part.lower().startswith(ROUTE_PREFIX):
+        if (name := part.lower().removeprefix(ROUTE_PREFIX)) not in ROUTE_PRESETS:
+            raise unknown("route preset", name, ROUTE_PRESETS)
+        return ROUTE_PRESETS[name]
+    if part.lower().endswith(".json"):
+        routes = load_search(part)
+        return RoutePreset(routes.model, routes.fingerprint, routes.searched.encoder)
+    return None
 
 
 def _album_obstacle(method: Method) -> str | None:

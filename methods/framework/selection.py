@@ -4,10 +4,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from prunescope.core.selection import DROPPED, Annotation, Cuts, MergeStages, Roles, Selection, Term
+from prunescope.core.selection import (
+    DROPPED,
+    Annotation,
+    Cuts,
+    MergeStages,
+    Ranking,
+    Roles,
+    Selection,
+    Term,
+)
 
 _V = TypeVar("_V")
 
@@ -55,7 +65,7 @@ def in_source_ids(selection: Selection, first: Selection) -> Selection:
         return [DROPPED if token == DROPPED else ids[token] for token in tokens]
 
     def owners(owner: list[int]) -> list[int]:
-        return scattered(renamed(owner), ids, total, DROPPED)
+        return _scattered(renamed(owner), ids, total, DROPPED)
 
     notes: list[Annotation] = []
     for note in selection.annotations:
@@ -67,15 +77,29 @@ def in_source_ids(selection: Selection, first: Selection) -> Selection:
     return Selection(
         renamed(selection.kept),
         owners(selection.owner),
-        weights and scattered(weights, ids, total, 0.0),
+        weights and _scattered(weights, ids, total, 0.0),
         order and renamed(order),
-        scores and scattered(scores, ids, total, min(scores)),
+        scores and _scattered(scores, ids, total, min(scores)),
         (*notes, *first.annotations),
         tuple(Term(ids[into], ids[token], w) for into, token, w in selection.further_terms),
     )
 
 
-def scattered(values: Sequence[_V], ids: Sequence[int], total: int, others: _V) -> list[_V]:
+def _scattered(values: Sequence[_V], ids: Sequence[int], total: int, others: _V) -> list[_V]:
     """``total`` values: those given at their ``ids``, and ``others`` elsewhere."""
     given = dict(zip(ids, values, strict=True))
     return [given.get(token, others) for token in range(total)]
+
+
+def ranking_in_source_ids(ranking: Ranking, first: Selection) -> Ranking:
+    ids, total, scores, residuals = first.kept, len(first.owner), ranking.scores, None
+    if ranking.residuals is not None:
+        residuals = np.zeros((len(ranking.residuals), total), np.float32)
+        residuals[:, ids] = ranking.residuals
+    return replace(
+        ranking,
+        order=[ids[token] for token in ranking.order],
+        scores=scores and _scattered(scores, ids, total, min(scores)),
+        residuals=residuals,
+        annotations=first.annotations,
+    )

@@ -10,10 +10,10 @@ import torch
 from huggingface_hub import try_to_load_from_cache
 from torch import Tensor
 
+from prunescope.core.digests import digest_of, tensors_digest
 from prunescope.core.errors import InputError, one_line
+from prunescope.core.hardware import all_finite
 from prunescope.models import hub
-from prunescope.models.digests import digest_of, tensors_digest
-from prunescope.models.overflow import all_finite
 
 
 class Embedder:

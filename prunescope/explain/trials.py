@@ -5,43 +5,49 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from prunescope.core import limits
 from prunescope.core.selection import DROPPED, Selection, Term
-from prunescope.engine.cache import ScratchCache
-from prunescope.engine.decoding import Answer, answer_of
-from prunescope.engine.divergence import forced_log_probs
-from prunescope.engine.keys import PrefillKey
-from prunescope.engine.pipeline import Pipeline
+from prunescope.engine import Answer, Execution
+from prunescope.engine.cache import Cached, Key, PrefillKey, StageCache
 from prunescope.engine.prompt import Prompt
-from prunescope.engine.vision import Vision
 
 
 class Trials:
     """They read the engine's cache, but keep their own results apart. Ids are the full input's."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        assert not pipeline.recipe.shrinks
-        self._base, self._cache = pipeline, ScratchCache(pipeline.context.cache)
+    def __init__(self, run: Execution) -> None:
+        assert not run.recipe.shrinks
+        self._base, self._cache = run, _ScratchCache(run.context.cache)
 
     def misses(self, returned: Iterable[int], ids: list[int]) -> list[int]:
         """The places in ``ids`` where the model, fed those before, would write another token."""
-        best = forced_log_probs(self._with(returned), ids).argmax(dim=1).tolist()
+        best = self._with(returned).log_probs(ids).argmax(dim=1).tolist()
         return [place for place, token in enumerate(ids) if best[place] != token]
 
     def answer(self, returned: Iterable[int]) -> Answer:
-        return answer_of(self._with(returned))
+        return self._with(returned).answer()
 
-    def _with(self, returned: Iterable[int]) -> Pipeline:
-        base, old = self._base, self._base.whole.vision
-        context = replace(base.context.untimed(), cache=self._cache)
-        vision = Vision(old.adapter, old.sample, old.plan, context)
-        whole = Prompt(vision, base.request)
-        parts = base.request, base.recipe, base.sample, base.layout, whole, base.scorer
-        return _Trial(*parts, base, frozenset(returned))
+    def _with(self, returned: Iterable[int]) -> Execution:
+        base = self._base
+        vision = replace(base.full, context=replace(base.context.untimed(), cache=self._cache))
+        parts = base.recipe, vision, replace(base.whole, vision=vision), base.scorer
+        return _Trial(*parts, base.request, base.model, base, frozenset(returned))
 
 
-@dataclass(frozen=True)
-class _Trial(Pipeline):
-    base: Pipeline
+class _ScratchCache(StageCache):
+    """Reads through to another cache. What is put here cannot push anything out of that one."""
+
+    def __init__(self, shared: StageCache) -> None:
+        super().__init__(limits.CACHE_BYTES.value // 4)
+        self._shared = shared
+
+    def get(self, key: Key, use_disk: bool = False) -> Cached | None:
+        return super().get(key) or self._shared.get(key, use_disk)
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial(Execution):
+    base: Execution
     returned: frozenset[int]
 
     @cached_property

@@ -1,16 +1,15 @@
-"""Chooses the device and dtype, and describes them for the record."""
+"""The device and dtype: their choice, their memory and their overflows."""
 
 import ctypes
 import gc
 import platform
 from contextlib import suppress
-from typing import Any
 
 import psutil
 import torch
+from torch import Tensor
 
 from prunescope.core.errors import InputError, one_line, unknown
-from prunescope.records.run import Hardware
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 _INSTRUCTIONS = {"bf16": ("avx512_bf16", "amx_bf16"), "int8": ("avx512_vnni",)}
@@ -89,26 +88,6 @@ def synchronise(device: torch.device) -> None:
         torch.accelerator.synchronize(device)
 
 
-def describe(device: torch.device, dtype: torch.dtype) -> Hardware:
-    if device.type in ("cuda", "xpu"):
-        name = torch.get_device_module(device).get_device_name(device)
-    else:  # a Mac's CPU and GPU are one chip
-        name = str(torch.cpu.get_capabilities().get("cpu_name", device.type))
-    return Hardware(str(device), name, str(dtype).removeprefix("torch."), torch.get_num_threads())
-
-
-def quantisation(config: Any) -> str | None:
-    """How a model's weights are quantised, as in ``bitsandbytes nf4``."""
-    if not (stored := config.to_dict().get("quantization_config")):
-        return None
-    method = stored.get("quant_method", "quantised")
-    bits = 8 if stored.get("load_in_8bit") else stored.get("bits")
-    form = (
-        stored.get("bnb_4bit_quant_type") if stored.get("load_in_4bit") else bits and f"int{bits}"
-    )
-    return f"{getattr(method, 'value', method)} {form or ''}".strip()
-
-
 def release_memory() -> None:
     """Hand what is no longer used back to the system. Allocators keep it until they are asked."""
     gc.collect()
@@ -117,3 +96,24 @@ def release_memory() -> None:
             backend.empty_cache()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def all_finite(*tensors: Tensor) -> bool:
+    """It waits for the device, so ask once a pass and not once a layer."""
+    # The extremes carry any NaN, and are found far sooner than a flag for each value.
+    ends = [end.float() for tensor in tensors if tensor.numel() for end in tensor.aminmax()]
+    return not ends or bool(torch.stack(ends).isfinite().all())
+
+
+def require_finite(*tensors: Tensor, dtype: torch.dtype, precision: str | None) -> None:
+    """``dtype`` is the model's, and ``precision`` any lower one that its encoder was given."""
+    if all_finite(*tensors):
+        return
+    remedies = [f"drop {precision} from the encoder"] if precision else []
+    if dtype == torch.float32:
+        remedies.append("check its weights for damage, as float32 is already the widest dtype")
+    else:
+        wider = "bfloat16 or float32" if dtype == torch.float16 else "float32"
+        remedies.append(f"use a wider dtype, such as {wider}")
+    remedy = ", or ".join(remedies).capitalize()
+    raise InputError(f"The model's values overflowed to NaN or infinity. {remedy}.")

@@ -9,14 +9,18 @@ from torch import Tensor
 from prunescope.core.progress import Monitor, Progress
 from prunescope.core.words import changed_words, split_words
 from prunescope.engine import Engine, Request
-from prunescope.evaluation.pairs import answered_pair
+from prunescope.explain.gradients import Gradients
+from prunescope.explain.pairs import answered_pair
 from prunescope.records.explanations import Explanation, Word
 
 
 def explain(engine: Engine, request: Request, unpruned: Request, monitor: Monitor) -> Explanation:
     own, reference = answered_pair(engine, request, unpruned, monitor)
     text, kept = reference.answer().text, set(own.select().selection.kept)
-    gradients, places = reference.gradients(), places_of_words(reference.answer_so_far())
+    gradients, ids = Gradients(reference), reference.answer().ids
+    places = places_of_words(
+        [engine.family.decoded(ids[: at + 1]).strip() for at in range(len(ids))]
+    )
     cut = [token for token in range(len(own.layout)) if token not in kept]
 
     def weighed(rows: Sequence[int]) -> tuple[list[float], float]:

@@ -7,8 +7,10 @@ from prunescope.core.errors import InputError
 from prunescope.core.progress import Monitor, Progress
 from prunescope.core.words import changed_words, split_words
 from prunescope.engine import Engine, Request
-from prunescope.evaluation.pairs import answered_pair
-from prunescope.evaluation.why import evidence_of
+from prunescope.explain.gradients import Gradients
+from prunescope.explain.pairs import answered_pair
+from prunescope.explain.trials import Trials
+from prunescope.explain.why import evidence_of
 from prunescope.records.explanations import Repair
 
 MOST_RUNS, MOST_RUNS_WITH_ENCODING = 40, 20
@@ -23,7 +25,7 @@ def repair(engine: Engine, request: Request, unpruned: Request, monitor: Monitor
         raise InputError("The answer is the unpruned one, so there is nothing to repair.")
     cut = sorted(set(range(len(own.layout))).difference(selection.kept))
     # The stages of each run would report too, and hide how far the search has come.
-    trials = engine.start(request, Monitor(stop=monitor.stop)).trials()
+    trials = Trials(engine.start(request, Monitor(stop=monitor.stop)))
     most_runs, runs = MOST_RUNS_WITH_ENCODING if selection.never_encoded else MOST_RUNS, 0
 
     def count_run() -> None:
@@ -43,7 +45,7 @@ def repair(engine: Engine, request: Request, unpruned: Request, monitor: Monitor
             f"The answer differs even with every token, so {cause} changed it, "
             "and no returned token can undo that."
         )
-    gradients, everywhere = reference.gradients(), range(len(wanted.ids))
+    gradients, everywhere = Gradients(reference), range(len(wanted.ids))
     search.grow(cut, lambda places: evidence_of(gradients.of(places or everywhere)).tolist())
     minimal, target = search.shrink(), _changed_span(wanted.text, said.text)
     # Returning everything is no finding, unless it is known that every token is needed.

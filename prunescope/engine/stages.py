@@ -1,0 +1,253 @@
+"""A recipe applied to one prompt. Each stage is computed when it is first needed, and cached."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+from torch import Tensor
+
+from prunescope.core.layout import TokenLayout
+from prunescope.core.progress import Progress
+from prunescope.core.selection import Annotation, Glance, NeverEncoded, Pruning, Ranking, Selection
+from prunescope.engine.cache import (
+    BetweenCutsKey,
+    BlockChoiceKey,
+    PrefillKey,
+    PruningId,
+    RankingKey,
+    SelectionKey,
+)
+from prunescope.engine.context import Context
+from prunescope.engine.hooks import PromptState
+from prunescope.engine.model import TrainedScorer
+from prunescope.engine.prompt import Paused, Prefilled, Prompt
+from prunescope.engine.signals import SignalSource, glance_at, overview_tokens
+from prunescope.engine.vision import Vision
+from prunescope.methods.framework.base import Method
+from prunescope.methods.framework.contract import (
+    checked_cuts,
+    checked_fixed_count,
+    checked_ranking,
+    checked_selection,
+)
+from prunescope.methods.framework.recipe import ResolvedRecipe
+from prunescope.methods.framework.redundancy import redundancy_curve
+from prunescope.methods.framework.selection import (
+    compose_cuts,
+    in_source_ids,
+    ranking_in_source_ids,
+)
+from prunescope.methods.framework.signals import Signal, Signals
+from prunescope.models.family import Family
+
+
+@dataclass(frozen=True)
+class Stages:
+    recipe: ResolvedRecipe
+    full: Vision
+    """The input that is drawn. The prompt's is smaller if the method shrinks it."""
+    whole: Prompt
+    """Before any method has chosen what is encoded."""
+    scorer: Callable[[], TrainedScorer]
+
+    def prefilled(self) -> Prefilled:
+        """Every stage in order, up to the logits of the answer's first token."""
+        prompt = self.prompt  # a method may choose what is encoded
+        prompt.vision.crops()  # the encoder, with its merges and skips, and the projector
+        for cut in range(len(self.cuts)):
+            self._before(cut)  # the layers up to this cut
+            self.selection_at(cut)  # the method
+        return self.context.cached(self.key, self._last_layers)
+
+    @property
+    def family(self) -> Family:
+        return self.whole.vision.family
+
+    @property
+    def context(self) -> Context:
+        return self.whole.vision.context
+
+    @property
+    def layout(self) -> TokenLayout:
+        return self.full.layout
+
+    @property
+    def vision(self) -> Vision:
+        return self.prompt.vision
+
+    @cached_property
+    def prompt(self) -> Prompt:
+        """As the first layer reads it. A glance's tile is encoded whether it is chosen or not."""
+        if not self.regions:
+            return self.whole
+        kept = self.regions.kept
+        return self.whole.only(kept, sorted({*kept, *self._glanced}), self.recipe.positions)
+
+    @cached_property
+    def regions(self) -> Selection | None:
+        """The choice of a method that cuts before the encoder, if the recipe has one."""
+        if (choice := self.recipe.block_choice) is None:
+            return None
+        method, total = choice.method, len(self.layout)
+        keep = min(total, choice.asked(total, self.family.language.depth))
+        if keep == total and checked_fixed_count(method, total) is None:
+            return Selection.keeping(range(total), total)
+
+        def select() -> Selection:
+            signals = self._signals_before_the_encoder(method)
+            with self.context.step("select"):
+                chosen = checked_selection(method, signals, total, keep)
+            return replace(chosen, annotations=(*chosen.annotations, *self._notes(chosen.kept)))
+
+        self._glance()  # first, so that its time is not stored as part of the choice
+        return self.context.cached(BlockChoiceKey(self.whole.key, method, keep), select)
+
+    @cached_property
+    def present(self) -> int:
+        """How many tokens the recipe's method chooses among."""
+        return len(self.vision.kept_layout if self.recipe.encoder.before else self.layout)
+
+    @property
+    def encoded(self) -> int:
+        subset = self.vision.subset
+        return len(subset.encoded if subset else self.vision.layout)
+
+    @cached_property
+    def keep(self) -> int:
+        asked = self.recipe.asked(len(self.layout), self.family.language.depth, self.present)
+        return min(asked, self.present)
+
+    @cached_property
+    def cuts(self) -> tuple[int, ...]:
+        """The layers before which tokens leave. With every token kept the method is bypassed."""
+        elsewhere = self.recipe.shrinks or self.recipe.method.before_encoder
+        return () if elsewhere or self.keep == self.present else self._method_cuts
+
+    @property
+    def key(self) -> PrefillKey:
+        pruning = PruningId(self.recipe.method, self.keep, self.recipe.positions)
+        return PrefillKey(self.prompt.key, pruning if self.cuts else None)
+
+    @property
+    def glance_rows(self) -> list[int]:
+        """The length of the glance in each layer that it ran, if the recipe took one."""
+        glanced = self.regions and self.regions.annotation(Glance)
+        return glance_at(self.whole).rows_per_layer if glanced else []
+
+    def selection(self) -> Selection:
+        """By the ids of the full input. It runs only what the methods need to read."""
+        if self.cuts:
+            by_cut = [self.selection_at(cut) for cut in range(len(self.cuts))]
+            chosen = compose_cuts(by_cut, self.cuts)
+            return in_source_ids(chosen, self.regions) if self.regions else chosen
+        if self.recipe.shrinks and self.keep < self.present:
+            return self.selection_at(0)
+        return self.regions or Selection.keeping(range(self.keep), self.keep)
+
+    def select(self) -> Pruning:
+        """What is kept, with no answer. It is shared with the cache, so never change it."""
+        return Pruning(self.layout, self.selection(), self.vision.patch_merges())
+
+    def selection_at(self, cut: int) -> Selection:
+        """Among the tokens that reach that cut."""
+        method, shrinks = self.recipe.method, self.recipe.shrinks
+        total = len(self.layout if shrinks else self.state_at(cut).survivors.visual)
+
+        def select() -> Selection:
+            self.context.monitor.report(Progress("Selecting"))
+            signals = self.signals(method.reads, cut)
+            with self.context.step("select"):
+                return checked_selection(method, signals, total, self.keep)
+
+        sample, positions = self.full.sample, self.recipe.positions if cut else None
+        key = SelectionKey(
+            self.prompt.key, sample and sample.key, method, self.keep, cut, positions
+        )
+        return self.context.cached(key, select)
+
+    def signal(self, name: Signal) -> Tensor:
+        """As the method would get it at its first cut."""
+        return self.signals([name])[name]
+
+    def signals(self, names: Iterable[Signal], cut: int = 0) -> Signals:
+        layout = self.vision.kept_layout if self.regions else self.layout
+        ids = list(range(len(layout)))
+        for earlier in range(cut):
+            ids = [ids[at] for at in self.selection_at(earlier).kept]
+        source = SignalSource(self.prompt, partial(self.state_at, cut), self.scorer)
+        return Signals(layout, {name: source.make(name) for name in names}, cut, ids)
+
+    def state_at(self, cut: int) -> PromptState:
+        return self._before(cut).state
+
+    def ranking(self) -> Ranking:
+        """A nested method's order over all tokens, with the redundancy of its picks at every budget."""
+        method = self.recipe.method
+
+        def rank_regions() -> Ranking:  # with no tokens yet, there is no redundancy
+            signals = self._signals_before_the_encoder(method)
+            with self.context.step("select"):
+                return replace(checked_ranking(method, signals), annotations=self._notes([]))
+
+        def rank(signals: Signals) -> Ranking:
+            with self.context.step("select"):
+                ranking = checked_ranking(method, signals)
+                return replace(
+                    ranking, redundancy=redundancy_curve(self.vision.tokens()[ranking.order])
+                )
+
+        if method.before_encoder:
+            return self.context.cached(RankingKey(self.whole.key, method), rank_regions)
+        self.vision.crops()
+        ranking = self.context.cached(
+            RankingKey(self.prompt.key, method), partial(rank, self.signals(method.reads))
+        )
+        return ranking_in_source_ids(ranking, self.regions) if self.regions else ranking
+
+    @cached_property
+    def _method_cuts(self) -> tuple[int, ...]:
+        return checked_cuts(self.recipe.method, self.family.language.depth)
+
+    def _before(self, cut: int) -> Paused:
+        layer = self._method_cuts[cut]
+        if cut == 0:
+            return self.prompt.state_at(layer)
+        self.selection_at(cut - 1)  # first, so that its time is not stored as part of the layers'
+        return self.context.cached(
+            BetweenCutsKey(self.key, cut), lambda: self.prompt.advance(self._after(cut - 1), layer)
+        )
+
+    def _after(self, cut: int) -> Paused:
+        paused, selection = self._before(cut), self.selection_at(cut)
+        with self.context.step("select"):
+            return paused.cut(selection, self.recipe.positions)
+
+    def _last_layers(self) -> Prefilled:
+        self.context.monitor.report(Progress("Reading the prompt"))
+        last = self.family.language.last_cut
+        return self.prompt.prefilled(
+            self._after(len(self.cuts) - 1) if self.cuts else self.prompt.deepest(last)
+        )
+
+    @property
+    def _glanced(self) -> range:
+        glances = "overview_attention" in self.recipe.methods[0].reads
+        return overview_tokens(self.layout) if glances else range(0)
+
+    def _glance(self) -> tuple[Annotation, ...]:
+        if not self._glanced:
+            return ()
+        seen = glance_at(self.whole)
+        asked, generic = seen.rows
+        excess = (asked - generic).relu()
+        shares = excess / excess.max().clamp_min(1e-12)
+        return (Glance(list(seen.tokens), asked.tolist(), shares.tolist()),)
+
+    def _notes(self, kept: list[int]) -> tuple[Annotation, ...]:
+        left = set(range(len(self.layout))).difference(kept, self._glanced)
+        return *self._glance(), NeverEncoded(sorted(left))
+
+    def _signals_before_the_encoder(self, method: Method) -> Signals:
+        self.context.monitor.report(Progress("Choosing what to encode"))
+        source = SignalSource(self.whole, partial(self.state_at, 0), self.scorer)
+        return Signals(self.layout, {name: source.make(name) for name in method.reads})
