@@ -18,6 +18,7 @@ from prunescope import assets
 from prunescope.core.progress import Monitor
 from prunescope.core.recipe import Recipe
 from prunescope.engine import Engine, Request
+from prunescope.evaluation.bench import time_run, time_stock
 from prunescope.media import load
 
 _ROUNDS, _ANSWER_TOKENS = 3, 16
@@ -63,10 +64,10 @@ def measure(engine: Engine, request: Request, recipes: list[Recipe]) -> None:
             rows[f"{name}, {run.tokens.encoded} of {run.tokens.total} encoded, KL {kl:.3f}"] = one
     ratios = defaultdict(list)
     for _ in range(_ROUNDS):
-        stock = engine.with_empty_cache().time_stock(under(Recipe(), 1), Monitor()).first_token_ms
+        stock = time_stock(engine.with_empty_cache(), under(Recipe(), 1), Monitor())
         for name, one in rows.items():
-            own_ms = engine.with_empty_cache().time(under(one.recipe, 1), Monitor()).first_token_ms
-            ratios[name].append(stock / own_ms)
+            own_time = time_run(engine.with_empty_cache(), under(one.recipe, 1), Monitor())
+            ratios[name].append(stock.first_token_ms / own_time.first_token_ms)
     for name, found in ratios.items():
         print(f"  {name}: {spread(found, 2)} times", flush=True)
 

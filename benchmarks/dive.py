@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from benchmarks.ratios import milliseconds, spread
-from prunescope.methods.dive import evidence_order
 from prunescope.core.hardware import choose_device
 from prunescope.engine.model import describe
+from prunescope.methods.dive import evidence_order
 
 _TOKENS, _WIDTH, _TEXT, _KEEP, _ROUNDS = 576, 4096, 40, 64, 7
 

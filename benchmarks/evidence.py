@@ -18,12 +18,12 @@ from benchmarks.ratios import with_interval
 from benchmarks.selection import MODEL
 from prunescope.core.recipe import Recipe
 from prunescope.engine import Engine, Request
-from prunescope.engine.internals import pipeline_of
+from prunescope.engine.hooks import Prefill, PromptState, Survivors
 from prunescope.evaluation.prompts import open_input
 from prunescope.evaluation.questions import by_input, read_questions
 from prunescope.evaluation.requests import request_of
 from prunescope.evaluation.statistics import DIFFERENCE, Floats, Mean
-from prunescope.evaluation.why import places_of_words
+from prunescope.explain.why import places_of_words
 from prunescope.methods.framework.allocation import spread
 from prunescope.records.questions import PromptOptions
 
@@ -51,32 +51,37 @@ def requests(data: Path) -> list[Request]:
 
 
 def measure(engine: Engine, request: Request) -> Measured:
-    execution, pipeline = engine.start(request), pipeline_of(engine, request)
-    ids, words = execution.answer().ids, places_of_words(execution.answer_so_far())
-    adapter, decoder = pipeline.adapter, pipeline.adapter.decoder
+    run, family = engine.start(request), engine.family
+    ids = run.answer().ids
+    words = places_of_words([family.decoded(ids[: at + 1]).strip() for at in range(len(ids))])
 
     def by_word(rows: Floats) -> Floats:
         return np.stack([rows[places].sum(axis=0) for places in words])
 
-    whole = torch.cat([pipeline.prompt.ids, torch.tensor(ids[:-1], dtype=torch.long)])
-    state = adapter.start(pipeline.vision.prepared, whole, pipeline.vision.tokens().clone())
-    log_gates = torch.zeros(len(whole), len(whole), requires_grad=True)  # each row's own
-    state, attention = replace(state, key_bias=log_gates), []
-    for _ in range(decoder.depth):
-        state = decoder.advance(state)
-        with torch.no_grad():
-            attention.append(decoder.attention_rows(state, len(ids)).numpy())
-    log_probs = decoder.logits(state.hidden[-len(ids) :]).double().log_softmax(dim=1)
-    chosen, text = log_probs[range(len(ids)), ids], int(state.visual[-1]) + 1
+    whole, attention = run.prompt.inputs.followed_by(ids[:-1]), []
+    rows, visual = torch.arange(len(whole.ids)), whole.visual.clone()
+
+    @torch.no_grad()
+    def read_attention(state: PromptState) -> PromptState:
+        weights = state.attention(family.language).weights(rows[-len(ids) :])
+        attention.append(weights.mean(dim=0)[:, visual].numpy())
+        return state
+
+    log_gates = torch.zeros(len(rows), len(rows), requires_grad=True)  # each row's own
+    with Prefill(family.language, [Survivors(rows, visual, log_gates)], read_attention).running():
+        logits = family.forward(whole, use_cache=False, logits_to_keep=len(ids)).logits[0]
+    chosen, text = logits.double().log_softmax(dim=1)[range(len(ids)), ids], int(visual[-1]) + 1
     gradients = np.stack(
         [
             torch.autograd.grad(chosen[places].sum(), log_gates, retain_graph=True)[0].numpy()
             for places in words
         ]
-    )[..., state.visual.numpy()]
+    )[..., visual.numpy()]
     maps = {
         "attention": by_word(np.mean(attention, axis=0)),
-        "attention, later half of the layers": by_word(np.mean(attention[decoder.depth // 2 :], 0)),
+        "attention, later half of the layers": by_word(
+            np.mean(attention[len(attention) // 2 :], 0)
+        ),
         "gradient, all text rows": gradients[:, text:].sum(axis=1),
         "gradient, all rows": gradients.sum(axis=1),
     }

@@ -18,9 +18,6 @@ from benchmarks.ratios import with_interval
 from benchmarks.selection import MODEL
 from prunescope.core.recipe import Recipe
 from prunescope.engine import Engine, Request
-from prunescope.engine.decoding import answer_of
-from prunescope.engine.divergence import forced_log_probs
-from prunescope.engine.internals import pipeline_of
 from prunescope.evaluation.prompts import open_input
 from prunescope.evaluation.questions import by_input, read_questions
 from prunescope.evaluation.requests import request_of
@@ -33,13 +30,13 @@ _PHOTOS, _OPTIONS = 10, PromptOptions(frames=1, tiles=1)
 
 def effects_of(engine: Engine, request: Request) -> Floats:
     """T x N: log p(answer token | all) - log p(answer token | all but one visual token)."""
-    full = pipeline_of(engine, request)
-    ids, tokens = answer_of(full).ids, range(len(full.layout))
+    full = engine.start(request)
+    ids, tokens = full.answer().ids, range(len(full.layout))
 
     def log_probs(kept: Iterable[int]) -> list[float]:
         recipe = request.recipe.override(method="manual", set={"tokens": ",".join(map(str, kept))})
-        pipeline = pipeline_of(engine, replace(request, recipe=recipe))
-        return forced_log_probs(pipeline, ids)[range(len(ids)), ids].tolist()
+        run = engine.start(replace(request, recipe=recipe))
+        return run.log_probs(ids)[range(len(ids)), ids].tolist()
 
     without = [log_probs(token for token in tokens if token != out) for out in tokens]
     return np.subtract(log_probs(tokens), without).T

@@ -9,12 +9,12 @@ import torch
 
 from benchmarks.memory import peak_memory
 from benchmarks.ratios import milliseconds
+from prunescope.core.hardware import release_memory
 from prunescope.core.layout import Tile, TokenLayout
 from prunescope.methods.framework.base import Method
 from prunescope.methods.framework.registry import built_in_methods
 from prunescope.methods.framework.signals import Signal, Signals
 from prunescope.methods.qvs import QvsScorer, place_facts
-from prunescope.core.hardware import release_memory
 
 _SIZES, _KEEP, _SIDE, _WIDTH, _TEXT = (1_000, 10_000), 256, 10, 576, 16
 _PATIENCE_MS = 3000  # past which one run is enough
