@@ -4,16 +4,23 @@ from functools import cache
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import settings
 
 import prunescope as ps
 from prunescope import assets
 from prunescope.app.cli import main
 from prunescope.methods.framework import registry
+from prunescope.methods.qvs import QvsScorer
+from prunescope.models.fingerprint import Fingerprint
+from prunescope.records.tensors import write_tensors
+from prunescope.records.training import TrainedFor
 from scripts.tiny import FAMILIES, save_tiny
 from tests.samples import COFFEE, EXAMPLE, write_picture
 
 REAL_MODEL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
+# Training must cope with newlines, injections, recurrent layers and shared keys.
+TRAINED = "llava_next", "qwen3_vl", "qwen3_5", "gemma4"
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -37,6 +44,15 @@ def with_qvs(model, folder):
     train = ["skip", "train", str(questions), f"--model={model}", "--steps=1", "--long-tokens=2"]
     assert main([*train, f"--out={folder}/qvs"]) == 0
     return ps.Inspector(model, device="cpu", weights=folder / "qvs")
+
+
+def with_untrained_qvs(model):
+    """As `with_qvs`, but the scorer is as it would be before its first step."""
+    torch.manual_seed(0)
+    about = TrainedFor(model=str(model), fingerprint=Fingerprint.of(model).value, width=32)
+    (weights := model / "qvs").mkdir()
+    write_tensors(weights / assets.QVS_FILE, about, QvsScorer(about.width).state_dict())
+    return ps.Inspector(model, device="cpu", weights=weights)
 
 
 @pytest.fixture(scope="session")
@@ -72,7 +88,7 @@ def families(tmp_path_factory):
 
     def opened(name):
         folder = save_tiny(name, tmp_path_factory.mktemp(name))
-        return with_qvs(folder, folder)
+        return with_qvs(folder, folder) if name in TRAINED else with_untrained_qvs(folder)
 
     return cache(opened)
 

@@ -139,10 +139,7 @@ class _Blocks:
     def result(self, output: Any, item: int, count: int) -> EncodedCrop:
         patches, rows, last = self._patches, self._crop.token_rows, self._outputs[self._depth - 1]
         taps = [self._outputs[tap] for tap in self._family.encoder.taps]
-        # If the encoder's own output still has a row for each patch, the projector reads that.
-        if not taps:
-            normed = output.last_hidden_state
-            taps = [normed.reshape(last.shape) if normed.numel() == last.numel() else last]
+        taps = taps or [output.last_hidden_state if self._family.has_uniform_crops else last]
         features = torch.cat([tap[item] for tap in taps], dim=-1)[rows]
         injected = getattr(output, "deepstack_features", None) or ()
         return EncodedCrop(

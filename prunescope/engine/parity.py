@@ -35,7 +35,7 @@ Verdict = tuple[bool, str]
 
 
 def require_parity(family: Family, report: Callable[[Progress], None] = ignore) -> None:
-    """Raises ValueError with the cause. A model that fails only on clips is given their frames as pictures."""
+    """Raises ValueError with the cause. If only clips fail, their frames are given as pictures."""
     if family.is_tested:
         return
     attention = family.model.config._attn_implementation
@@ -53,8 +53,10 @@ def require_parity(family: Family, report: Callable[[Progress], None] = ignore) 
             stack.enter_context(replaced(module, "training", False))
         try:
             fault = next(_faults(family), None)
-        except Exception as error:  # a model of an unknown shape can fail anywhere
+        except InputError as error:
             fault = one_line(error).removeprefix("This model cannot take the input: ")
+        except Exception as error:  # a model of an unknown shape can fail anywhere
+            fault = f"its parts cannot be run apart ({type(error).__name__}: {one_line(error)})"
     if fault:
         raise ValueError(
             f"its family {family.model.config.model_type!r} fails our check, as {fault}"
@@ -77,12 +79,13 @@ def _faults(family: Family) -> Iterator[str]:
         return Execution.start(family, model, request, context, partial(load_scorer, None, model))
 
     unpruned, pruned = start("picture"), start("picture", "dive", min(1, family.language.last_cut))
-    checks = {
-        "with every token kept it differs from stock generate": lambda: equals_stock(unpruned),
-        "dropping tokens differs from a shorter prompt": lambda: equals_shorter(
+    checks: dict[str, Callable[[], Verdict]] = {
+        "a picture differs from stock generate": lambda: equals_stock(unpruned),
+        "two pictures differ from stock generate": lambda: equals_stock(start("scan")),
+        "dropping differs from a shorter prompt": lambda: equals_shorter(
             start("picture", "random")
         ),
-        "pruned decoding differs from one pass with no cache": lambda: equals_uncached(pruned),
+        "pruned decoding differs from one uncached pass": lambda: equals_uncached(pruned),
         "a batch differs from its prompts alone": lambda: _equals_alone([unpruned, pruned]),
     }
     for fault, check in checks.items():

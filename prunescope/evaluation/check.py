@@ -57,6 +57,7 @@ def _finds_paint(plain: Execution) -> tuple[bool, str]:
     # Enough tokens that one stray among them cannot decide the verdict.
     height, width = max(2, 3 * last.rows // 8), max(3, 3 * last.columns // 8)
     box = last.span(top, left, min(last.rows, top + height), min(last.columns, left + width))
+    box = layout.shown_part(box, plain.sample.media.size_of(last.frame))
     family, frames = plain.family, (last.frame, *last.later_frames)
 
     def features_with(seed: int) -> Tensor:

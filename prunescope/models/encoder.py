@@ -37,9 +37,9 @@ class Encoder:
     def __init__(self, model: Any) -> None:
         text = set(model.get_decoder().modules())
         found = (one for one in model.get_encoder("image").modules() if one not in text)
-        self.all_blocks: list[Any] = list(
-            max((one for one in found if isinstance(one, nn.ModuleList)), key=len)
-        )
+        if not (stacks := [list(one) for one in found if isinstance(one, nn.ModuleList)]):
+            raise ValueError("it has no vision encoder")
+        self.all_blocks: list[Any] = max(stacks, key=len)
         layers = getattr(model.config, "vision_feature_layer", ())
         # Feature layers count hidden states, of which the first is the embedding.
         states = range(-1, len(self.all_blocks))

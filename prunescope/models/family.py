@@ -50,6 +50,7 @@ class Family:
     """Whether the model can be shown the overview tile of a picture alone."""
     tiles_only_a_lone_picture: ClassVar[bool] = False
     has_uniform_crops: ClassVar[bool] = False
+    """Whether all crops have one grid, which the encoder returns as it is, after its last norm."""
     pools_patches: ClassVar[bool] = False
     """Whether the projector reads the mean of a token's patches."""
 

@@ -16,7 +16,8 @@ from prunescope.core.decoding import DecodingOptions
 from prunescope.models.hooks import Arguments, attending_with, hooked
 from prunescope.models.linears import flops_of
 
-_FINAL_NORMS = ("norm", "embedding_norm", "final_layernorm")
+_ATTENDING = ("full_attention", "sliding_attention", "chunked_attention")
+_RECURRENT = ("linear_attention", "conv")
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Attention:
         logits *= self.options.get("scaling") or keys.shape[-1] ** -0.5
         if cap := self.options.get("softcap"):
             logits = (logits / cap).tanh() * cap
-        return (logits + self._bias(rows.to(keys.device))).softmax(dim=-1)
+        return torch.softmax(logits + self._bias(rows.to(keys.device)), dim=-1)
 
     def _bias(self, rows: Tensor) -> Tensor:
         if isinstance(self.mask, Tensor) and self.mask.ndim == 4:
@@ -58,22 +59,22 @@ class LanguageModel:
         # Here, as importing it takes seconds, which the page should not wait for.
         from transformers.masking_utils import LAYER_PATTERN_TO_MASK_FUNCTION_MAPPING as MASKS
 
-        self.module = model.get_decoder()
+        self.module = getattr(model.get_decoder(), "model", model.get_decoder())  # without a head
         self.layers: list[Any] = list(self.module.layers)
         self.depth = len(self.layers)
         config = self.module.config
         kinds = getattr(config, "layer_types", None) or get_layer_types_and_kwargs(config)[0]
         self.kinds: list[str] = list(kinds)
         self._masks: dict[str, Any] = {kind: MASKS.get(kind) for kind in self.kinds}
-        for kind, create in self._masks.items():
-            if not callable(create):
-                raise ValueError(f"tokens cannot be removed from its layers of the type {kind!r}")
-        self.attentions = {
-            index: layer.self_attn
-            for index, layer in enumerate(self.layers)
-            if self.kinds[index] not in ("linear_attention", "conv")
-        }
+        self.attentions: dict[int, Any] = {}
         """By layer. A hybrid has layers with none."""
+        for index, (layer, kind) in enumerate(zip(self.layers, self.kinds, strict=False)):
+            if kind in _ATTENDING and hasattr(layer, "self_attn"):
+                self.attentions[index] = layer.self_attn
+            elif kind not in _RECURRENT:
+                raise ValueError(
+                    f"tokens cannot be removed from its {type(layer).__name__} ({kind})"
+                )
         self.parameter_names = [
             set(inspect.signature(one.forward).parameters) for one in self.layers
         ]
@@ -94,8 +95,7 @@ class LanguageModel:
         return embedded
 
     def final_norm(self, hidden: Tensor) -> Tensor:
-        name = next(name for name in _FINAL_NORMS if hasattr(self.module, name))
-        normed: Tensor = getattr(self.module, name)(hidden)
+        normed: Tensor = (getattr(self.module, "embedding_norm", None) or self.module.norm)(hidden)
         return normed
 
     def new_cache(self) -> Any:

@@ -1,12 +1,18 @@
 """The stock model and processor, called as their documentation does, for comparison."""
 
+from itertools import cycle
+
 import numpy as np
+import pytest
 import torch
+from transformers.models.smolvlm.modeling_smolvlm import SmolVLMVisionMLP
 from transformers.video_utils import VideoMetadata
 
-from prunescope import Recipe
+from prunescope import InputError, Inspector, Recipe
 from prunescope.engine import Request
 from prunescope.media.sampling import take_sample
+from scripts.tiny import FAMILIES, save_tiny
+from tests.samples import KINDS
 
 QUESTION = "What is shown?"
 FRAMES, NEW_TOKENS = 3, 6
@@ -63,3 +69,54 @@ def stock_generate(inspector, inputs):
         return_dict_in_generate=True,
     )
     return output.sequences[0, inputs["input_ids"].shape[1] :].tolist(), torch.cat(output.logits)
+
+
+def _case(name, *more):
+    return pytest.param(name, *more, marks=[pytest.mark.slow] * (name != "smolvlm"))
+
+
+def only_families(*names):
+    return pytest.mark.parametrize("family", [*map(_case, names)], indirect=True)
+
+
+def families_and_kinds(*pairs):
+    return pytest.mark.parametrize(
+        ("family", "kind"), [_case(*pair) for pair in dict.fromkeys(pairs)], indirect=["family"]
+    )
+
+
+def each_family_with_one_kind(*more):
+    """The kinds go round, as every pair would take too long. ``more`` are pairs that matter too."""
+    return families_and_kinds(*zip(FAMILIES, cycle(KINDS)), *more)
+
+
+def with_short_window(name, folder):
+    """A Gemma whose sliding window is shorter than any prompt with a picture."""
+    return Inspector(save_tiny(name, folder, window=48), device="cpu")
+
+
+def watch_blocks(monkeypatch, hear):
+    """``hear`` gets the MLP and its rows whenever an encoder block of any SmolVLM really runs."""
+    forward = SmolVLMVisionMLP.forward
+
+    def heard(mlp, rows):
+        hear(mlp, rows)
+        return forward(mlp, rows)
+
+    monkeypatch.setattr(SmolVLMVisionMLP, "forward", heard)
+
+
+def as_bias(mask):
+    """Any mask that SDPA takes, as one that is added to its logits."""
+    if mask is None:
+        return 0
+    return -1e9 * ~mask if mask.dtype == torch.bool else mask
+
+
+def merging_method(inspector, media):
+    """SparseVLM, which a hybrid must refuse, as its first layers have no attention."""
+    if min(inspector._engine.family.language.attentions) == 0:
+        return "sparsevlm"
+    with pytest.raises(InputError, match=r"sparsevlm reads a layer's attention, .* has any is"):
+        started(inspector, media, "sparsevlm")
+    return "visionzip"

@@ -1,6 +1,7 @@
 """The stage before the encoder."""
 
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -9,21 +10,26 @@ import torch
 import prunescope as ps
 from prunescope.core.selection import DROPPED, NeverEncoded
 from prunescope.engine import Request, resolve, vision
-from prunescope.engine.decoding import answer_of
+from prunescope.engine.parity import decoded_logits
 from prunescope.media.sampling import take_sample
 from prunescope.methods import Method, Selection, load_plugin, register
+from prunescope.models.encoder import Encoder, halves_of, tokens_in
 from tests.engine.stock import (
     QUESTION,
-    decoded_logits,
-    pipeline_of,
-    stock_adapter,
+    as_bias,
+    each_family_with_one_kind,
+    only_families,
+    started,
     stock_generate,
     stock_inputs,
 )
 from tests.methods.framework.test_plugins import BEFORE, selecting
 from tests.methods.test_matrix import BUDGETED
 from tests.models.test_families import CLOSE, name_of
-from tests.samples import COFFEE, KINDS
+from tests.samples import COFFEE
+
+WHOLE_CROPS_ONLY = {"minicpmv4_6": "it works on the whole grid between its blocks"}
+MOSAICS = ("llava_next", "image"), ("llava_onevision", "video")
 
 
 @pytest.fixture
@@ -45,52 +51,73 @@ def page():
     return ps.load(pixels)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_it_equals_the_stock_model_with_the_other_blocks_masked(family, examples, shuffled, kind):
-    pipeline = pipeline_of(family, examples[kind], "shuffled", 0.4)
-    adapter, prepared, kept = pipeline.adapter, pipeline.vision.prepared, pipeline.selection().kept
-    tower, by_crop = adapter.tower, []
-    for crop, wanted in zip(prepared.crops, adapter.crop_tokens(prepared, kept), strict=True):
-        patches = tower.embed(crop)
-        hidden = patches.row_of[~adapter.patches_of(wanted.nonzero()[:, 0].tolist(), crop)]
-        taps = []
-        for block in range(len(tower.blocks)):
-            with KeysHidden(hidden):
-                patches = replace(patches, values=tower.run_block(block, patches))
-            taps.append(patches.on_grid(patches.values))
-        by_crop.append(adapter.project([taps[at] for at in tower.taps], crop).tokens)
-    expected = adapter.assemble(prepared, by_crop)[kept]
-    torch.testing.assert_close(pipeline.vision.tokens(), expected, atol=1e-4, rtol=1e-4)
-    assert not pipeline.whole.vision.tokens()[kept].allclose(expected, atol=1e-3)
+def refuses_subsets(inspector, media, method):
+    """Whether its encoder takes only whole crops, in which case it must say so."""
+    if not (cause := WHOLE_CROPS_ONLY.get(name_of(inspector))):
+        return False
+    with pytest.raises(ps.InputError, match=f"this encoder takes, as {cause}"):
+        started(inspector, media, method)
+    return True
 
-    later = pipeline_of(family, examples[kind], "manual", set={"tokens": str(kept)})
-    own, cut = pipeline.prefilled().past[0], later.prefilled().past[0]
-    assert (own.keys.shape, own.next_position) == (cut.keys.shape, cut.next_position)
-    assert pipeline.prompt.embedded().positions.equal(
-        later.prompt.embedded().reduced(kept, lambda rows: rows[kept], "keep").positions
-    )
+
+@each_family_with_one_kind(*MOSAICS)
+def test_it_equals_the_stock_model_with_the_other_blocks_masked(family, examples, shuffled, kind):
+    if refuses_subsets(family, examples[kind], "shuffled"):
+        return
+    family._engine.clear_cache()
+    run = started(family, examples[kind], "shuffled", 0.4)
+    kept, by_crop = run.selection().kept, []
+    plain = type(run.family)(run.family.stock, run.family.processor)  # with no hooks attached
+    for crop, wanted in zip(run.vision.raw_crops, run.vision._crop_tokens(kept), strict=True):
+        with ExitStack() as stack, KeysHidden(crop.token_rows[~wanted]) as hidden:
+            for block in Encoder(plain.model).all_blocks:
+                stack.enter_context(block.register_forward_pre_hook(hidden.begin_block))
+            by_crop.append(tokens_in(plain.encode(crop.inputs)))
+    expected = run.vision.assemble(by_crop)[kept]
+    torch.testing.assert_close(run.vision.tokens(), expected, atol=1e-4, rtol=1e-4)
+    assert not run.whole.vision.tokens()[kept].allclose(expected, atol=1e-3)
+
+    later = started(family, examples[kind], "manual", set={"tokens": str(kept)})
+    torch.testing.assert_close(first_attention(run), first_attention(later), atol=0, rtol=0)
+
+
+def first_attention(run):
+    """The positions that it is given, the shape of its keys, and the next token's position."""
+    (layer, attention), *_ = run.family.language.attentions.items()
+    given = []
+    with attention.register_forward_pre_hook(lambda *call: given.append(call[2]), with_kwargs=True):
+        past = run.prefilled().past
+    return {
+        "positions": given[0]["position_embeddings"],
+        "keys": past.layers[layer].keys.shape,
+        "following": past.following,
+    }
 
 
 class KeysHidden(torch.overrides.TorchFunctionMode):
-    """Masks these rows as keys in one block of the whole crop, window by window."""
+    """Masks these rows as keys in each block of the whole crop, window by window."""
 
     def __init__(self, rows):
         super().__init__()
         self.rows, self.start = rows, 0
 
+    def begin_block(self, *_):
+        self.start = 0
+
     def __torch_function__(self, function, types, args=(), kwargs=None):
         if function is torch.nn.functional.scaled_dot_product_attention:
             span = torch.arange(self.start, self.start + args[1].shape[2])
             self.start += len(span)
-            kwargs = kwargs | {"attn_mask": -1e9 * torch.isin(span, self.rows)[None]}
+            mask = -1e9 * torch.isin(span, self.rows)[None]
+            kwargs = kwargs | {"attn_mask": mask + as_bias(kwargs.get("attn_mask"))}
         return function(*args, **kwargs or {})
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@each_family_with_one_kind(*MOSAICS)
 def test_a_blocks_pixels_and_patches_lie_under_its_token(family, examples, kind):
-    pipeline = pipeline_of(family, examples[kind], "pixelprune")
-    adapter, prepared, layout = pipeline.adapter, pipeline.whole.vision.prepared, pipeline.layout
-    colours = pipeline.blocks._signals()["block_pixels"].view(len(layout), 3, -1)
+    run = started(family, examples[kind])
+    vision, layout = run.vision, run.layout
+    colours = run.signal("block_pixels").view(len(layout), 3, -1)
     assert -1e-5 <= colours.min() < colours.max() <= 1 + 1e-5
     errors, (left, top, right, bottom) = [], take_sample(examples[kind], ps.Recipe()).box
     for token in range(3, len(layout), 7):
@@ -103,30 +130,34 @@ def test_a_blocks_pixels_and_patches_lie_under_its_token(family, examples, kind)
             errors.append(
                 np.abs(under.mean(axis=(0, 1)) / 255 - colours[token].mean(dim=1).numpy())
             )
-        for at, own in adapter.crop_tokens(prepared, [token]).nonzero().tolist():
-            crop = prepared.crops[at]
-            boxes = np.array(crop.patches.boxes())[adapter.patches_of([own], crop)]
-            assert crop.patches.frame == place.frame
-            assert np.abs(
-                boxes.reshape(-1, 2).mean(axis=0) - [(x0 + x1) / 2, (y0 + y1) / 2]
-            ).max() < (max(x1 - x0, y1 - y0))
+        for crop, own in zip(vision.raw_crops, vision._crop_tokens([token]), strict=True):
+            for rows in crop.token_rows[own]:
+                boxes = np.array(crop.patches.boxes())[torch.isin(crop.patch_rows, rows)]
+                centre = boxes.reshape(-1, 2).mean(axis=0)
+                assert crop.patches.frame == place.frame
+                assert np.abs(centre - [(x0 + x1) / 2, (y0 + y1) / 2]).max() < max(x1 - x0, y1 - y0)
     interpolated = (name_of(family), kind) == ("llava_onevision", "video")  # from a finer grid
     assert np.mean(errors) < (0.05 if interpolated else 0.02)
 
 
+@only_families("smolvlm", "llava_onevision", "qwen2_5_vl", "qwen3_vl", "gemma4", "lfm2_vl")
 def test_with_every_block_kept_it_is_the_stock_model(family):
     noise = ps.load(np.random.default_rng(0).integers(256, size=(96, 96, 3), dtype="u1"))
     ids, logits = stock_generate(family, stock_inputs(family, noise))
-    pipeline = pipeline_of(family, noise, "pixelprune")
-    assert answer_of(pipeline).ids == ids
-    torch.testing.assert_close(decoded_logits(pipeline, ids), logits, **CLOSE)
-    assert pipeline.key == pipeline_of(family, noise).key
+    run = started(family, noise, "pixelprune")
+    assert run.answer().ids == ids
+    torch.testing.assert_close(decoded_logits(run, ids), logits, **CLOSE)
+    assert run.key == started(family, noise).key
 
 
 def test_only_what_is_chosen_reaches_the_encoder_and_the_cost(family):
-    rows, blocks = [], stock_adapter(family).tower.blocks
+    if refuses_subsets(family, page(), "pixelprune"):
+        return
+    rows, blocks = [], family._engine.family.encoder.blocks
     family._engine.clear_cache()
-    with blocks[0].register_forward_pre_hook(lambda _, given: rows.append(given[0].shape[-2])):
+    with halves_of(blocks[0])[1].register_forward_pre_hook(
+        lambda _, given: rows.append(given[0].shape[-2])
+    ):
         run = family.run(page(), "?", method="pixelprune", max_new_tokens=1)
         own = sum(rows)
         family._engine.clear_cache()
@@ -143,7 +174,9 @@ def test_only_what_is_chosen_reaches_the_encoder_and_the_cost(family):
 
 def test_focus_runs_or_is_refused_with_the_reason(family, examples):
     keywords = {"method": "focus", "budget": 0.9, "max_new_tokens": 2}
-    if name_of(family) not in ("smolvlm", "llava_next", "llava_onevision"):
+    if refuses_subsets(family, examples["image"], "focus"):
+        return
+    if name_of(family) not in ("smolvlm", "idefics3", "llava_next", "llava_onevision"):
         with pytest.raises(ps.InputError, match="with an overview tile"):
             family.run(examples["image"], "?", **keywords)
         return
@@ -175,15 +208,15 @@ def test_a_token_method_chooses_among_what_was_encoded(tiny, method, first):
 
 
 def test_a_merge_after_it_adds_the_tokens_that_the_record_names(tiny):
-    pipeline = pipeline_of(tiny, page(), "mpm", 9, encoder="pixelprune")
-    chosen = pipeline.selection()
-    tokens = pipeline.vision.assembled(lambda crop: crop.projected.tokens)
+    run = started(tiny, page(), "mpm", 9, encoder="pixelprune")
+    chosen = run.selection()
+    tokens = run.vision.assembled(lambda crop: crop.tokens)
     expected = [
         sum(chosen.weights[t] * tokens[t] for t, to in enumerate(chosen.owner) if to == kept)
         for kept in chosen.kept
     ]
-    state = pipeline._reduced(pipeline.prompt.embedded(), pipeline.selection_at(0))
-    torch.testing.assert_close(state.tokens, torch.stack(expected))
+    state = run.state_at(0).cut(run.selection_at(0), "keep")
+    torch.testing.assert_close(state.hidden[state.survivors.visual], torch.stack(expected))
 
 
 def test_a_layer_average_counts_only_the_tokens_that_were_encoded(tiny):
@@ -193,8 +226,8 @@ def test_a_layer_average_counts_only_the_tokens_that_were_encoded(tiny):
 
 
 def test_ranking_and_selecting_encode_only_the_overview(fresh, examples, monkeypatch):
-    crops, encode = [], vision.encode_crop
-    monkeypatch.setattr(vision, "encode_crop", lambda *a: crops.append(a[1]) or encode(*a))
+    crops, encode = [], vision.encode
+    monkeypatch.setattr(vision, "encode", lambda *a: crops.extend(a[1]) or encode(*a))
     request = Request(examples["image"], QUESTION, ps.Recipe(method="focus", budget=100))
     assert fresh._engine.select_if_encoded(request) is None
     crops.clear()

@@ -13,10 +13,11 @@ from transformers.video_utils import VideoMetadata
 
 import prunescope as ps
 from prunescope.core.conversation import single_turn
-from prunescope.engine import Request, internals
+from prunescope.engine import Request
+from prunescope.engine.parity import decoded_logits
 from prunescope.inspector.messages import read_messages
 from prunescope.models.template import ChatTemplate
-from tests.engine.stock import NEW_TOKENS, decoded_logits, stock_adapter, stock_generate
+from tests.engine.stock import NEW_TOKENS, only_families, stock_generate
 from tests.methods.test_matrix import BUDGETED
 from tests.models.test_families import CLOSE, name_of
 from tests.samples import COFFEE, STORED, write_picture
@@ -26,6 +27,9 @@ WIDE, TALL, SQUARE = (
     for shape in [(30, 70), (90, 40), (24, 24)]
 )
 SHORT = {"max_new_tokens": NEW_TOKENS, "tiles": 1}
+UNLIKE_FAMILIES = only_families(
+    "smolvlm", "llava_next", "llava_onevision", "qwen3_vl", "gemma4", "lfm2_vl"
+)
 
 
 def said(role, *items):
@@ -54,17 +58,17 @@ CONVERSATIONS = {
 }
 
 
-def pipeline_of(inspector, messages, **keywords):
+def started_chat(inspector, messages, **keywords):
     recipe = ps.Recipe(**{"frames": 2, "max_new_tokens": NEW_TOKENS} | keywords)
-    return internals.pipeline_of(inspector._engine, Request.of(*read_messages(messages), recipe))
+    return inspector._engine.start(Request.of(*read_messages(messages), recipe))
 
 
 def stock_inputs(inspector, messages):
-    processor, options = stock_adapter(inspector).processor, {}
+    processor, options = inspector._engine.family.processor, {}
     parts = [part for message in messages for part in message["content"]]
     if pictures := [part["image"] for part in parts if "image" in part]:
         options["images"] = [pictures]
-        if name_of(inspector) == "smolvlm":
+        if name_of(inspector) in ("smolvlm", "idefics3"):
             options["size"] = {"longest_edge": 128}
     if clips := [part["video"] for part in parts if "video" in part]:
         ends = [0, len(clips[0]) - 1]
@@ -72,23 +76,31 @@ def stock_inputs(inspector, messages):
         options["video_metadata"] = [VideoMetadata(120, fps=20, duration=6, frames_indices=ends)]
         options["do_sample_frames"] = False
     text = processor.apply_chat_template(messages, add_generation_prompt=True)
-    opening = name_of(inspector) != "gemma3"  # whose template has its own
+    opening = not text.startswith(processor.tokenizer.bos_token or "\0")
     return processor(text=[text], return_tensors="pt", add_special_tokens=opening, **options)
 
 
 def assert_equals_stock(inspector, messages):
-    inputs, pipeline = stock_inputs(inspector, messages), pipeline_of(inspector, messages)
+    inputs, run = stock_inputs(inspector, messages), started_chat(inspector, messages)
     ids, logits = stock_generate(inspector, inputs)
-    assert pipeline.prompt.ids.equal(inputs["input_ids"][0])
+    assert run.prompt.ids.equal(inputs["input_ids"][0])
     assert inspector.chat(messages, frames=2, max_new_tokens=NEW_TOKENS).answer_ids == ids
-    torch.testing.assert_close(decoded_logits(pipeline, ids), logits, **CLOSE)
+    torch.testing.assert_close(decoded_logits(run, ids), logits, **CLOSE)
 
 
-@pytest.mark.parametrize("name", CONVERSATIONS)
+def test_an_unpruned_chat_of_three_pictures_equals_stock_generate(family):
+    assert_equals_stock(family, TURNS)
+
+
+@UNLIKE_FAMILIES
+@pytest.mark.parametrize("name", ["a follow-up", "text first", "no picture"])
 def test_an_unpruned_chat_equals_stock_generate(family, name):
     assert_equals_stock(family, CONVERSATIONS[name])
 
 
+@only_families(
+    "smolvlm", "llava", "llava_onevision", "qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_5", "gemma4"
+)
 def test_a_clip_can_stand_among_pictures(family, examples):
     clip = examples["video"]
     messages = [said("user", clip, "What?"), TURNS[2], said("user", WIDE, "And this?")]
@@ -101,6 +113,7 @@ def test_a_clip_can_stand_among_pictures(family, examples):
         assert_equals_stock(family, messages)
 
 
+@UNLIKE_FAMILIES
 def test_blocks_are_left_unencoded_in_pictures_of_any_size(family):
     flat = np.full((50, 120, 3), 200, np.uint8)
     run = family.chat([said("user", TALL, flat, "?")], method="pixelprune", max_new_tokens=1)
@@ -143,7 +156,7 @@ def test_boxes_are_in_each_pictures_own_pixels(family):
 
 def test_a_later_turn_reuses_the_encodings_and_selects_anew(fresh):
     first, encoded = [said("user", WIDE, TALL, "Which is red?")], []
-    block = stock_adapter(fresh).tower.blocks[0]
+    block = fresh._engine.family.encoder.blocks[0].mlp
     with block.register_forward_pre_hook(lambda *_: encoded.append(1)):
         fresh.run(TALL, "?", **SHORT)
         one = fresh.chat(first, budget=20, **SHORT)
@@ -158,14 +171,14 @@ def test_a_later_turn_reuses_the_encodings_and_selects_anew(fresh):
     [("a follow-up", "Why?", "Why?"), ("text first", "What? ", "")],
 )
 def test_methods_are_given_the_latest_question(tiny, name, rows, attending):
-    pipeline = pipeline_of(tiny, CONVERSATIONS[name], tiles=1, method="fastv", budget=9)
-    adapter, prompt = pipeline.adapter, pipeline.prompt
-    ending = adapter.decoded(prompt.ids).rpartition(rows)[2]
-    table = adapter.model.get_input_embeddings().weight
-    found = torch.cdist(prompt.question_rows(prompt.embedded()), table).argmin(dim=1)
-    assert adapter.decoded(found) == rows + ending
-    assert adapter.decoded(prompt.ids[-prompt.text_rows() :]) == attending + ending
-    assert len(pipeline.signal("prompt_attention")) == len(pipeline.signal("input_prompt"))
+    run = started_chat(tiny, CONVERSATIONS[name], tiles=1, method="fastv", budget=9)
+    family, prompt = run.family, run.prompt
+    ending = family.decoded(prompt.ids).rpartition(rows)[2]
+    table = family.model.get_input_embeddings().weight
+    found = torch.cdist(run.state_at(0).embedded[prompt.question_rows], table).argmin(dim=1)
+    assert family.decoded(found) == rows + ending
+    assert family.decoded(prompt.ids[prompt.text_rows]) == attending + ending
+    assert len(run.signal("prompt_attention")) == len(run.signal("input_prompt"))
 
 
 def test_any_recipe_serves_a_turn_with_no_picture(tiny, tmp_path):
@@ -238,7 +251,7 @@ def test_bad_messages_are_refused_with_the_cause(tiny, messages, keywords, cause
 def test_neighbouring_text_parts_are_joined(family):
     def ids(*system):
         messages = [said("system", *system), said("user", COFFEE, "What?")]
-        return pipeline_of(family, messages).prompt.ids.tolist()
+        return started_chat(family, messages).prompt.ids.tolist()
 
     assert ids("Be brief. ", "Say <ima", "ge>.") == ids("Be brief. Say <image>.")
 

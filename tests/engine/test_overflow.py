@@ -4,11 +4,9 @@ import pytest
 import torch
 
 import prunescope as ps
+from prunescope.core.hardware import require_finite
 from prunescope.engine import Request, answer_together
-from prunescope.models.continuation import Continuation
-from prunescope.models.decoder import Decoder
-from prunescope.models.overflow import require_finite
-from tests.engine.stock import stock_adapter
+from prunescope.engine.decoding import Continuation
 
 NOT_FINITE = pytest.mark.parametrize("value", [torch.nan, torch.inf, -torch.inf])
 
@@ -39,8 +37,8 @@ def refused(remedy=""):
 
 
 @NOT_FINITE
-def test_in_the_prefill(start, monkeypatch, value):
-    spoil(monkeypatch, Decoder, "logits", value)
+def test_in_the_prefill(fresh, start, monkeypatch, value):
+    spoil(monkeypatch, fresh._engine.family.model.lm_head, "forward", value)
     with refused():
         start().record()
 
@@ -63,7 +61,7 @@ def test_in_decoding_and_the_pass_for_the_divergence(start, monkeypatch, value):
 @pytest.mark.parametrize("encoder", ["bf16", "mpm:2+bf16", "tome:4+bf16"])
 def test_in_the_encoder_and_nothing_reaches_the_disk(fresh, start, tmp_path, encoder):
     engine = fresh._engine.with_empty_cache(disk=tmp_path)
-    block = stock_adapter(fresh).tower.blocks[0]
+    block = fresh._engine.family.encoder.blocks[0]
     with block.mlp.register_forward_hook(lambda *a: a[2] * torch.inf), refused("Drop bf16"):
         start(engine, encoder=encoder).record()
     assert list(tmp_path.rglob("*.pt")) == []

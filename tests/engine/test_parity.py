@@ -1,18 +1,16 @@
-"""Our staged run against the stock model."""
+"""Our hooked run against the stock model."""
 
 import pytest
 import torch
 
 import prunescope as ps
-from prunescope.engine.decoding import answer_of
-from prunescope.engine.divergence import divergence, forced_log_probs
+from prunescope.engine.parity import decoded_logits
 from prunescope.methods.mpm import merge_pairs
 from prunescope.methods.tome import ToMe
 from tests.engine.stock import (
     NEW_TOKENS,
     QUESTION,
-    decoded_logits,
-    pipeline_of,
+    started,
     stock_generate,
     stock_inputs,
 )
@@ -30,28 +28,28 @@ def few_crops(examples):
 def test_with_every_token_kept_it_is_the_stock_model(either, few_crops, kind):
     inputs = stock_inputs(either, few_crops[kind], frames=2)
     ids, logits = stock_generate(either, inputs)
-    pipeline = pipeline_of(either, few_crops[kind], frames=2)
-    assert pipeline.prompt.ids.equal(inputs["input_ids"][0])
-    assert torch.stack([c.pixels for c in pipeline.vision.prepared.crops]).equal(
+    run = started(either, few_crops[kind], frames=2)
+    assert run.prompt.ids.equal(inputs["input_ids"][0])
+    assert torch.cat([crop.pixels for crop in run.vision.raw_crops]).equal(
         inputs["pixel_values"][0]
     )
-    torch.testing.assert_close(decoded_logits(pipeline, ids), logits, atol=1e-3, rtol=0)
+    torch.testing.assert_close(decoded_logits(run, ids), logits, atol=1e-3, rtol=0)
     for method in ["none", *(method.name for method in BUDGETED if kind in method.suits)]:
         keywords = {"budget": 1.0, "frames": 2, "max_new_tokens": NEW_TOKENS}
         assert either.run(few_crops[kind], QUESTION, method=method, **keywords).answer_ids == ids
 
 
 @torch.inference_mode()
-def uncached_logits(pipeline, ids):
+def uncached_logits(run, ids):
     """The whole sequence in one pass with explicit masks, cut by plain indexing."""
-    model = pipeline.adapter.model
+    model = run.family.stock
     text = model.model.text_model
-    sequence = torch.cat([pipeline.prompt.ids, torch.tensor(ids[:-1], dtype=torch.long)])
+    sequence = torch.cat([run.prompt.ids, torch.tensor(ids[:-1], dtype=torch.long)])
     visual = (sequence == model.config.image_token_id).nonzero()[:, 0].tolist()
     hidden, positions = text.embed_tokens(sequence), torch.arange(len(sequence))
-    hidden[visual] = pipeline.vision.assembled(lambda crop: crop.projected.tokens)
-    selections = {layer: pipeline.selection_at(cut) for cut, layer in enumerate(pipeline.cuts)}
-    selections |= {0: pipeline.blocks.selection} if pipeline.blocks else {}
+    hidden[visual] = run.vision.assembled(lambda crop: crop.tokens)
+    selections = {layer: run.selection_at(cut) for cut, layer in enumerate(run.cuts)}
+    selections |= {0: run.regions} if run.regions else {}
     for index, layer in enumerate(text.layers):
         if selection := selections.get(index):
             before = hidden.clone()
@@ -66,7 +64,7 @@ def uncached_logits(pipeline, ids):
             visual = [rows.index(visual[token]) for token in selection.kept]
             hidden = hidden[rows]
             positions = (
-                positions[rows] if pipeline.recipe.positions == "keep" else torch.arange(len(rows))
+                positions[rows] if run.recipe.positions == "keep" else torch.arange(len(rows))
             )
         mask = torch.ones(len(hidden), len(hidden), dtype=torch.bool).tril()[None, None]
         rotary = text.rotary_emb(hidden[None], positions[None])
@@ -74,12 +72,12 @@ def uncached_logits(pipeline, ids):
     return model.lm_head(text.norm(hidden[-len(ids) :]))
 
 
-def assert_cached_equals_uncached(pipeline):
-    ids = answer_of(pipeline).ids
-    expected = uncached_logits(pipeline, ids)
+def assert_cached_equals_uncached(run):
+    ids = run.answer().ids
+    expected = uncached_logits(run, ids)
     assert expected.argmax(dim=1).tolist() == ids
-    torch.testing.assert_close(decoded_logits(pipeline, ids), expected, atol=1e-3, rtol=0)
-    forced = forced_log_probs(pipeline, ids)
+    torch.testing.assert_close(decoded_logits(run, ids), expected, atol=1e-3, rtol=0)
+    forced = run.log_probs(ids)
     torch.testing.assert_close(forced, expected.log_softmax(dim=1), atol=1e-3, rtol=0)
 
 
@@ -87,20 +85,26 @@ def assert_cached_equals_uncached(pipeline):
 @pytest.mark.parametrize("method", BUDGETED, ids=lambda method: method.name)
 def test_pruned_cached_decoding_equals_uncached(tiny, examples, method, positions):
     media, budget = examples[method.suits[-1]], 0.4 if method.before_encoder else 0.2
-    pipeline = pipeline_of(tiny, media, method.name, budget, positions=positions)
-    assert_cached_equals_uncached(pipeline)
+    run = started(tiny, media, method.name, budget, positions=positions)
+    assert_cached_equals_uncached(run)
 
 
 @pytest.mark.real_weights
 @pytest.mark.parametrize("method", ["dive", "carve", "sparsevlm"])
 def test_pruned_cached_decoding_equals_uncached_with_real_weights(real, few_crops, method):
-    assert_cached_equals_uncached(pipeline_of(real, few_crops["image"], method, 0.2))
+    assert_cached_equals_uncached(started(real, few_crops["image"], method, 0.2))
+
+
+def first_patches(run):
+    """The first crop, as the stock encoder's first block is given it."""
+    encoder = run.family.stock.model.vision_model
+    return encoder(run.vision.raw_crops[0].pixels, output_hidden_states=True).hidden_states[0][0]
 
 
 def test_encoder_mpm_merges_before_its_blocks_and_gathers_back(tiny, examples):
-    pipeline = pipeline_of(tiny, examples["image"], "carve", encoder="mpm:1,4")
-    model = pipeline.adapter.model.model
-    patches = pipeline.adapter.tower.embed(pipeline.vision.prepared.crops[0]).values
+    run = started(tiny, examples["image"], "carve", encoder="mpm:1,4")
+    model = run.family.stock.model
+    patches = first_patches(run)
     maps = []
     for block, layer in enumerate(model.vision_model.encoder.layers):
         if block in (1, 4):
@@ -110,16 +114,16 @@ def test_encoder_mpm_merges_before_its_blocks_and_gathers_back(tiny, examples):
     composed = [maps[1][maps[0][patch]] for patch in range(256)]
     expected = model.connector(model.vision_model.post_layernorm(patches[composed][None]))[0]
 
-    torch.testing.assert_close(pipeline.vision.tokens()[:64], expected)
-    stages = pipeline.pruning().patch_merges.owners[0]
+    torch.testing.assert_close(run.vision.tokens()[:64], expected)
+    stages = run.select().patch_merges.owners[0]
     assert stages == [[groups.index(group) for group in groups] for groups in (maps[0], composed)]
     assert 256 > len(set(stages[0])) > len(set(stages[1]))
 
 
 def test_tome_merges_inside_every_block_and_weighs_attention_by_size(tiny, examples):
-    pipeline = pipeline_of(tiny, examples["image"], encoder="tome:20")
-    model = pipeline.adapter.model.model
-    x = pipeline.adapter.tower.embed(pipeline.vision.prepared.crops[0]).values
+    run = started(tiny, examples["image"], encoder="tome:20")
+    model = run.family.stock.model
+    x = first_patches(run)
     members = [[patch] for patch in range(256)]
     for layer in model.vision_model.encoder.layers:
         attention, sizes = layer.self_attn, torch.tensor([len(group) for group in members])
@@ -137,8 +141,8 @@ def test_tome_merges_inside_every_block_and_weighs_attention_by_size(tiny, examp
     row = {patch: at for at, group in enumerate(members) for patch in group}
     restored = x[[row[patch] for patch in range(256)]]
     expected = model.connector(model.vision_model.post_layernorm(restored[None]))[0]
-    torch.testing.assert_close(pipeline.vision.tokens()[:64], expected, atol=1e-4, rtol=0)
-    assert [len(set(stage)) for stage in pipeline.pruning().patch_merges.owners[0]] == [
+    torch.testing.assert_close(run.vision.tokens()[:64], expected, atol=1e-4, rtol=0)
+    assert [len(set(stage)) for stage in run.select().patch_merges.owners[0]] == [
         *range(236, 135, -20)
     ]
 
@@ -163,17 +167,17 @@ def test_downscale_is_the_unpruned_model_on_a_smaller_input(
 
 def test_divergence_is_the_kl_along_the_unpruned_answer(tiny, examples):
     media = examples["image"]
-    unpruned, pruned = pipeline_of(tiny, media), pipeline_of(tiny, media, "random", 0.2)
+    unpruned, pruned = started(tiny, media), started(tiny, media, "random", 0.2)
     ids, logits = stock_generate(tiny, stock_inputs(tiny, media))
     distribution = torch.distributions.Categorical
     kl = torch.distributions.kl_divergence(
         distribution(logits=logits), distribution(logits=uncached_logits(pruned, ids))
     )
-    found, own = divergence(pruned, unpruned), answer_of(pruned).ids
+    found, own = pruned.divergence_from(unpruned), pruned.answer().ids
     assert [found.first_token_kl, found.mean_kl] == pytest.approx(
         [float(kl[0]), float(kl.mean())], abs=1e-3
     )
     assert own[: found.agreed] == ids[: found.agreed]
     assert own[found.agreed] != ids[found.agreed]
-    same = divergence(pipeline_of(tiny, media, "dive", 1.0), unpruned)
+    same = started(tiny, media, "dive", 1.0).divergence_from(unpruned)
     assert (same.mean_kl, same.agreed) == (0, len(ids))

@@ -7,12 +7,10 @@ import torch
 
 import prunescope as ps
 from prunescope.engine import Request
-from prunescope.engine.cache import Cached, StageCache
-from prunescope.engine.keys import LayersKey, PreparedKey
+from prunescope.engine.cache import Cached, LayersKey, PreparedKey, StageCache
 from prunescope.media.picture import Picture
 from prunescope.media.stored import StoredScan
 from prunescope.media.volume import Volume
-from tests.engine.stock import stock_adapter
 from tests.methods.bounds import assert_count_within_bounds
 from tests.methods.test_matrix import BUDGETED
 from tests.samples import AFFINE, KINDS, phantom
@@ -23,8 +21,8 @@ SHORT = {"max_new_tokens": 4, "frames": 3}
 @contextmanager
 def encoder_calls(inspector):
     calls = []
-    blocks = stock_adapter(inspector).model.model.vision_model.encoder.layers
-    hooks = [block.register_forward_hook(lambda *_: calls.append(1)) for block in blocks]
+    blocks = inspector._engine.family.encoder.blocks
+    hooks = [block.mlp.register_forward_hook(lambda *_: calls.append(1)) for block in blocks]
     try:
         yield calls
     finally:

@@ -17,16 +17,14 @@ from prunescope.core.errors import InputError
 from prunescope.core.layout import Tile
 from prunescope.core.progress import Monitor
 from prunescope.engine import Request, resolve, vision
-from prunescope.engine.cache import Cached
-from prunescope.engine.disk import DiskCache
-from prunescope.engine.keys import EncodingKey
+from prunescope.engine.cache import Cached, DiskCache, EncodingKey
 from prunescope.methods.framework.encoder import EncoderPlan
-from prunescope.models import towers
+from prunescope.models import encoder as encoder_module
 from prunescope.models.inputs import CropId
 from prunescope.models.linears import in_int8, with_fastest_kernels
-from tests.engine.stock import pipeline_of
+from tests.engine.stock import each_family_with_one_kind, started, watch_blocks
 from tests.models.test_families import name_of
-from tests.samples import COFFEE, KINDS, write_picture
+from tests.samples import COFFEE, write_picture
 
 
 @pytest.mark.parametrize(("outputs", "bias"), [(48, True), (37, False), (7, True)])
@@ -84,8 +82,10 @@ def test_the_copy_uses_the_winner_and_leaves_the_stock_module_alone(timed_kernel
 
 
 def test_int8_weights_are_rounded_once(tiny_model, monkeypatch):
-    rounded, rounding = [], towers.in_int8
-    monkeypatch.setattr(towers, "in_int8", lambda block: rounded.append(1) or rounding(block))
+    rounded, rounding = [], encoder_module.in_int8
+    monkeypatch.setattr(
+        encoder_module, "in_int8", lambda block: rounded.append(1) or rounding(block)
+    )
     inspector = ps.Inspector(tiny_model, device="cpu")
     for encoder in ("int8", "mpm+int8"):
         inspector.run(COFFEE, "?", encoder=encoder, max_new_tokens=1)
@@ -93,9 +93,9 @@ def test_int8_weights_are_rounded_once(tiny_model, monkeypatch):
 
 
 def test_a_batch_leaves_out_what_is_cached_and_shares_its_time(fresh, examples, monkeypatch):
-    batches, encode = [], vision.encode_batch
+    batches, encode = [], vision.encode
     monkeypatch.setattr(vision, "crops_at_once", lambda _: 2)
-    monkeypatch.setattr(vision, "encode_batch", lambda *a: batches.append(len(a[1])) or encode(*a))
+    monkeypatch.setattr(vision, "encode", lambda *a: batches.append(len(a[1])) or encode(*a))
     runs = [fresh.run(examples["video"], "?", frames=n, max_new_tokens=1) for n in (2, 5, 5)]
     assert batches == [2, 2, 1]
     assert 0 < runs[0].timings_ms.encode < runs[1].timings_ms.encode == runs[2].timings_ms.encode
@@ -104,7 +104,7 @@ def test_a_batch_leaves_out_what_is_cached_and_shares_its_time(fresh, examples, 
 @pytest.mark.parametrize("encoder", ["bf16", "tome:8+bf16", "int8", "tome:8+int8"])
 def test_lower_precision_changes_the_tokens_only_a_little(tiny, examples, encoder):
     narrow, plain = (
-        pipeline_of(tiny, examples["image"], encoder=spec).vision.tokens()
+        started(tiny, examples["image"], encoder=spec).vision.tokens()
         for spec in (encoder, encoder.rpartition("+")[0])
     )
     assert narrow.dtype == plain.dtype
@@ -115,14 +115,15 @@ def test_lower_precision_changes_the_tokens_only_a_little(tiny, examples, encode
 @pytest.mark.parametrize("batched", [False, True])
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_low_precision_can_name_its_blocks(fresh, examples, monkeypatch, precision, batched):
-    tower, lowered, run_batch = fresh._engine._adapter.tower, [], towers.PlainTower.run_batch
+    own, lowered = fresh._engine.family.encoder, []
+    stock, rounded = ([block.mlp for block in blocks] for blocks in (own.blocks, own.int8_blocks))
 
-    def noted(own, index, values):
-        low = {"bf16": torch.is_autocast_enabled("cpu"), "int8": own is not tower}
+    def note(mlp, _):
+        low = {"bf16": torch.is_autocast_enabled("cpu"), "int8": mlp in rounded}
+        index = (rounded if low["int8"] else stock).index(mlp)
         lowered.extend((name, index) for name in low if low[name])
-        return run_batch(own, index, values)
 
-    monkeypatch.setattr(towers.PlainTower, "run_batch", noted)
+    watch_blocks(monkeypatch, note)
     monkeypatch.setattr(vision, "crops_at_once", lambda _: 1 + batched)
     encoder = f"{precision}:4+{precision}:1"
     run = fresh.run(examples["image"], "?", encoder=encoder, tiles=1, max_new_tokens=1)
@@ -139,10 +140,8 @@ def test_plans_share_the_blocks_that_they_agree_on_and_no_more(tiny, examples, m
 
     own_blocks = {None: 6, "mpm:4": 2, "int8:3": 3, "bf16:3": 3, "mpm:4+int8:3,5": 2, "mpm:2,4": 4}
     alone = {spec: tokens(tiny._engine.with_empty_cache(), spec) for spec in own_blocks}
-    blocks, run_block = [], towers.PlainTower.run_block
-    monkeypatch.setattr(
-        towers.PlainTower, "run_block", lambda *given: blocks.append(1) or run_block(*given)
-    )
+    blocks = []
+    watch_blocks(monkeypatch, lambda *_: blocks.append(1))
     sharing = tiny._engine.with_empty_cache(keep_blocks=True)
     for spec, count in own_blocks.items():
         blocks.clear()
@@ -198,7 +197,7 @@ def test_the_fast_preset_suits_the_input_and_is_recorded(tiny, examples, kind, g
     assert (recipe.method, recipe.budget, encoder) == parts
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@each_family_with_one_kind(("qwen3_vl", "video"), ("llava_next", "image"))
 def test_the_fast_preset_runs_on_every_family(family, examples, kind):
     frames = 8 if name_of(family) == "qwen3_vl" else 4  # its processor enlarges a shorter clip
     run = family.run(examples[kind], "?", fast=True, frames=frames, max_new_tokens=1)
@@ -230,8 +229,8 @@ def test_the_disk_cache_stays_in_bounds_and_seldom_lists_its_folder(tmp_path, mo
 
 
 def test_bench_encodes_anew_for_every_cold_run_and_for_no_other(prunescope, monkeypatch):
-    plans, encode = [], vision.encode_crop
-    monkeypatch.setattr(vision, "encode_crop", lambda *a: plans.append(bool(a[2])) or encode(*a))
+    plans, encode = [], vision.encode
+    monkeypatch.setattr(vision, "encode", lambda *a: plans.append(bool(a[2].encoder)) or encode(*a))
     words = ["bench", COFFEE, "--tiles=1", "--repeats=2", "--max-new-tokens=3"]
     found = json.loads(prunescope(*words, "--json")[1])
     assert plans[1:] == [False, False, True] * 3  # after the model's own warm-up

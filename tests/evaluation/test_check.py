@@ -1,13 +1,12 @@
 import re
-from dataclasses import replace
 
 import pytest
 
 from prunescope.app.cli import main
 from prunescope.core.layout import Tile
 from prunescope.evaluation import check
-from prunescope.models.smolvlm import SmolVlm
-from tests.engine.stock import pipeline_of
+from prunescope.models.square import SmolVlm
+from tests.engine.stock import started
 
 
 def test_check_passes(family, capsys):
@@ -18,8 +17,14 @@ def test_check_passes(family, capsys):
 
 
 @pytest.mark.parametrize("fault", ["mirrored", "misscaled"])
-def test_check_finds_a_faulty_adapter(tiny_model, monkeypatch, capsys, fault):
-    boxes, project = Tile.span, SmolVlm.project
+def test_check_finds_a_faulty_family(tiny_model, monkeypatch, capsys, fault):
+    boxes, encode = Tile.span, SmolVlm.encode
+
+    def doubled(*given):
+        output = encode(*given)
+        output.pooler_output = 2 * output.pooler_output
+        return output
+
     if fault == "mirrored":
         monkeypatch.setattr(
             Tile,
@@ -27,11 +32,7 @@ def test_check_finds_a_faulty_adapter(tiny_model, monkeypatch, capsys, fault):
             lambda tile, t, a, b, z: boxes(tile, t, tile.columns - z, b, tile.columns - a),
         )
     else:
-        monkeypatch.setattr(
-            SmolVlm,
-            "project",
-            lambda *given: replace(found := project(*given), tokens=2 * found.tokens),
-        )
+        monkeypatch.setattr(SmolVlm, "encode", doubled)
     assert main(["check", "--model", tiny_model]) == 1
     subject = "Tokens lie where they look" if fault == "mirrored" else "Unpruned equals stock"
     assert f"FAIL  {subject}" in capsys.readouterr().out
@@ -39,5 +40,5 @@ def test_check_finds_a_faulty_adapter(tiny_model, monkeypatch, capsys, fault):
 
 @pytest.mark.real_weights
 def test_a_real_encoder_finds_all_of_the_paint(real, examples):
-    pipeline = pipeline_of(real, examples["video"], frames=1)
-    assert check._finds_paint(pipeline) == (True, "9 of 9 painted tokens changed most")
+    run = started(real, examples["video"], frames=1)
+    assert check._finds_paint(run) == (True, "9 of 9 painted tokens changed most")

@@ -18,9 +18,9 @@ from prunescope.evaluation.routes import evolution
 from prunescope.evaluation.routes.damage import damage_of
 from prunescope.evaluation.routes.evolution import Damage
 from prunescope.evaluation.routes.splits import cells_of, split_by_input
-from prunescope.models.towers import PlainTower
 from prunescope.records.questions import Question
 from prunescope.records.routes import Routes
+from tests.engine.stock import watch_blocks
 from tests.evaluation.test_sweep import QUICK, lines_of
 from tests.samples import COFFEE
 
@@ -160,10 +160,8 @@ def search(prunescope, labelled, tmp_path):
 def test_a_search_freezes_its_routes_before_it_opens_the_sealed_split(
     search, tiny, labelled, tmp_path, monkeypatch
 ):
-    blocks, run_block = [], PlainTower.run_block
-    monkeypatch.setattr(
-        PlainTower, "run_block", lambda *given: blocks.append(1) or run_block(*given)
-    )
+    blocks = []
+    watch_blocks(monkeypatch, lambda *_: blocks.append(1))
     routes = search("--pairs", "--beside", "mpm:1")
     results, questions = lines_of(tmp_path / "results.jsonl"), read_questions(labelled)
     assert len(results) == len({(result["question"], result["setting"]) for result in results})

@@ -29,8 +29,8 @@ def sweep(prunescope, labelled, tmp_path):
 
 @pytest.fixture
 def encodings(monkeypatch):
-    calls, encode = [], vision.encode_crop
-    monkeypatch.setattr(vision, "encode_crop", lambda *given: calls.append(1) or encode(*given))
+    calls, encode = [], vision.encode
+    monkeypatch.setattr(vision, "encode", lambda *given: calls.append(1) or encode(*given))
     return calls
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from benchmarks.route_search import WIDE, least_damage, timed_landscape
 from prunescope import assets
-from prunescope.engine import clock
+from prunescope.engine import context
 from prunescope.evaluation.questions import read_questions
 from prunescope.evaluation.routes import proposing
 from prunescope.evaluation.routes.proposing import Point
@@ -19,9 +19,9 @@ from prunescope.evaluation.routes.space import Space
 from prunescope.evaluation.routes.splits import split_by_input
 from prunescope.methods.framework.encoder import EncoderPlan
 from prunescope.methods.framework.encoder_spec import make_encoder
-from prunescope.models.towers import PlainTower
 from prunescope.records.timed_routes import TRIALS_FILE, load_search
 from prunescope.viewers.reports import timed_routes as report
+from tests.engine.stock import watch_blocks
 from tests.evaluation.test_sweep import QUICK, lines_of
 from tests.samples import COFFEE, STORED
 
@@ -90,14 +90,13 @@ def test_the_search_beats_as_many_random_routes():
 @pytest.fixture
 def search(prunescope, labelled, tmp_path, monkeypatch):
     """On a clock that moves only when a block runs, by its count of rows."""
-    now, run_block = [0.0], PlainTower.run_block
+    now = [0.0]
 
-    def counted(tower, index, patches):
-        now[0] += len(patches.values)
-        return run_block(tower, index, patches)
+    def count(_, rows):
+        now[0] += rows.shape[-2]
 
-    monkeypatch.setattr(PlainTower, "run_block", counted)
-    monkeypatch.setattr(clock.time, "thread_time", lambda: now[0])
+    watch_blocks(monkeypatch, count)
+    monkeypatch.setattr(context.time, "thread_time", lambda: now[0])
 
     def search(*more, questions=labelled):
         status, *said = prunescope("routes", questions, *QUICK, "--out", tmp_path, *more)

@@ -6,6 +6,8 @@ import pickle
 import re
 import shutil
 import threading
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,6 @@ from PIL import Image
 
 import prunescope as ps
 from prunescope.inspector import progress_bar
-from prunescope.models.decoder import Decoder
 from prunescope.viewers.figures.overlays import rendered
 from tests.samples import CHEST, CHEST_LABELS, COFFEE, KINDS
 
@@ -151,17 +152,18 @@ def test_long_work_shows_a_bar_unless_the_caller_listens(fresh, labelled, capsys
     assert (out, "|" in err) == ("", True)
 
 
-def test_stop_ends_a_sweep_within_a_step(tiny, labelled, monkeypatch):
-    stop, advance, layers = threading.Event(), Decoder.advance, []
+def test_stop_ends_a_sweep_within_a_step(tiny, labelled):
+    stop, layers = threading.Event(), []
 
-    def stopping(decoder, state):
+    def stopping(index, *_):
         stop.set()
-        layers.append(len(state.past))
-        return advance(decoder, state)
+        layers.append(index)
 
-    monkeypatch.setattr(Decoder, "advance", stopping)
-    with pytest.raises(ps.CancelledError):
-        tiny.evaluate(labelled, "random", 0.5, limit=1, tiles=1, stop=stop)
+    with ExitStack() as hooks:
+        for index, layer in enumerate(tiny._engine.family.language.layers):
+            hooks.enter_context(layer.mlp.register_forward_pre_hook(partial(stopping, index)))
+        with pytest.raises(ps.CancelledError):
+            tiny.evaluate(labelled, "random", 0.5, limit=1, tiles=1, stop=stop)
     assert layers == [0]
 
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from prunescope.core.selection import Roles
 from prunescope.methods.dart import Dart
-from tests.engine.stock import pipeline_of, stock_adapter, stock_inputs
+from tests.engine.stock import started, stock_inputs
+from tests.models.test_families import HYBRIDS, name_of
 from tests.methods import plain_rivals as plain
 from tests.methods.test_rivals import budgets, drawn, seeds
 
@@ -50,16 +51,16 @@ def test_each_preset_cuts_at_its_own_layer(tiny, examples, preset, counts):
 
 @torch.inference_mode()
 def test_its_keys_and_text_are_the_stock_models(family, examples):
-    pipeline = pipeline_of(family, examples["image"], "dart", 0.2)
+    run = started(family, examples["image"], "dart", 0.2)
     inputs = stock_inputs(family, examples["image"])
-    output = stock_adapter(family).model(**inputs, use_cache=True, output_hidden_states=True)
-    heads = output.past_key_values.layers[1].keys[0]
-    keys, visual = torch.cat(list(heads), dim=1), pipeline.prompt.embedded().visual.tolist()
+    output = run.family.stock(**inputs, use_cache=True, output_hidden_states=True)
+    heads = output.past_key_values.layers[HYBRIDS.get(name_of(family), 1)].keys[0]
+    keys, visual = torch.cat(list(heads), dim=1), run.prompt.visual.tolist()
     text = sorted(set(range(len(keys))) - set(visual))
     expected = {
         "token_keys": keys[visual],
         "prompt_keys": keys[visual[-1] + 1 :],
         "input_text": output.hidden_states[0][0, text],
     }
-    found = {name: pipeline.signal(name) for name in expected}
+    found = {name: run.signal(name) for name in expected}
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)

@@ -10,10 +10,10 @@ import prunescope as ps
 from benchmarks.detail_questions import card
 from prunescope.core.layout import Tile, TokenLayout
 from prunescope.core.selection import Glance
-from prunescope.engine.glance import GENERIC_QUESTION
+from prunescope.engine.signals import GENERIC_QUESTION
 from prunescope.methods.focus import Focus
 from prunescope.methods.framework.signals import Signals
-from tests.engine.stock import QUESTION, pipeline_of
+from tests.engine.stock import QUESTION, started
 from tests.models.test_families import eager_copy
 from tests.samples import COFFEE
 
@@ -40,9 +40,9 @@ def test_the_overview_comes_first_and_then_the_detail_by_resized_attention(
 
 
 def test_the_glance_is_the_stock_attention_on_the_overview_alone(tiny, examples):
-    pipeline = pipeline_of(tiny, examples["image"], "focus", 0.4)
-    model, processor = eager_copy(tiny), pipeline.adapter.processor
-    found = pipeline.blocks.selection.annotation(Glance)
+    run = started(tiny, examples["image"], "focus", 0.4)
+    model, processor = eager_copy(tiny), run.family.processor
+    found = run.regions.annotation(Glance)
     rows = []
     for question in (QUESTION, GENERIC_QUESTION):
         chat = [
@@ -52,7 +52,7 @@ def test_the_glance_is_the_stock_attention_on_the_overview_alone(tiny, examples)
         inputs = processor(
             text=[text], images=[examples["image"].frame(0)], do_image_splitting=False
         ).convert_to_tensors("pt")
-        inputs["pixel_values"] = pipeline.vision.prepared.crops[-1].pixels[None, None]
+        inputs["pixel_values"] = run.vision.raw_crops[-1].pixels[None]
         maps = torch.cat(model(**inputs, output_attentions=True).attentions[1:4])
         visual = inputs["input_ids"][0] == model.config.image_token_id
         rows.append(maps[:, :, -1, visual].mean(dim=(0, 1)))

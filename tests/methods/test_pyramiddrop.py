@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from prunescope.core.selection import Cuts
 from prunescope.methods.pyramiddrop import PyramidDrop
-from tests.engine.stock import pipeline_of, stock_inputs
+from tests.engine.stock import started, stock_inputs
 from tests.methods import plain_rivals as plain
-from tests.models.test_families import eager_copy
+from tests.models.test_families import (call_of, eager_copy, refusal, stock_attention, text_config)
 
 
 def test_it_has_the_authors_layers_and_counts_on_llava():
@@ -27,23 +27,40 @@ def test_its_counts_fall_to_the_budget(keep, others):
 
 @torch.inference_mode()
 def test_the_first_cut_reads_the_stock_attention_of_the_layer_that_follows(family, examples):
-    pipeline = pipeline_of(family, examples["image"], "pyramiddrop", 0.2)
-    output = eager_copy(family)(**stock_inputs(family, examples["image"]), output_attentions=True)
-    expected = output.attentions[1][0, :, -1].mean(dim=0)[pipeline.prompt.embedded().visual]
-    torch.testing.assert_close(pipeline.signal("next_attention"), expected, atol=1e-6, rtol=1e-3)
+    with refusal(family, "pyramiddrop"):
+        run = started(family, examples["image"], "pyramiddrop", 0.2)
+        layer = text_config(family).num_hidden_layers // 4
+        expected = stock_attention(family, examples["image"])[layer][:, -1, run.prompt.visual]
+        found = run.signal("next_attention")
+        torch.testing.assert_close(found, expected.mean(dim=0), atol=1e-6, rtol=1e-3)
 
 
 @pytest.mark.parametrize("positions", ["keep", "compact"])
 @torch.inference_mode()
 def test_each_cut_keeps_what_the_next_layer_would_attend_to(tiny, examples, positions):
-    pipeline = pipeline_of(tiny, examples["image"], "pyramiddrop", 40, positions=positions)
-    decoder, state = pipeline.adapter.decoder, pipeline.prompt.state_at(1)
-    present, stages = list(range(320)), []
-    for count in (160, 80, 40):
-        attention = decoder.attention_rows(decoder.advance(state), 1)[0].tolist()
+    run = started(tiny, examples["image"], "pyramiddrop", 40, positions=positions)
+    model, inputs = eager_copy(tiny), stock_inputs(tiny, examples["image"])
+    decoder, visual = model.get_decoder(), inputs["input_ids"][0] == model.config.image_token_id
+    (hidden,), _ = call_of(decoder.layers[1], lambda: model(**inputs))
+    places, present, stages = torch.arange(len(visual)), list(range(320)), []
+
+    def arguments():
+        causal = torch.full((len(places), len(places)), -torch.inf).triu(1)[None, None]
+        rotary = decoder.rotary_emb(hidden, places[None])
+        return {"attention_mask": causal, "position_embeddings": rotary}
+
+    for layer, count in zip(decoder.layers[1:], (160, 80, 40), strict=True):
+        _, weights = layer.self_attn(layer.input_layernorm(hidden), **arguments())
+        attention = weights[0, :, -1, visual].mean(dim=0).tolist()
         kept = sorted(plain.top(range(len(present)), attention, count))
-        state = decoder.advance(state.reduced(kept, lambda rows, at=kept: rows[at], positions))
+        stays = ~visual
+        stays[visual.nonzero()[kept]] = True
+        hidden, visual = hidden[:, stays], visual[stays]
+        places = places[stays] if positions == "keep" else torch.arange(len(visual))
+        hidden = layer(hidden, **arguments())
         present = [present[at] for at in kept]
         stages.append([token if token in present else -1 for token in range(320)])
-    assert pipeline.selection().annotation(Cuts) == Cuts([1, 2, 3], stages)
-    assert [layer.visual_tokens for layer in pipeline.prefilled().past] == [320, 160, 80, 40]
+    assert run.selection().annotation(Cuts) == Cuts([1, 2, 3], stages)
+    text = int((~visual).sum())
+    cached = [layer.keys.shape[2] - text for layer in run.prefilled().past.layers]
+    assert cached == [320, 160, 80, 40]

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 import prunescope as ps
 from scripts.tiny import save_tiny
-from tests.engine.stock import pipeline_of, stock_adapter, stock_generate, stock_inputs
+from tests.engine.stock import started, stock_generate, stock_inputs
 
 
 def edit_config(folder, **text_config):
@@ -77,8 +77,8 @@ def test_qwens_files_load_in_their_published_layout(tmp_path, examples):
     drop_a_weight(folder)
 
     inspector = ps.Inspector(folder, device="cpu")
-    assert stock_adapter(inspector).most_frame_tokens == 100
+    assert inspector._engine.family.most_frame_tokens == 100
     for media in examples.values():
         _, logits = stock_generate(inspector, stock_inputs(inspector, media))
-        found = pipeline_of(inspector, media).prefilled().first_logits
+        found = started(inspector, media).prefilled().first_logits
         torch.testing.assert_close(found, logits[0], atol=1e-3, rtol=0)

@@ -15,9 +15,9 @@ import prunescope as ps
 from prunescope import assets
 from prunescope.core.files import write_json
 from prunescope.engine import Engine, Request
-from prunescope.models import digests
+from prunescope.core import digests
 from prunescope.models.fingerprint import Fingerprint, _warn_of_sample
-from prunescope.models.loaded import LoadedModel
+from prunescope.models.loaded import family_around, identify
 from prunescope.records.routes import Routes
 from prunescope.records.timed_routes import load_search
 from prunescope.skip.weights import Weights, WeightSource
@@ -148,13 +148,16 @@ def test_a_loaded_model_is_its_checkpoint_only_while_all_of_it_is(tiny_model):
     stored, seen = Fingerprint.of(Path(tiny_model)), []
 
     def matches():
-        seen.append(fingerprint := LoadedModel(model, processor).adapter.fingerprint)
+        identify(family := family_around(model, processor, copied=True))
+        seen.append(fingerprint := family.fingerprint)
         return [fingerprint.matches(stored.value), fingerprint.matches(stored.sampled)]
 
-    watched = LoadedModel(model, processor)
-    assert (watched.adapter.fingerprint, watched.has_changed()) == (stored, False)
+    watched = Engine.around(model, processor)
+    assert watched.model.identity == stored
+    assert watched.refreshed() is watched
     processor.image_processor.image_mean = [0.1, 0.2, 0.3]
-    assert (matches(), watched.has_changed()) == ([True, True], True)
+    assert matches() == [True, True]
+    assert watched.refreshed() is not watched
     text = model.config.text_config
     epsilon, text.rms_norm_eps = text.rms_norm_eps, 0.5
     assert matches() == [False, False]

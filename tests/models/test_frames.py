@@ -13,7 +13,6 @@ from prunescope.app.page.state import Input
 from prunescope.engine import Request
 from scripts.tiny import save_tiny
 from tests.app.page.test_sharing import until
-from tests.engine.stock import stock_adapter
 from tests.samples import CHEST, CHEST_LABELS, CLIP
 
 NOTE = "might not fit this model's context, so the default is 6."
@@ -45,7 +44,7 @@ def test_no_shape_of_frame_makes_more_tokens_than_were_allowed_for(family):
         scan = ps.load(np.zeros((2, *shape), np.int16), spacing=(1, 1, 1))
         request = Request(scan, "?", ps.Recipe(frames=2, crop="none"))
         counts.append(len(family._engine.start(request).layout) / 2)
-    assert max(counts) <= stock_adapter(family).most_frame_tokens <= 1.1 * max(counts)
+    assert max(counts) <= family._engine.family.most_frame_tokens <= 1.1 * max(counts)
 
 
 def test_every_command_takes_the_frames_that_fit_and_says_so(prunescope, narrow, tmp_path):

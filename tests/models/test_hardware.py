@@ -11,6 +11,7 @@ import prunescope as ps
 from prunescope.app.page.models import ModelHost
 from prunescope.core.errors import out_of_memory
 from prunescope.engine import Engine
+from prunescope.engine.model import describe
 from prunescope.core import hardware
 from scripts.tiny import save_tiny
 
@@ -53,7 +54,7 @@ def test_a_gpu_gives_its_own_memory_and_name(monkeypatch, kind):
     monkeypatch.setattr(torch.accelerator, "get_memory_info", {device: (7, 16)}.get)
     monkeypatch.setattr(getattr(torch, kind), "get_device_name", {device: "A GPU"}.get)
     assert hardware.free_memory(device) == 7
-    assert hardware.describe(device, torch.float16).name == "A GPU"
+    assert describe(device, torch.float16).name == "A GPU"
 
 
 def test_a_gpu_that_cannot_tell_its_memory_shares_the_hosts(monkeypatch):

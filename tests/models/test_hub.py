@@ -14,7 +14,7 @@ from safetensors.torch import load, save
 
 import prunescope as ps
 from prunescope.models import checkpoint, hub
-from prunescope.models.embedder import Embedder
+from prunescope.skip.embedder import Embedder
 from prunescope.models.fingerprint import Fingerprint
 from tests.loopback import serving
 
@@ -89,7 +89,7 @@ def go_silent(server, monkeypatch):
 
 def opened(model=MODEL):
     """Its fingerprint."""
-    return checkpoint.open_adapter(model, torch.device("cpu"), None, print).fingerprint
+    return checkpoint.open_family(model, torch.device("cpu"), None, print).fingerprint
 
 
 def test_only_what_is_loaded_is_fetched_and_then_the_hub_is_not_asked(server, tiny_model):

@@ -8,7 +8,7 @@ import prunescope as ps
 from prunescope.media.picture import Picture
 from prunescope.media.stored import StoredScan
 from prunescope.media.volume import Volume
-from tests.engine.stock import pipeline_of
+from tests.engine.stock import started
 from tests.samples import write_clip
 
 PAINT = (255, 0, 255)
@@ -43,8 +43,8 @@ PAINTERS = {"image": painted_picture, "video": painted_clip, "volume": painted_s
 
 def tiles_that_find_the_paint(inspector, media, folder):
     plain, painted, frame, (x0, y0, x1, y1) = PAINTERS[media.kind](media, folder)
-    before, after = pipeline_of(inspector, plain), pipeline_of(inspector, painted)
-    old, new = (pipeline.signal("features") for pipeline in (before, after))
+    before, after = started(inspector, plain), started(inspector, painted)
+    old, new = (run.signal("features") for run in (before, after))
     # By angle: a few tokens are so long that they would lead any list by distance.
     change, checked = 1 - torch.cosine_similarity(new, old), 0
     for tile, tokens in zip(after.layout.tiles, after.layout.token_ranges, strict=True):

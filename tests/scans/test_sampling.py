@@ -140,10 +140,7 @@ def test_a_record_gives_its_sample_and_its_run_again(tiny, tmp_path, sampling):
     run = ps.Run.load(tmp_path / "run.json")
     again = tiny.run(scan, "?", recipe=run.to_recipe(), point=run.mask.points)
     assert (again.input, again.selection, again.mask) == (run.input, run.selection, run.mask)
-    assert (
-        recorded_sample(scan, run.input).key
-        == tiny._engine.start(tiny._latest)._pipeline.sample.key
-    )
+    assert recorded_sample(scan, run.input).key == tiny._engine.start(tiny._latest).sample.key
     assert (run.mask.coverage[0].sampled > 0) == (sampling != "even")
 
 

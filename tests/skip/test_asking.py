@@ -10,8 +10,6 @@ from prunescope import Recipe, assets
 from prunescope.core.defaults import DEFAULT_EMBEDDER
 from prunescope.core.progress import Monitor
 from prunescope.engine import AttentionMask, Engine, Request
-from prunescope.engine.decoding import answer_of
-from prunescope.engine.internals import pipeline_of
 from prunescope.records.skip import DENSE, Parts
 from prunescope.skip.controller import FittedParts
 from prunescope.skip.index import PassageIndex
@@ -124,7 +122,7 @@ def test_every_edge_on_equals_dense_attention_and_one_off_does_not(engine, answe
     assert list(mask.tokens) == found.regions[1].tokens
 
     def logits(request):
-        return pipeline_of(engine, request).prefilled().first_logits
+        return engine.start(request).prefilled().first_logits
 
     masked = replace(dense, attention_masks=(AttentionMask(mask.start, mask.stop, ()),))
     torch.testing.assert_close(logits(masked), logits(replace(dense, attention_masks=())))
@@ -168,8 +166,8 @@ def test_the_dense_control_is_the_plain_model_on_the_passages(engine, index, exa
     dense = ask(engine, index, request, DENSE)
     assert (len(dense.regions), len(dense.passages), dense.tokens.visual) == (1, 4, 320)
     text = with_passages(request, Retrieval(dense.regions, dense.passages)).question
-    plain = pipeline_of(engine, replace(request, question=text))
-    assert (dense.answer, dense.tokens.prompt) == (answer_of(plain).text, len(plain.prompt.ids))
+    plain = engine.start(replace(request, question=text))
+    assert (dense.answer, dense.tokens.prompt) == (plain.answer().text, len(plain.prompt.ids))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from prunescope import InputError, assets
 from prunescope.core.defaults import DEFAULT_EMBEDDER
-from prunescope.models.embedder import Embedder
+from prunescope.skip.embedder import Embedder
 from prunescope.skip.index import PassageIndex
 from prunescope.skip.passages import Passage, _pieces, read_passages
 from tests.samples import STORED

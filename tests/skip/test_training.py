@@ -3,12 +3,12 @@ from dataclasses import replace
 
 import pytest
 import torch
+from safetensors.torch import load_file
 
 import prunescope as ps
 from prunescope.core.defaults import DEFAULT_EMBEDDER
 from prunescope.core.files import read_versioned
 from prunescope.core.progress import CancelledError, ignore
-from prunescope.engine.decoding import answer_of
 from prunescope.evaluation.questions import read_questions
 from prunescope.evaluation.workers import ModelSpec, Workers
 from prunescope.methods.qvs import QvsScorer
@@ -23,23 +23,25 @@ from prunescope.skip.training.gate import gated_logits
 from prunescope.skip.training.qvs import gated_divergence, phases, train_scorer
 from prunescope.skip.training.trials import CONTROL, DRAFT, Corpus, Trials
 from prunescope.skip.weights import Weights, WeightSource
-from tests.engine.stock import pipeline_of, stock_adapter
+from tests.engine.stock import started
 from tests.samples import COFFEE, STORED
 
 CPU = torch.device("cpu")
+OLD_EXAMPLE = "examples/0.safetensors"
 
 
 @pytest.fixture(scope="module")
 def unpruned(tiny, examples):
-    return pipeline_of(tiny, examples["image"])
+    return started(tiny, examples["image"])
 
 
 def test_effects_equal_finite_differences_of_the_gate(unpruned):
-    example, ids = make_example(unpruned), answer_of(unpruned).ids
+    example, ids = make_example(unpruned), unpruned.answer().ids
 
     def log_probability(token, nudge):
         log_gate = torch.zeros(len(example.effects)).index_fill(0, token, nudge)
-        logits = gated_logits(unpruned.adapter.decoder, example.state, log_gate, len(ids))
+        every = list(range(len(log_gate)))
+        logits = gated_logits(unpruned.family, example.prompt, every, log_gate, len(ids))
         return logits.log_softmax(dim=1)[range(len(ids)), ids].sum()
 
     assert example.reference.argmax(dim=1).tolist() == ids
@@ -49,13 +51,13 @@ def test_effects_equal_finite_differences_of_the_gate(unpruned):
 
 
 def test_the_gate_teaches_which_tokens_to_keep(unpruned):
-    example, decoder = make_example(unpruned), unpruned.adapter.decoder
+    example = make_example(unpruned)
     scores = torch.zeros(len(example.effects), requires_grad=True)
     optimiser, losses = torch.optim.Adam([scores], 0.1), []
     torch.manual_seed(0)
     for _ in range(120):
         optimiser.zero_grad()
-        losses.append(gated_divergence(decoder, scores, example))
+        losses.append(gated_divergence(unpruned.family, scores, example))
         losses[-1].backward()
         optimiser.step()
     assert sum(losses[-20:]) < 0.8 * sum(losses[:20])
@@ -70,7 +72,7 @@ def test_the_scorer_is_small_and_minds_the_question():
 
 def test_a_killed_run_resumes_to_the_same_weights_and_learns(tiny, trained, tmp_path):
     files = sorted((trained / "examples").iterdir())[:3]
-    schedule = phases(stock_adapter(tiny).decoder, 16)
+    schedule = phases(tiny._engine.family, 16)
 
     def train(name, seed=0, report=ignore):
         return train_scorer(files, schedule, seed, CPU, tmp_path / name, report)
@@ -87,7 +89,7 @@ def test_a_killed_run_resumes_to_the_same_weights_and_learns(tiny, trained, tmp_
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
     assert not train("other", seed=1).token.weight.equal(whole.token.weight)
     example = Example.load(files[0], CPU)
-    scores = whole(example.state.tokens, example.question, example.places)
+    scores = whole(example.prompt.tokens, example.question, example.places)
     assert torch.corrcoef(torch.stack([scores, example.effects.abs()]))[0, 1] > 0.3
 
 
@@ -108,6 +110,20 @@ def test_the_command_resumes_and_keeps_splits_apart(
     held = read_versioned(folder / "development/fitting.json", FittingPlan, "plan", 2).questions
     assert (len(training), len(held)) == (8, 4)
     assert {q.fingerprint for q in training}.isdisjoint(q.fingerprint for q in held)
+
+
+def test_a_folder_with_examples_in_the_first_format_resumes(
+    prunescope, labelled, trained, tmp_path
+):
+    folder = shutil.copytree(trained, tmp_path / "old")
+    for number, file in enumerate(sorted((folder / "examples").iterdir())):
+        file.unlink()
+        shutil.copy(STORED / "weights-1" / OLD_EXAMPLE, file.with_name(f"{number}.safetensors"))
+    (folder / "qvs.safetensors").unlink()
+    flags = ["--tiles=1", "--short-tokens=1", "--limit=12", "--passages", ps.assets.PASSAGES]
+    assert prunescope("skip", "train", labelled, *flags, "--steps=8", "--out", folder)[0] == 0
+    resumed, whole = (load_file(one / "qvs.safetensors") for one in (folder, trained))
+    torch.testing.assert_close(resumed, whole, atol=0, rtol=0)
 
 
 def test_weights_are_tied_to_their_model(prunescope, tiny_model, trained, tmp_path):
@@ -131,8 +147,9 @@ def test_stored_weights_and_training_files_open():
     fitted = FittedParts.beside(weights)
     assert fitted.budgets(torch.zeros(fitted.calibration.features)).by_controller
     assert FittedParts.beside(replace(weights, digest="retrained")) is None
-    example = Example.load(folder / "examples" / "0.safetensors", CPU)
-    assert weights.scorer(example.state.tokens, example.question, example.places).shape == (64,)
+    example = load_file(folder / OLD_EXAMPLE)
+    tokens = example["hidden"][example["visual"]]
+    assert weights.scorer(tokens, example["question"], example["places"]).shape == (64,)
     assert read_versioned(folder / "training.json", TrainingPlan, "plan", 2).steps == 1
     plan = read_versioned(folder / "development" / "fitting.json", FittingPlan, "plan", 2)
     trials = Journal(folder / "development" / "results.jsonl", Trial).entries

@@ -27,7 +27,6 @@ from prunescope.app.api.server import listen, make_server
 from prunescope.app.api.worker import Worker
 from prunescope.core.progress import Monitor
 from prunescope.engine import LARGEST_BATCH, exclusive
-from tests.engine.stock import stock_adapter
 from tests.engine.test_chat import TALL, WIDE
 from tests.samples import CLIP, write_picture
 
@@ -140,7 +139,7 @@ def test_sampling_follows_its_settings_and_seed(api, tiny):
 
 def test_max_tokens_is_clamped_to_the_room_that_is_left(api, tiny, monkeypatch):
     prompt = api.ask(asking("Long?")).usage.prompt_tokens
-    monkeypatch.setattr(stock_adapter(tiny), "context_length", prompt + 9)
+    monkeypatch.setattr(tiny._engine.family, "context_length", prompt + 9)
     reply = api.ask(asking("Long?"), max_tokens=32768)
     assert (reply.usage.completion_tokens, reply.choices[0].finish_reason) == (9, "length")
     with pytest.raises(openai.BadRequestError, match="prompt is too long") as refusal:
@@ -150,7 +149,7 @@ def test_max_tokens_is_clamped_to_the_room_that_is_left(api, tiny, monkeypatch):
 
 def test_with_no_limit_an_answer_runs_until_the_context_is_full(api, tiny, monkeypatch):
     prompt = api.ask(asking("Long?")).usage.prompt_tokens
-    monkeypatch.setattr(stock_adapter(tiny), "context_length", prompt + 70)
+    monkeypatch.setattr(tiny._engine.family, "context_length", prompt + 70)
     monkeypatch.setattr(api.endpoint, "recipe", ps.Recipe())
     assert api.ask(asking("Long?")).usage.completion_tokens == 70
 
@@ -218,7 +217,7 @@ def test_stopping_the_server_ends_a_stream_with_an_error(tiny):
 
 def test_32_requests_at_once_are_batched_and_each_gets_its_own_answer(api, fresh):
     sent = [asking(f"{n}?", *map(data_url, api.pictures[: n % 3])) for n in range(32)]
-    layer, sizes = stock_adapter(fresh).model.get_decoder().layers[0], set()
+    layer, sizes = fresh._engine.family.language.layers[0], set()
     with (
         ThreadPoolExecutor(32) as pool,
         layer.register_forward_pre_hook(lambda _, given: sizes.add(len(given[0]))),
@@ -267,7 +266,7 @@ def test_a_fault_is_a_500_that_tells_nothing_and_the_server_goes_on(api, tiny, c
         if given[0].shape[1] == 1:
             raise RuntimeError("private detail")
 
-    with stock_adapter(tiny).model.get_decoder().layers[0].register_forward_pre_hook(fail):
+    with tiny._engine.family.language.layers[0].register_forward_pre_hook(fail):
         with pytest.raises(openai.InternalServerError, match="log has the cause"):
             api.ask(asking("Fail?"))
         with pytest.raises(openai.APIError, match="log has the cause"):

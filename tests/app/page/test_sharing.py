@@ -25,7 +25,6 @@ from prunescope.app.page.session import Session
 from prunescope.app.page.sessions import CLOSED_SECONDS, Sessions
 from prunescope.app.page.settings import Settings
 from prunescope.app.page.status import Status
-from prunescope.engine.internals import adapter_of
 from prunescope.methods.dive import Dive
 from prunescope.methods.random import Random
 from tests.forms.writing import write
@@ -121,7 +120,7 @@ def test_only_listed_models_load_and_a_replaced_one_is_freed(tiny_model, tmp_pat
     idle, busy = Session(host), Session(host)
     assert "Unknown model" in asked(busy, model=str(tmp_path)).message.text
     asked(idle)
-    first = weakref.ref(adapter_of(host.loaded(tiny_model)).model)
+    first = weakref.ref(host.loaded(tiny_model).family.model)
     assert asked(busy, model=second).shown.a.answer.run.model == second
     assert first() is None
     assert asked(idle, question="Again?").shown.a.answer.run.model == tiny_model

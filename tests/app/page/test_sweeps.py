@@ -28,7 +28,7 @@ from prunescope.app.page.tasks.draft import Draft
 from prunescope.app.page.tasks.sweep_questions import comparable, open_broken, open_tuned
 from prunescope.core.progress import Progress
 from prunescope.engine import Engine
-from prunescope.engine.clock import Clock
+from prunescope.engine.context import Clock
 from prunescope.evaluation.measuring import BASELINE
 from prunescope.records.cohort import Cohort
 from prunescope.records.page_sweep import SETTINGS_FILE, UPLOAD_FOLDER, PageSweep

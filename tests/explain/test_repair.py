@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 
 import prunescope as ps
 from prunescope.core.progress import Monitor
-from prunescope.engine.trials import Trials
-from prunescope.evaluation.repair import Search, repair
+from prunescope.explain.repair import Search, repair
+from prunescope.explain.trials import Trials
 from prunescope.records.explanations import Repair
-from tests.evaluation.test_why import request_for
+from tests.engine.stock import families_and_kinds
+from tests.explain.test_why import request_for
 from tests.samples import KINDS
 
 
@@ -40,7 +41,16 @@ def test_the_search_follows_the_evidence_of_the_place_that_is_missed():
     assert search.passed[-1] == [700]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@families_and_kinds(
+    *(("smolvlm", kind) for kind in KINDS),
+    ("llava_next", "image"),
+    ("llava_onevision", "video"),
+    ("qwen3_vl", "video"),
+    ("gemma3", "volume"),
+    ("qwen3_5", "image"),
+    ("lfm2_vl", "volume"),
+    ("gemma4", "image"),
+)
 def test_keeping_the_set_by_hand_gives_the_unpruned_answer(family, examples, kind):
     engine, reports = family._engine, []
     request = request_for(examples[kind], method="random", budget=2, max_new_tokens=3)

@@ -8,9 +8,9 @@ import prunescope as ps
 from prunescope.core.progress import Monitor
 from prunescope.core.words import changed_words
 from prunescope.engine import Request
-from prunescope.evaluation.repair import repair
-from prunescope.evaluation.why import evidence_of, explain, places_of_words
-from tests.samples import KINDS
+from prunescope.explain.repair import repair
+from prunescope.explain.why import evidence_of, explain, places_of_words
+from tests.engine.stock import each_family_with_one_kind, merging_method
 
 
 def request_for(media, **keywords):
@@ -35,9 +35,10 @@ def test_evidence_is_the_size_of_the_gradient_or_else_flat():
     assert evidence_of(torch.zeros(4)).tolist() == [0.25] * 4
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@each_family_with_one_kind()
 def test_shares_count_merged_tokens_as_not_kept(family, examples, kind):
-    engine, request = family._engine, request_for(examples[kind], method="sparsevlm", budget=12)
+    method = merging_method(family, examples[kind])
+    engine, request = family._engine, request_for(examples[kind], method=method, budget=12)
     run, unpruned = engine.run(request), engine.run(request.unpruned())
     found = explain(engine, request, request.unpruned(), Monitor())
     assert run.selection.merged
@@ -53,13 +54,13 @@ def test_shares_count_merged_tokens_as_not_kept(family, examples, kind):
 
 def test_the_map_is_of_the_changed_words_alone(tiny, examples, monkeypatch):
     request = request_for(examples["image"], budget=9)
-    monkeypatch.setattr("prunescope.evaluation.why.split_words", list)  # a word for each letter
+    monkeypatch.setattr("prunescope.explain.why.split_words", list)  # a word for each letter
 
     def explained(changed):
         def marks(text, _):
             return [at in changed for at in range(len(text))]
 
-        monkeypatch.setattr("prunescope.evaluation.why.changed_words", marks)
+        monkeypatch.setattr("prunescope.explain.why.changed_words", marks)
         return explain(tiny._engine, request, request.unpruned(), Monitor())
 
     one, none, every = explained({1}), explained(()), explained(range(4))
