@@ -15,13 +15,14 @@ from prunescope.core import limits
 from prunescope.core.decoding import decoding_options
 from prunescope.core.errors import InputError, TooLongError
 from prunescope.core.recipe import Recipe
-from prunescope.engine import Request, resolve
+from prunescope.engine import Request
 from prunescope.inspector.messages import read_messages
 from prunescope.media import Media, load
 from prunescope.media.files import explained
 from prunescope.media.opening import open_bytes
 from prunescope.media.sniff import Format, sniff, sniff_stream
 from prunescope.media.urls import content_of, path_of, scheme_of
+from prunescope.methods.framework.recipe import resolve
 
 CLIP_ADVICE = (
     "Send a clip as one video_url part. lmms-eval sends its frames as pictures, unless you add "

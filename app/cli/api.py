@@ -16,8 +16,9 @@ from prunescope.app.cli.options import engine_of, recipe_of
 from prunescope.core import limits
 from prunescope.core.errors import InputError
 from prunescope.core.recipe import Recipe
-from prunescope.engine import Request, resolve
+from prunescope.engine import Request
 from prunescope.media import load
+from prunescope.methods.framework.recipe import resolve
 
 
 def execute(flags: argparse.Namespace, output: Output) -> None:

@@ -11,7 +11,7 @@ from prunescope.app.cli.console import ProgressLine, say
 from prunescope.core.defaults import model_name
 from prunescope.core.progress import Progress
 from prunescope.core.recipe import KEYWORDS, Recipe, split_knobs
-from prunescope.engine import Engine, Request, check_request, resolve
+from prunescope.engine import Engine, Request, check_request
 from prunescope.evaluation.cluster import RayWorkers
 from prunescope.evaluation.workers import ModelSpec, Workers
 from prunescope.inspector.question_files import QuestionOptions, options_among
@@ -19,6 +19,7 @@ from prunescope.media import Media
 from prunescope.media.loading import Source
 from prunescope.media.masks import Mask, load_with_mask, with_points
 from prunescope.media.masks.points import parse_points
+from prunescope.methods.framework.recipe import resolve
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.skip.weights import WeightSource
 

@@ -11,20 +11,20 @@ from prunescope.app.page.settings import Speed
 from prunescope.core.defaults import cache_folder
 from prunescope.core.errors import InputError
 from prunescope.core.files import make_folder
-from prunescope.core.progress import Progress
-from prunescope.core.recipe import Recipe
-from prunescope.engine import (
-    Engine,
+from prunescope.core.hardware import (
     choose_device,
     choose_dtype,
     default_frames,
     fast_precision,
     release_memory,
-    resolve,
 )
+from prunescope.core.progress import Progress
+from prunescope.core.recipe import Recipe
+from prunescope.engine import Engine
 from prunescope.methods.framework.base import Method, provenance
 from prunescope.methods.framework.encoder_spec import MERGINGS, block_methods, make_encoder
 from prunescope.methods.framework.knobs import knobs_of
+from prunescope.methods.framework.recipe import resolve
 from prunescope.methods.framework.registry import token_methods
 from prunescope.skip.weights import WeightSource
 

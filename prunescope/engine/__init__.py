@@ -1,19 +1,11 @@
 """Runs the stock model under hooks, and caches and times its stages."""
 
-from prunescope.core.hardware import (
-    choose_device,
-    choose_dtype,
-    default_frames,
-    fast_precision,
-    release_memory,
-)
 from prunescope.engine.context import exclusive
 from prunescope.engine.decoding import LARGEST_BATCH, Answer, Batch, answer_together
 from prunescope.engine.engine import Engine
 from prunescope.engine.execution import Execution, soonest_first
 from prunescope.engine.model import ModelInfo, ScorerSource, with_fast_preset
 from prunescope.engine.request import AttentionMask, Request, check_question, check_request
-from prunescope.methods.framework.recipe import ResolvedRecipe, resolve
 
 __all__ = [
     "LARGEST_BATCH",
@@ -24,18 +16,11 @@ __all__ = [
     "Execution",
     "ModelInfo",
     "Request",
-    "ResolvedRecipe",
     "ScorerSource",
     "answer_together",
     "check_question",
     "check_request",
-    "choose_device",
-    "choose_dtype",
-    "default_frames",
     "exclusive",
-    "fast_precision",
-    "release_memory",
-    "resolve",
     "soonest_first",
     "with_fast_preset",
 ]

@@ -190,10 +190,7 @@ class DiskCache:
 
     def get(self, key: EncodingKey) -> Cached | None:
         path = self._path(key)
-        with (
-            suppress(Exception),
-            torch.serialization.safe_globals([EncodedCrop]),
-        ):
+        with suppress(Exception), torch.serialization.safe_globals([EncodedCrop]):
             value, milliseconds = torch.load(path, weights_only=True)
             path.touch()
             return Cached(value, milliseconds)

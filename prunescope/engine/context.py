@@ -18,7 +18,7 @@ _T = TypeVar("_T")
 
 
 class Scheduler:
-    """Runs one step of model work at a time. Two at once would each be timed under the other's load."""
+    """Runs one step of model work at a time, so that none is timed under another's load."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -42,10 +42,8 @@ class Scheduler:
     @property
     def should_give_way(self) -> bool:
         """Whether another thread waits, and this one holds only a single step."""
-        return self._next_in_line.locked() and (self._owner, self._depth) == (
-            threading.get_ident(),
-            1,
-        )
+        holds_one = self._owner == threading.get_ident() and self._depth == 1
+        return holds_one and self._next_in_line.locked()
 
     def give_way(self) -> None:
         self._depth = 0

@@ -46,15 +46,13 @@ class Continuation:
 
     def __init__(self, family: Family, pasts: Sequence[Past]) -> None:
         self._family, self._written = family, 0
-        self._pasts = [
-            replace(past, layers=()) for past in pasts
-        ]  # which may view an earlier batch
+        # Without their layers, which may be views of an earlier batch.
+        self._pasts = [replace(past, layers=()) for past in pasts]
         self._cache = family.language.new_cache()
         self._cache.layers = caches.joined(pasts)
         lengths = zip(*(past.lengths for past in pasts), strict=True)
-        self._extents = list(
-            map(Extent, lengths, zip(*(past.shifts for past in pasts), strict=True))
-        )
+        shifts = zip(*(past.shifts for past in pasts), strict=True)
+        self._extents = list(map(Extent, lengths, shifts))
 
     def feed(self, ids: Sequence[Sequence[int]], bias: Tensor | None = None) -> Tensor:
         """Append B x T ``ids``, and return the B x T x V logits that follow each of them."""
@@ -71,7 +69,7 @@ class Continuation:
         return logits
 
     def past(self, item: int, *, copied: bool) -> Past:
-        """One prompt with its tokens so far. Unless it is ``copied``, it keeps the batch in memory."""
+        """One prompt with its tokens so far. Unless ``copied``, it keeps the batch in memory."""
         return caches.parted(
             self._cache.layers, item, self._pasts[item], self._written, copied=copied
         )
@@ -99,9 +97,7 @@ class _Draft:
             known = ids[ids < len(logits)]  # a placeholder's id can lie outside the vocabulary
             scores = self._steps(known[None].to(logits.device), logits[None])[0]
         if self._options.temperature:
-            token = int(
-                torch.multinomial(scores.softmax(dim=0).cpu(), 1, generator=self._generator)
-            )
+            token = int(scores.softmax(dim=0).cpu().multinomial(1, generator=self._generator))
         else:
             token = int(scores.argmax())
         self.ids.append(token)
@@ -178,7 +174,7 @@ class Batch(Generic[_K]):
             logits = self._holding(drafts).feed([draft.ids[-1:] for draft in drafts])
             finite = all_finite(logits)  # once for the batch; a row is asked only to find the cause
             for draft, own in zip(drafts, logits[:, 0], strict=True):
-                draft.extend(own if finite else draft.run.finite(own))
+                draft.extend(own if finite else draft.run.vision.finite(own))
         for draft in drafts:
             draft.batched |= len(drafts) > 1
             draft.clock.add("decode", shared.clock.milliseconds["decode"])

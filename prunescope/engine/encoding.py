@@ -27,7 +27,7 @@ from prunescope.models.inputs import Crop, EncodedCrop
 def encode(
     family: Family, crops: Sequence[Crop], key: EncodingKey, context: Context
 ) -> list[EncodedCrop]:
-    """Several crops go in one batch, so they must be alike and whole, and the plan must not merge."""
+    """Encode crops in one batch. Several must be alike and whole, with no merging."""
     plan, encoder = key.encoder, family.encoder
     # Before the step, as no run is charged for rounding the weights.
     int8 = encoder.int8_blocks if plan.precision == "int8" else []
@@ -114,14 +114,10 @@ class _Blocks:
             return hidden
         values = hidden.reshape(-1, *hidden.shape[-2:])
         if index == 0:
-            self._patches = _Patches.of(values, self._staying(values.shape[1]))
+            self._patches = _Patches.of(values, self._staying(values.shape[1], arguments))
         elif self._patches.is_whole and not self._plan.merging:  # the model may have worked on them
-            whole = _Patches.of(values, torch.ones(values.shape[1], dtype=torch.bool))
-            self._patches = replace(
-                whole,
-                attention=self._patches.attention,
-                rows_per_block=self._patches.rows_per_block,
-            )
+            rows = torch.arange(values.shape[1])
+            self._patches = replace(self._patches, values=values, row_of=rows, origins=rows)
         advance = partial(self._advance, index, forward, hidden.ndim, arguments)
         if self._context.cache.keeps_blocks:  # plans that agree so far can share the work
             encoding = replace(self._key, encoder=self._plan.up_to(index + 1))
@@ -151,11 +147,12 @@ class _Blocks:
             patches.rows_per_block,
         )
 
-    def _staying(self, count: int) -> Tensor:
+    def _staying(self, count: int, arguments: Arguments) -> Tensor:
         """Any CLS token, and the patches of the tokens that are wanted. Padding leaves too."""
-        if self._family.survey.subset_obstacle:
-            return torch.ones(count, dtype=torch.bool)
         rows, wanted = self._crop.token_rows, self._key.tokens
+        # The projector may skip a last row of patches, which the others still attend to.
+        if self._family.survey.subset_obstacle or (wanted is None and not _is_padded(arguments)):
+            return torch.ones(count, dtype=torch.bool)
         stays = torch.arange(count) < self._lead
         stays[rows if wanted is None else rows[list(wanted)]] = True
         return stays
@@ -181,19 +178,14 @@ class _Blocks:
         arguments: Arguments,
         patches: _Patches,
     ) -> _Patches:
-        block, precision, merging = (
-            self._family.encoder.blocks[index],
-            self._plan.precision_of(index),
-            self._plan.merging,
-        )
+        block, merging = self._family.encoder.blocks[index], self._plan.merging
+        precision = self._plan.precision_of(index)
         if precision == "int8":
             forward = (block := self._int8[index]).forward
         attention, feed_forward = halves_of(block)
         inside, sizes = isinstance(merging, InsideBlocks), patches.sizes
         if inside and not (attention and feed_forward):
-            raise InputError(
-                f"Cannot apply {self._plan.spec}: this encoder's blocks have no halves to merge between."
-            )
+            raise InputError(f"Cannot apply {self._plan.spec}: this encoder's blocks have no MLP.")
         reads = index == self._last and self._context.reads_encoder_attention
         reader = AttentionReader(sizes.log() if inside else None, reads_weights=reads)
 
@@ -208,9 +200,8 @@ class _Blocks:
                 # Only matrix multiplications lose precision, not the residual stream.
                 if precision == "bf16" and given.values.dtype == torch.float32:
                     stack.enter_context(torch.autocast(given.values.device.type, torch.bfloat16))
-                own = (
-                    arguments if given.is_whole and not merging else _cut(arguments, given.origins)
-                )
+                untouched = given.is_whole and not merging
+                own = arguments if untouched else _cut(arguments, given.origins)
                 output = forward(given.values if ndim == 3 else given.values[0], **own)
             return replace(given, values=output.view(given.values.shape))
 
@@ -232,6 +223,12 @@ class _Blocks:
         return replace(done, rows_per_block=(*done.rows_per_block, len(sizes)))
 
 
+def _is_padded(arguments: Arguments) -> bool:
+    if not isinstance(mask := arguments.get("attention_mask"), Tensor):
+        return mask is not None
+    return bool(mask.any() if mask.is_floating_point() else not mask.all())
+
+
 def _cut(arguments: Arguments, origins: Tensor) -> Arguments:
     """A block's arguments for only these rows, none of which is padding."""
     own = dict(arguments)
@@ -243,9 +240,8 @@ def _cut(arguments: Arguments, origins: Tensor) -> Arguments:
         elif value is not None:
             own[name] = value[..., origins, :]
     if (edges := own.get("cu_seqlens")) is not None:
-        own["cu_seqlens"] = (
-            torch.searchsorted(origins.sort().values, edges.cpu()).unique().to(edges)
-        )
+        left = torch.searchsorted(origins.sort().values, edges.cpu())
+        own["cu_seqlens"] = left.unique().to(edges)
     return own
 
 
@@ -257,6 +253,5 @@ def _no_attention(paired: bool, *given: Any, **named: Any) -> Any:
 
 def _first_of_each(group: Tensor) -> Tensor:
     ids = torch.arange(len(group))
-    return ids.new_zeros(int(group.max()) + 1).scatter_reduce(
-        0, group, ids, "amin", include_self=False
-    )
+    first = ids.new_zeros(int(group.max()) + 1)
+    return first.scatter_reduce(0, group, ids, "amin", include_self=False)

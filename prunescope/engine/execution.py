@@ -17,7 +17,6 @@ from torch import Tensor
 from prunescope.core.decoding import GREEDY
 from prunescope.core.defaults import SMALLER_INPUT
 from prunescope.core.errors import TooLongError
-from prunescope.core.hardware import require_finite
 from prunescope.core.version import __version__
 from prunescope.engine.cache import AnswerKey, LogProbsKey
 from prunescope.engine.context import Context
@@ -100,11 +99,8 @@ class Execution(Stages):
         return AnswerKey(self.key, self.recipe.max_new_tokens, request.ignore_eos, request.decoding)
 
     def check_length(self) -> None:
-        media, visual, limit = (
-            self.sample.media,
-            len(self.whole.vision.layout),
-            self.family.context_length,
-        )
+        media, limit = self.sample.media, self.family.context_length
+        visual = len(self.whole.vision.layout)
         text, answer = len(self.whole.ids) - visual, self.recipe.max_new_tokens
         if (total := visual + text + answer) > limit:
             parts = "tiles" if media.kind == "image" else f"{media.frame_noun}s"
@@ -154,7 +150,7 @@ class Execution(Stages):
                 logits = [prefilled.first_logits[None]]
                 if len(ids) > 1:
                     logits.append(Continuation(self.family, [prefilled.past]).feed([ids[:-1]])[0])
-                return self.finite(torch.cat(logits).log_softmax(dim=1))
+                return self.vision.finite(torch.cat(logits).log_softmax(dim=1))
 
         return self.context.cached(LogProbsKey(self.key, tuple(ids)), follow)
 
@@ -166,22 +162,13 @@ class Execution(Stages):
         ids = unpruned.answer().ids
         reference, own = unpruned.log_probs(ids), self.log_probs(ids)
         by_token = (reference.exp() * (reference - own)).sum(dim=1).clamp_min(0)
-        parted = [
-            place for place, best in enumerate(own.argmax(dim=1).tolist()) if best != ids[place]
-        ]
+        parted = [at for at, best in enumerate(own.argmax(dim=1).tolist()) if best != ids[at]]
         return Divergence(
             mean_kl=float(by_token.mean()),
             first_token_kl=float(by_token[0]),
             agreed=parted[0] if parted and self.key != unpruned.key else len(ids),
             length=len(ids),
         )
-
-    def finite(self, logits: Tensor) -> Tensor:
-        """``logits``, unless they overflowed."""
-        require_finite(
-            logits, dtype=self.family.model.dtype, precision=self.recipe.encoder.precision
-        )
-        return logits
 
     def record(self) -> RunRecord:
         """Finish the run."""

@@ -26,7 +26,7 @@ _ROW_AXES = {"position_embeddings": -2, "position_ids": -1, "per_layer_input": -
 """What a layer is given for each row, beside its input and its mask. The batch's axis is before."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Survivors:
     """The rows of a prompt that its next layer reads."""
 
@@ -34,7 +34,7 @@ class Survivors:
     visual: Tensor
     """Those that are visual tokens. No cut removes any other."""
     bias: Tensor | None = None
-    """Added to the logits of every attention. It broadcasts to L x L, for all rows of the prompt."""
+    """Added to the logits of every attention. It broadcasts to L x L, for all of the rows."""
     positions: Positions | None = None
     """How they are numbered. None until there has been a cut."""
     merges: tuple[tuple[Tensor, Selection], ...] = ()
@@ -68,7 +68,7 @@ class PromptState:
         return replace(self, hidden=hidden, survivors=self.survivors.after(selection, positions))
 
     def attention(self, language: LanguageModel) -> Attention:
-        """What this layer's attention is given, for the rows that are left. It costs a part of it."""
+        """What this layer's attention is given for the surviving rows, by running part of it."""
         given = _LayerInput(language, [self])
         return language.read_attention(self.layer, given.hidden([self]), given.arguments([self]))
 
@@ -98,9 +98,8 @@ class Prefill:
         """``before_layer`` sees each prompt at each layer, and may cut it."""
         self._language, self._before_layer = language, before_layer
         self.survivors = list(survivors)
-        self.extents: list[Extent | None] = []
-        """For each layer that has run. None if it read the batch as the stock model does."""
-        self.visual_counts: list[int] = []
+        self.by_layer: list[list[Survivors]] = []
+        """What each layer that has run has read."""
         self.positions = torch.empty(0)
         """The stock model's, with the batch and the rows as their last two axes."""
         self.cache: Any = None
@@ -114,7 +113,7 @@ class Prefill:
         hooks: dict[Any, Hook] = {one: partial(self._layer, at) for at, one in enumerate(layers)}
         with hooked(hooks | {self._language.module: self._start}):
             yield
-        if len(self.extents) < len(layers):
+        if len(self.by_layer) < len(layers):
             raise InputError("This model does not call its layers in a way that can be hooked.")
 
     @property
@@ -124,11 +123,16 @@ class Prefill:
         last = last.expand(len(self.survivors), -1)
         return [int(row[own.rows[-1]]) + 1 for row, own in zip(last, self.survivors, strict=True)]
 
+    def extent(self, layer: int) -> Extent:
+        lengths = tuple(len(own.rows) for own in self.by_layer[layer])
+        compact = any(own.positions == "compact" for own in self.by_layer[layer])
+        shifts = [at - length for at, length in zip(self.following, lengths, strict=True)]
+        return Extent(lengths, tuple(shifts) if compact else (0,) * len(lengths))
+
     def _start(self, forward: Callable[..., Any], ids: Any, arguments: Arguments) -> Any:
-        given = arguments.get("position_ids")
-        self.positions = (
-            torch.arange(arguments["inputs_embeds"].shape[1])[None] if given is None else given
-        )
+        self.positions = torch.arange(arguments["inputs_embeds"].shape[1])[None]
+        if arguments.get("position_ids") is not None:
+            self.positions = arguments["position_ids"]
         return forward(ids, **arguments)
 
     def _layer(
@@ -136,26 +140,24 @@ class Prefill:
     ) -> Tensor:
         if not len(self._embedded):
             self._embedded, self.cache = hidden, arguments.get("cache")
-        if hidden.shape[1] < self._embedded.shape[1]:
-            return self._last_rows(index, forward, hidden, arguments)
+        if hidden.shape[1] < (length := self._embedded.shape[1]):
+            # Gemma 4 gives its last layers only the rows whose logits are wanted.
+            self.by_layer.append(self.survivors)
+            own = self._input.last_arguments(index, hidden, length) if self._input else {}
+            return forward(hidden, **arguments | own)
         states = [self._before_layer(state) for state in self._states(index, hidden, arguments)]
-        survivors = [state.survivors for state in states]
-        if self._input is None or any(
-            a is not b for a, b in zip(survivors, self.survivors, strict=True)
-        ):
-            self.survivors, self._input = survivors, _LayerInput(self._language, states)
+        before, self.survivors = self.survivors, [state.survivors for state in states]
+        self.by_layer.append(self.survivors)
         if index in self._language.attentions:
             self._attended = [replace(state, attended=None) for state in states]
-        self._note_extent()
-        if not any(own.positions or own.bias is not None for own in survivors):
+        biased = self.survivors[0].bias is not None
+        if not (biased or any(own.positions for own in self.survivors)):
             self._output = forward(hidden, **arguments)
             return self._output
+        if self._input is None or self.survivors != before:
+            self._input = _LayerInput(self._language, states)
         own = arguments | self._input.arguments(states)
-        with (
-            self._language.taking_any_mask(index)
-            if survivors[0].bias is not None
-            else nullcontext()
-        ):
+        with self._language.taking_any_mask(index) if biased else nullcontext():
             output = forward(self._input.hidden(states), **own)
         self._output = self._input.scattered(output, states)
         return self._output
@@ -174,28 +176,6 @@ class Prefill:
                 index, survivors, own, self._embedded[item], others, item, self._attended[item]
             )
 
-    def _note_extent(self) -> None:
-        self.visual_counts.append(len(self.survivors[0].visual))
-        if not any(own.positions for own in self.survivors):
-            self.extents.append(None)
-            return
-        lengths = tuple(len(own.rows) for own in self.survivors)
-        shifts = [0] * len(lengths)
-        if any(own.positions == "compact" for own in self.survivors):
-            shifts = [at - length for at, length in zip(self.following, lengths, strict=True)]
-        self.extents.append(Extent(lengths, tuple(shifts)))
-
-    def _last_rows(
-        self, index: int, forward: Callable[..., Tensor], hidden: Tensor, arguments: Arguments
-    ) -> Tensor:
-        """Gemma 4 gives its last layers only the rows whose logits are wanted."""
-        self._note_extent()
-        if self._input and (self.extents[-1] or self.survivors[0].bias is not None):
-            arguments = arguments | self._input.last_arguments(
-                index, hidden, self._embedded.shape[1]
-            )
-        return forward(hidden, **arguments)
-
 
 class _LayerInput:
     """Cuts what layers are given down to a batch's survivors, padded on the left."""
@@ -211,9 +191,8 @@ class _LayerInput:
         self._masks: dict[str, Any] = {}
 
     def hidden(self, states: Sequence[PromptState]) -> Tensor:
-        return torch.stack(
-            [state.hidden[rows] for state, rows in zip(states, self._rows, strict=True)]
-        )
+        pairs = zip(states, self._rows, strict=True)
+        return torch.stack([state.hidden[rows] for state, rows in pairs])
 
     def scattered(self, output: Tensor, states: Sequence[PromptState]) -> Tensor:
         whole = torch.stack([state.hidden for state in states]).to(output)
@@ -227,9 +206,7 @@ class _LayerInput:
             if name in _ROW_AXES and value is not None:
                 arguments[name] = self._taken(value, _ROW_AXES[name])
             elif name in named and name != "attention_mask" and isinstance(value, Tensor):
-                raise InputError(
-                    f"This model's layers take {name}, from which no token can be cut."
-                )
+                raise InputError(f"This model's layers take {name}, which cannot be cut.")
         if self._compact:
             arguments["position_embeddings"] = language.rotary(index, hidden, self._numbers)
         # Flash attention would take gaps in the positions for the borders of packed sequences.
@@ -249,18 +226,16 @@ class _LayerInput:
         rows = places[:, None, :, None].to(mask.device)
         arguments = {"attention_mask": mask.take_along_dim(rows, dim=2)}
         if self._compact:
-            arguments["position_embeddings"] = self._language.rotary(
-                index, hidden, self._numbers.gather(1, places)
-            )
+            numbers = self._numbers.gather(1, places)
+            arguments["position_embeddings"] = self._language.rotary(index, hidden, numbers)
         return arguments
 
     def _taken(self, value: Any, axis: int) -> Any:
         if isinstance(value, tuple):
             return tuple(self._taken(part, axis) for part in value)
         by_item = value.movedim((axis - 1, axis), (0, 1))
-        return by_item[self._items.clamp_max(len(by_item) - 1), self._rows].movedim(
-            (0, 1), (axis - 1, axis)
-        )
+        taken = by_item[self._items.clamp_max(len(by_item) - 1), self._rows]
+        return taken.movedim((0, 1), (axis - 1, axis))
 
     def _mask(self, index: int, hidden: Tensor, stock: Any) -> Any:
         """The stock mask for the shorter prompts, so that a sliding window counts what is left."""
@@ -324,10 +299,8 @@ class LaterTokens:
             mask = mask[:, :, -count:]
         arguments["attention_mask"] = mask
         if any(extent.shifts):
-            positions = (
-                self.positions[:, -count:] - self.positions.new_tensor(extent.shifts)[:, None]
-            )
-            arguments["position_embeddings"] = self.language.rotary(index, hidden, positions)
+            own = self.positions[:, -count:] - self.positions.new_tensor(extent.shifts)[:, None]
+            arguments["position_embeddings"] = self.language.rotary(index, hidden, own)
         return forward(hidden, **arguments)
 
     def _mask(self, index: int, extent: Extent, hidden: Tensor, cache: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What the engine tells of its model, the weights trained for it, and the recipes that it can run."""
+"""The facts of a model, the weights trained for it, and the recipes that it can run."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -9,15 +9,9 @@ from torch import Tensor
 from prunescope.core import defaults, hardware
 from prunescope.core.errors import InputError
 from prunescope.core.layout import MediaKind, TokenLayout, layout_kind
-from prunescope.core.recipe import (
-    Recipe,
-    takes_whole_preset,
-    with_preset,
-)
+from prunescope.core.recipe import Recipe, takes_whole_preset, with_preset
 from prunescope.methods.framework.base import Method
-from prunescope.methods.framework.contract import (
-    checked_cuts,
-)
+from prunescope.methods.framework.contract import checked_cuts
 from prunescope.methods.framework.encoder_spec import make_encoder
 from prunescope.methods.framework.knobs import knob_values
 from prunescope.methods.framework.recipe import ResolvedRecipe, resolve
@@ -113,7 +107,7 @@ def with_fast_preset(recipe: Recipe, kind: MediaKind, model: ModelInfo) -> Recip
 def fitted(
     recipe: Recipe, family: Family, model: ModelInfo, method: Method | None = None
 ) -> ResolvedRecipe:
-    """The recipe as this model will run it, with any other ``method``. Raises InputError if it cannot."""
+    """The recipe as this model will run it, with any other ``method``. Raises InputError."""
     resolved, language = resolve(recipe, model.device), family.language
     movable = method is None and "layer" not in recipe.set
     method, first = method or resolved.method, min(language.attentions)
@@ -152,7 +146,7 @@ def _check_encoder(recipe: ResolvedRecipe, family: Family, model: ModelInfo) -> 
     if (choice := recipe.block_choice) and survey.subset_obstacle:
         raise InputError(
             f"{choice.method.name} cannot choose what this encoder takes, as "
-            f"{survey.subset_obstacle}. Use fewer tiles, or a method such as {defaults.DEFAULT_METHOD}."
+            f"{survey.subset_obstacle}. Use fewer tiles, or {defaults.DEFAULT_METHOD}."
         )
     if plan.found_for and not model.matches(plan.found_for[1]):
         obstacle = f"that route was found for another model, {plan.found_for[0]!r}"

@@ -39,11 +39,8 @@ def require_parity(family: Family, report: Callable[[Progress], None] = ignore) 
     if family.is_tested:
         return
     attention = family.model.config._attn_implementation
-    memo = (
-        cache_folder()
-        / "checked"
-        / digest_of(family.settings, versions(), family.model.dtype, attention)
-    )
+    identity = digest_of(family.settings, versions(), family.model.dtype, attention)
+    memo = cache_folder() / "checked" / identity
     if memo.is_file():
         family.takes_video &= memo.read_bytes() == b"True"
         return
@@ -58,9 +55,8 @@ def require_parity(family: Family, report: Callable[[Progress], None] = ignore) 
         except Exception as error:  # a model of an unknown shape can fail anywhere
             fault = f"its parts cannot be run apart ({type(error).__name__}: {one_line(error)})"
     if fault:
-        raise ValueError(
-            f"its family {family.model.config.model_type!r} fails our check, as {fault}"
-        )
+        name = family.model.config.model_type
+        raise ValueError(f"its family {name!r} fails our check, as {fault}")
     with suppress(InputError):
         make_folder(memo.parent)
         write_atomically(memo, str(family.takes_video).encode())
@@ -72,19 +68,17 @@ def _faults(family: Family) -> Iterator[str]:
     def start(noun: str, method: str = "none", layer: int | None = None) -> Execution:
         knobs = {} if layer is None else {"layer": layer}
         recipe = Recipe(method=method, budget=0.25, set=knobs, frames=2, max_new_tokens=3)
-        request = Request(
-            load(assets.FOLDER / INPUTS[noun]), assets.PLAIN_QUESTION, recipe, ignore_eos=True
-        )
+        media = load(assets.FOLDER / INPUTS[noun])
+        request = Request(media, assets.PLAIN_QUESTION, recipe, ignore_eos=True)
         context = Context(cache, Clock(family.device), Monitor())
         return Execution.start(family, model, request, context, partial(load_scorer, None, model))
 
-    unpruned, pruned = start("picture"), start("picture", "dive", min(1, family.language.last_cut))
+    unpruned, dropped = start("picture"), start("picture", "random")
+    pruned = start("picture", "dive", min(1, family.language.last_cut))
     checks: dict[str, Callable[[], Verdict]] = {
         "a picture differs from stock generate": lambda: equals_stock(unpruned),
         "two pictures differ from stock generate": lambda: equals_stock(start("scan")),
-        "dropping differs from a shorter prompt": lambda: equals_shorter(
-            start("picture", "random")
-        ),
+        "dropping differs from a shorter prompt": lambda: equals_shorter(dropped),
         "pruned decoding differs from one uncached pass": lambda: equals_uncached(pruned),
         "a batch differs from its prompts alone": lambda: _equals_alone([unpruned, pruned]),
     }
@@ -109,12 +103,8 @@ def equals_stock(run: Execution) -> Verdict:
     inputs, family = stock_inputs(run), run.family
     if not inputs["input_ids"][0].cpu().equal(run.prompt.ids):
         return False, "the prompt differs from the processor's"
-    options = {
-        "max_new_tokens": run.recipe.max_new_tokens,
-        "output_logits": True,
-        "return_dict_in_generate": True,
-    }
-    stock = family.stock.generate(**inputs, **GREEDY, **options)
+    options = GREEDY | {"output_logits": True, "return_dict_in_generate": True}
+    stock = family.stock.generate(**inputs, **options, max_new_tokens=run.recipe.max_new_tokens)
     ids = stock.sequences[0, len(run.prompt.ids) :].tolist()
     close, detail = _compare(run, decoded_logits(run, ids), torch.cat(stock.logits))
     same = run.answer().ids[: len(ids)] == ids
@@ -134,9 +124,8 @@ def equals_uncached(run: Execution) -> Verdict:
             state = state.cut(run.selection_at(at), run.recipe.positions)
         return state
 
-    with Prefill(
-        run.family.language, [run.prompt.survivors(torch.arange(len(inputs.ids)))], cut
-    ).running():
+    survivors = run.prompt.survivors(torch.arange(len(inputs.ids)))
+    with Prefill(run.family.language, [survivors], cut).running():
         expected = run.family.forward(inputs, use_cache=False, logits_to_keep=len(ids)).logits[0]
     return _compare(run, decoded_logits(run, ids), expected[-len(ids) :])
 
@@ -174,12 +163,9 @@ def decoded_logits(run: Execution, ids: list[int]) -> Tensor:
 @torch.no_grad()
 def _equals_alone(runs: list[Execution]) -> Verdict:
     ids = runs[0].answer().ids[:2]
-    together = Continuation(runs[0].family, [run.prefilled().past for run in runs]).feed(
-        [ids[:1]] * len(runs)
-    )
-    return _compare(
-        runs[0], together[:, 0], torch.stack([decoded_logits(run, ids)[1] for run in runs])
-    )
+    batch = Continuation(runs[0].family, [run.prefilled().past for run in runs])
+    alone = torch.stack([decoded_logits(run, ids)[1] for run in runs])
+    return _compare(runs[0], batch.feed([ids[:1]] * len(runs))[:, 0], alone)
 
 
 def _compare(run: Execution, logits: Tensor, expected: Tensor) -> Verdict:

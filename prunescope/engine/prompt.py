@@ -11,16 +11,13 @@ from torch import Tensor
 
 from prunescope.core.conversation import Conversation, single_turn
 from prunescope.core.errors import InputError
-from prunescope.core.hardware import require_finite
 from prunescope.core.recipe import Positions
 from prunescope.core.selection import Selection
 from prunescope.engine.cache import LayersKey, PromptId, Subset
-from prunescope.engine.context import Context
-from prunescope.engine.hooks import Extent, Prefill, PromptState, Stop, Survivors
+from prunescope.engine.hooks import Prefill, PromptState, Stop, Survivors
 from prunescope.engine.request import AttentionMask, Request, check_question
 from prunescope.engine.vision import Vision
 from prunescope.models.caches import Past
-from prunescope.models.family import Family
 from prunescope.models.hooks import Arguments
 from prunescope.models.inputs import PromptInputs
 
@@ -44,23 +41,14 @@ class Prompt:
         question = request.question if request.messages else check_question(request.question)
         with vision.context.step("prepare"):
             ids = _ids_of(vision, request.conversation)
-        prompt = cls(
-            vision,
-            ids,
-            question,
-            torch.arange(len(ids)),
-            None,
-            request.messages,
-            request.attention_masks,
-        )
+        rows, masks = torch.arange(len(ids)), request.attention_masks
+        prompt = cls(vision, ids, question, rows, messages=request.messages, masks=masks)
         *earlier, last = request.conversation
         if not (request.messages and last.text.strip() and vision.parts):
             return prompt
         others = tuple(_UNLIKE_ANY_TEXT if isinstance(item, str) else item for item in last.content)
-        return replace(
-            prompt,
-            question_start=prompt._first_row_unlike((*earlier, replace(last, content=others))),
-        )
+        start = prompt._first_row_unlike((*earlier, replace(last, content=others)))
+        return replace(prompt, question_start=start)
 
     @cached_property
     def key(self) -> PromptId:
@@ -83,10 +71,8 @@ class Prompt:
         family, parts = self.vision.family, self.vision.parts
         if not parts:
             return self.rows[:0]
-        rows, newlines = (
-            family.placeholder_rows(self.ids),
-            torch.cat([*map(family.newlines, parts)]),
-        )
+        rows = family.placeholder_rows(self.ids)
+        newlines = torch.cat([*map(family.newlines, parts)])
         if len(rows) != len(newlines):
             raise InputError(
                 f"This model's prompt has {len(rows)} places for visual tokens, where "
@@ -116,18 +102,11 @@ class Prompt:
         if not vision.parts:
             return PromptInputs(self.ids, self.visual, torch.empty(0))
         vision.crops()
-        names = {name for part in vision.parts for name in part.grids if "grid" in name}
+        grids: dict[str, Tensor] = {}
+        for name in {name for part in vision.parts for name in part.grids if "grid" in name}:
+            given = (part.grids[name] for part in vision.parts if name in part.grids)
+            grids[name] = torch.cat([*map(torch.as_tensor, given)])
         with vision.context.step("prefill"):
-            grids = {
-                name: torch.cat(
-                    [
-                        torch.as_tensor(part.grids[name])
-                        for part in vision.parts
-                        if name in part.grids
-                    ]
-                )
-                for name in names
-            }
             tokens = vision.assembled(lambda crop: crop.tokens)
             return PromptInputs(self.ids, self.visual, tokens, vision.injections(), grids)
 
@@ -135,9 +114,8 @@ class Prompt:
         """What the first layer reads of ``rows``, which are by default the prompt's own."""
         survivors = Survivors(self.rows if rows is None else rows, self.visual, self._bias())
         if subset := self.vision.subset:
-            return survivors.after(
-                Selection.keeping(subset.kept, len(self.visual)), subset.positions
-            )
+            kept = Selection.keeping(subset.kept, len(self.visual))
+            return survivors.after(kept, subset.positions)
         return survivors
 
     def state_at(self, layer: int) -> "Paused":
@@ -159,23 +137,21 @@ class Prompt:
 
     def advance(self, start: "Paused | None", stop: int) -> "Paused":
         """Run the layers from ``start``, or from the first, up to the input of ``stop``."""
-        inputs, vision = self.inputs, self.vision
-        with vision.context.step("prefill"):
-            return _Segment(vision.family, self.survivors(), vision.context, start).up_to(
-                inputs, stop
-            )
+        inputs, segment = self.inputs, _Segment(self, start, stop)
+        with self.vision.context.step("prefill"), suppress(Stop):
+            segment.forward(inputs)
+        return Paused(segment.reached, tuple(segment.cache.layers[:stop]), segment.by_layer)
 
     def prefilled(self, start: "Paused | None") -> "Prefilled":
         """Run the remaining layers."""
-        inputs, vision = self.inputs, self.vision
-        with vision.context.step("prefill"):
-            done = _Segment(vision.family, self.survivors(), vision.context, start).to_the_end(
-                inputs
-            )
-            require_finite(
-                done.first_logits, dtype=vision.family.model.dtype, precision=vision.plan.precision
-            )
-            return done
+        inputs, segment = self.inputs, _Segment(self, start, None)
+        with self.vision.context.step("prefill"):
+            logits = self.vision.finite(segment.forward(inputs).logits[0, -1].float())
+        extents = [segment.extent(layer) for layer in range(len(segment.by_layer))]
+        lengths = tuple(extent.lengths[0] for extent in extents)
+        shifts = tuple(extent.shifts[0] for extent in extents)
+        past = Past(tuple(segment.cache.layers), lengths, shifts, segment.following[0])
+        return Prefilled(past, logits, tuple(len(own.visual) for [own] in segment.by_layer))
 
     @cached_property
     def _embedded(self) -> "Paused":
@@ -188,9 +164,8 @@ class Prompt:
         bias = torch.zeros(len(self.ids), len(self.ids))
         for mask in self.masks:
             cut_short = (single_turn(self.question[:end]) for end in (mask.start, mask.stop))
-            bias[
-                slice(*map(self._first_row_unlike, cut_short)), self.visual[list(mask.tokens)]
-            ] = -torch.inf
+            start, stop = map(self._first_row_unlike, cut_short)
+            bias[start:stop, self.visual[list(mask.tokens)]] = -torch.inf
         return bias
 
     def _first_row_unlike(self, messages: Conversation) -> int:
@@ -210,8 +185,7 @@ class Paused:
 
     state: PromptState
     caches: tuple[Any, ...]
-    extents: tuple[Extent | None, ...]
-    visual_counts: tuple[int, ...]
+    by_layer: Sequence[list[Survivors]]
 
     def cut(self, selection: Selection, positions: Positions) -> "Paused":
         return replace(self, state=self.state.cut(selection, positions))
@@ -228,45 +202,21 @@ class Prefilled:
 class _Segment(Prefill):
     """One stock ``forward`` that runs only some layers, so that runs can share the first ones."""
 
-    def __init__(
-        self, family: Family, survivors: Survivors, context: Context, start: Paused | None
-    ) -> None:
-        super().__init__(family.language, [survivors], self._pause)
-        self._family, self._context, self._resumed = family, context, start
-        self._stop: int | None = None
-        self._reached: PromptState
+    def __init__(self, prompt: Prompt, start: Paused | None, stop: int | None) -> None:
+        super().__init__(prompt.vision.family.language, [prompt.survivors()], self._pause)
+        self._vision, self._resumed, self._stop = prompt.vision, start, stop
+        self.reached: PromptState
 
-    def up_to(self, inputs: PromptInputs, stop: int) -> Paused:
-        self._stop = stop
-        with suppress(Stop):
-            self._forward(inputs)
-        return Paused(
-            self._reached,
-            tuple(self.cache.layers[:stop]),
-            tuple(self.extents),
-            tuple(self.visual_counts),
-        )
-
-    def to_the_end(self, inputs: PromptInputs) -> Prefilled:
-        logits = self._forward(inputs).logits[0, -1].float()
-        extents = [extent or Extent((len(inputs.ids),), (0,)) for extent in self.extents]
-        lengths, shifts = (
-            tuple(one.lengths[0] for one in extents),
-            tuple(one.shifts[0] for one in extents),
-        )
-        past = Past(tuple(self.cache.layers), lengths, shifts, self.following[0])
-        return Prefilled(past, logits, tuple(self.visual_counts))
-
-    def _forward(self, inputs: PromptInputs) -> Any:
-        cache = self._family.language.new_cache()
+    def forward(self, inputs: PromptInputs) -> Any:
+        family, cache = self._vision.family, self._language.new_cache()
         with self.running():
-            return self._family.forward(inputs, cache=cache, use_cache=True, logits_to_keep=1)
+            return family.forward(inputs, cache=cache, use_cache=True, logits_to_keep=1)
 
     def _pause(self, state: PromptState) -> PromptState:
         if state.layer == self._stop:
-            self._reached = state
+            self.reached = state
             raise Stop
-        self._context.pause()
+        self._vision.context.pause()
         return state
 
     def _layer(
@@ -278,11 +228,7 @@ class _Segment(Prefill):
         if index < state.layer:
             self.cache.layers[index] = start.caches[index]
             return hidden
-        self.survivors, self._attended, self._embedded = (
-            [state.survivors],
-            [state.attended],
-            state.embedded[None],
-        )
-        self.extents, self.visual_counts = list(start.extents), list(start.visual_counts)
-        self._output = state.hidden[None]
+        self.survivors, self.by_layer = [state.survivors], list(start.by_layer)
+        self._attended = [state.attended]
+        self._embedded, self._output = state.embedded[None], state.hidden[None]
         return super()._layer(index, forward, self._output, arguments)

@@ -13,7 +13,6 @@ from torch.nn.functional import avg_pool3d
 
 from prunescope.core.conversation import single_turn
 from prunescope.core.errors import InputError
-from prunescope.core.hardware import require_finite
 from prunescope.core.layout import TokenLayout
 from prunescope.core.progress import Progress
 from prunescope.core.windows import PRESETS, RGB
@@ -46,9 +45,7 @@ class SignalSource:
         compute = self._of_the_input(name) or self._of_the_encoder(name) or self._of_a_layer(name)
         vision = self.prompt.vision
         with vision.context.step("select"):
-            values = compute()
-            require_finite(values, dtype=vision.family.model.dtype, precision=vision.plan.precision)
-            return values.to(vision.family.device, torch.float32)
+            return vision.finite(compute()).to(vision.family.device, torch.float32)
 
     def _of_the_input(self, name: Signal) -> Callable[[], Tensor] | None:
         vision = self.prompt.vision
@@ -83,9 +80,7 @@ class SignalSource:
 
         match name:
             case "saliency" | "encoder_attention" | "encoder_keys" if not first.attention:
-                raise InputError(
-                    f"This model's encoder does not show its attention, so it has no {name!r}."
-                )
+                raise InputError(f"There is no {name!r}, as this encoder hides its attention.")
             case "saliency" if vision.raw_crops[0].token_rows.min():  # a CLS token comes first
                 return lambda: rows(lambda crop: crop.attention[1])[:, 0]
             case "saliency" | "encoder_attention":
@@ -178,9 +173,8 @@ def _glance(prompt: Prompt, tokens: Tensor) -> OverviewAttention:
     family, context = prompt.vision.family, prompt.vision.context
     language, rows = family.language, []
     context.monitor.report(Progress("Glancing at the overview"))
-    layers = range(
-        int(_FIRST_GLANCED * language.depth), math.ceil(round(_LAST_GLANCED * language.depth, 6))
-    )
+    stop = math.ceil(round(_LAST_GLANCED * language.depth, 6))
+    layers = range(int(_FIRST_GLANCED * language.depth), stop)
 
     def read(state: PromptState) -> PromptState:
         context.pause()
@@ -193,21 +187,16 @@ def _glance(prompt: Prompt, tokens: Tensor) -> OverviewAttention:
     with context.step("select"), suppress(Stop):
         # Both questions follow one picture in one sequence, and neither sees the other.
         picture = [[family.overview_placeholder(len(tokens))]]
-        asked, other = (
-            family.prompt_ids(picture, single_turn(one))
-            for one in (prompt.question, GENERIC_QUESTION)
-        )
+        asked = family.prompt_ids(picture, single_turn(prompt.question))
+        other = family.prompt_ids(picture, single_turn(GENERIC_QUESTION))
         visual = family.placeholder_rows(asked)
         ids = torch.cat([asked, other[(shared := int(visual[-1]) + 1) :]])
         ends, bias = torch.tensor([len(asked), len(ids)]) - 1, torch.zeros(len(ids), len(ids))
         bias[len(asked) :, shared : len(asked)] = -torch.inf
         positions = torch.cat([torch.arange(len(asked)), torch.arange(shared, len(other))])
+        inputs = PromptInputs(ids, visual, tokens)
         with Prefill(language, [Survivors(torch.arange(len(ids)), visual, bias)], read).running():
-            family.forward(
-                PromptInputs(ids, visual, tokens),
-                position_ids=positions[None].to(family.device),
-                use_cache=False,
-            )
+            family.forward(inputs, position_ids=positions[None].to(family.device), use_cache=False)
     tile = overview_tokens(prompt.vision.layout)
     return OverviewAttention(tile, torch.stack(rows).mean(dim=0), [len(ids)] * layers.stop)
 

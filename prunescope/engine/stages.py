@@ -181,7 +181,7 @@ class Stages:
         return self._before(cut).state
 
     def ranking(self) -> Ranking:
-        """A nested method's order over all tokens, with the redundancy of its picks at every budget."""
+        """A nested method's order over all tokens, with its picks' redundancy at every budget."""
         method = self.recipe.method
 
         def rank_regions() -> Ranking:  # with no tokens yet, there is no redundancy
@@ -192,9 +192,8 @@ class Stages:
         def rank(signals: Signals) -> Ranking:
             with self.context.step("select"):
                 ranking = checked_ranking(method, signals)
-                return replace(
-                    ranking, redundancy=redundancy_curve(self.vision.tokens()[ranking.order])
-                )
+                curve = redundancy_curve(self.vision.tokens()[ranking.order])
+                return replace(ranking, redundancy=curve)
 
         if method.before_encoder:
             return self.context.cached(RankingKey(self.whole.key, method), rank_regions)

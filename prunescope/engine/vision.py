@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from prunescope.core.errors import TooLongError
-from prunescope.core.hardware import crops_at_once
+from prunescope.core.hardware import crops_at_once, require_finite
 from prunescope.core.layout import Tile, TokenLayout, layout_kind
 from prunescope.core.progress import Progress
 from prunescope.core.selection import DROPPED, PatchMerges
@@ -70,11 +70,8 @@ class Vision:
         assert sample
 
         def size_of(option: Sample) -> int:
-            if (
-                size := len(
-                    Vision.of(self.family, option, self.plan, self.context.untimed()).layout
-                )
-            ) < total:
+            size = len(Vision.of(self.family, option, self.plan, self.context.untimed()).layout)
+            if size < total:
                 sizes[option] = size
             return size
 
@@ -141,12 +138,9 @@ class Vision:
         }
 
     def _encode(self, index: int, alone: bool) -> EncodedCrop:
-        crops, key, unit = self.raw_crops, self.keys[index], "tiles"
-        if (
-            (sample := self.sample)
-            and sample.media.kind != "image"
-            and len(crops) == len(sample.frames)
-        ):
+        crops, key, sample = self.raw_crops, self.keys[index], self.sample
+        unit = "tiles"
+        if sample and sample.media.kind != "image" and len(crops) == len(sample.frames):
             unit = f"{sample.media.frame_noun}s"
         counted = Progress("Encoding", list(self.keys).index(index) + 1, len(self.keys), unit)
         self.context.monitor.report(Progress("Encoding the overview") if alone else counted)
@@ -186,6 +180,11 @@ class Vision:
         rows = [self.family.assemble(one, [*islice(left, len(one.crops))]) for one in self.parts]
         return rows[0] if len(rows) == 1 else torch.cat(rows)
 
+    def finite(self, values: Tensor) -> Tensor:
+        """``values``, unless they overflowed."""
+        require_finite(values, dtype=self.family.model.dtype, precision=self.plan.precision)
+        return values
+
     def kept_rows(self, rows: Tensor) -> Tensor:
         return rows[list(self.subset.kept)] if self.subset else rows
 
@@ -205,9 +204,8 @@ class Vision:
         if not (self.plan.merging and self.sample):
             return None
         blocks, encoded = merging_blocks(len(self.family.encoder.blocks), self.plan), self.crops()
-        grids = _in_source_frames(
-            self.sample, [[crop.patches for crop in one.crops] for one in self.parts]
-        )
+        by_part = [[crop.patches for crop in part.crops] for part in self.parts]
+        grids = _in_source_frames(self.sample, by_part)
         owners = [
             [stage.tolist() for stage in encoded[at].merge_stages]
             if at in encoded
@@ -223,9 +221,8 @@ def _prepared(family: Family, sample: Sample, among_others: bool, context: Conte
         with context.step("prepare"):
             visuals = replace(visuals_of(sample), among_others=among_others)
             inputs = family.process(visuals, return_text_replacement_offsets=True)
-        with context.untimed().step(
-            "prepare"
-        ):  # finding where tokens lie is our work, not the model's
+        # Finding where tokens lie is our work, not the model's.
+        with context.untimed().step("prepare"):
             part = family.prepared(visuals, inputs)
         layout = replace(part.layout, crop=sample.crop, slabs=sample.slabs)
         return replace(part, layout=layout, crops=[crop.by_content() for crop in part.crops])

@@ -10,9 +10,10 @@ import torch
 from prunescope.core.errors import InputError
 from prunescope.core.progress import Monitor, Progress
 from prunescope.core.recipe import Recipe
-from prunescope.engine import Engine, Request, exclusive, resolve, with_fast_preset
+from prunescope.engine import Engine, Request, exclusive, with_fast_preset
 from prunescope.engine.parity import GREEDY, stock_inputs
 from prunescope.methods.framework.base import takes_budget
+from prunescope.methods.framework.recipe import resolve
 from prunescope.records.bench import Bench, BenchRow
 
 

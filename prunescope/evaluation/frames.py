@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from prunescope.engine import ModelInfo, default_frames
+from prunescope.core.hardware import default_frames
+from prunescope.engine import ModelInfo
 from prunescope.media.sampling import fewer_frames_note
 from prunescope.records.questions import PromptOptions, Question
 

@@ -10,9 +10,9 @@ from prunescope.core.defaults import SMALLER_INPUT, UNPRUNED
 from prunescope.core.errors import InputError, require_count, require_text, unknown
 from prunescope.core.layout import MediaKind, layout_kind
 from prunescope.core.recipe import Recipe, plain_name
-from prunescope.engine import ResolvedRecipe, resolve
 from prunescope.methods.framework.base import Method, takes_budget
 from prunescope.methods.framework.knobs import changed_knobs, knobs_of
+from prunescope.methods.framework.recipe import ResolvedRecipe, resolve
 from prunescope.methods.framework.reversal import Reversed
 from prunescope.records.questions import PromptOptions
 from prunescope.records.sweep import REVERSED, RIVAL, recipe_id

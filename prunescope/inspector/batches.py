@@ -23,7 +23,7 @@ from prunescope.engine.stages import Stages
 from prunescope.engine.vision import Vision
 from prunescope.methods.framework.recipe import ResolvedRecipe
 from prunescope.methods.framework.signals import OF_THE_ENCODERS_ATTENTION
-from prunescope.models.family import Family
+from prunescope.models.family import MODALITIES, Family
 from prunescope.models.hooks import Arguments, hooked
 from prunescope.models.inputs import Prepared
 from prunescope.records.run import Stage
@@ -74,17 +74,13 @@ class BatchReader:
     def __init__(
         self, family: Family, recipe: Recipe, kind: MediaKind | None, scorers: ScorerSource
     ) -> None:
-        self._family, self._model, self._recipe, self._kind = (
-            family,
-            ModelInfo.of(family),
-            recipe,
-            kind,
-        )
+        self._family, self._model = family, ModelInfo.of(family)
+        self._recipe, self._kind = recipe, kind
         self._scorer = cache(partial(load_scorer, scorers, self._model))
         self._fitted(kind or "image")  # to refuse it now
 
     def read(self, ids: Tensor | None, arguments: Arguments, end: int | None) -> list[Row]:
-        """The rows of a batch that has pictures or clips, whose pixels are taken out of ``arguments``."""
+        """The rows of a batch with pictures or clips. Their pixels leave ``arguments``."""
         names = [
             name
             for name, value in arguments.items()
@@ -92,7 +88,7 @@ class BatchReader:
         ]
         if arguments.get("mm_encoder_outputs") or (names and ids is None):
             raise InputError(
-                "Pruning needs the processor's input_ids and pixel values, not embeddings or encodings."
+                "Pruning needs the processor's input_ids and pixels, not embeddings or encodings."
             )
         if not names or ids is None:
             return []
@@ -103,7 +99,7 @@ class BatchReader:
             )
         with hooked({}):
             given = arguments | {"input_ids": ids}
-            parts = {modality: family.parts(given, modality) for modality in ("image", "video")}
+            parts = {modality: family.parts(given, modality) for modality in MODALITIES}
             rows = [
                 self._row(
                     own,
@@ -141,21 +137,18 @@ class BatchReader:
             )
             if not waiting[modality]:
                 raise InputError(
-                    "A prompt has more places for pictures than there are. Was it made by this processor?"
+                    "A prompt has places for more pictures than there are. Is it this processor's?"
                 )
             parts.append(waiting[modality].pop(0))
             modalities.add(modality)
-        tiles = [
-            replace(tile, frame=number)
-            for number, frame in enumerate(
-                [*own]
-                for part in parts
-                for _, own in groupby(part.layout.tiles, lambda tile: tile.frame)
-            )
-            for tile in frame
+        frames = [
+            [*tiles]
+            for part in parts
+            for _, tiles in groupby(part.layout.tiles, lambda tile: tile.frame)
         ]
+        tiles = [replace(tile, frame=at) for at, frame in enumerate(frames) for tile in frame]
         text = family.decoded(ids[rows].tolist())
-        alike = len({sum(map(len, own)) for _, own in groupby(tiles, lambda tile: tile.frame)}) == 1
+        alike = len({sum(map(len, frame)) for frame in frames}) == 1
         kind = self._kind or (
             "video" if alike and (modalities == {"video"} or _FRAME_TITLE.search(text)) else "image"
         )
@@ -187,9 +180,8 @@ class BatchReader:
         recipe = fitted(chosen, self._family, self._model)
         for method in recipe.methods:
             for signal in _NEEDS_THE_SOURCE.keys() & method.reads:
-                raise InputError(
-                    f"{method.name} cannot work on a processor's output, as it {_NEEDS_THE_SOURCE[signal]}."
-                )
+                why = _NEEDS_THE_SOURCE[signal]
+                raise InputError(f"{method.name} cannot work on a processor's output, as it {why}.")
         return recipe
 
 
@@ -208,7 +200,8 @@ def real_rows(ids: Tensor, arguments: Arguments) -> Tensor:
         or (mask is not None and getattr(mask, "ndim", 0) != 2)
     ):
         raise InputError(
-            "Packed sequences and masks of your own cannot be pruned. Pad the batch, and give the processor's mask."
+            "Packed sequences and masks of your own cannot be pruned. "
+            "Pad the batch, and give the processor's mask."
         )
     return torch.ones(ids.shape, dtype=torch.bool) if mask is None else mask.bool().cpu()
 

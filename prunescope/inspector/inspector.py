@@ -17,17 +17,11 @@ from prunescope.core.budget import Budget
 from prunescope.core.decoding import decoding_options
 from prunescope.core.errors import InputError, require_integer, unknown
 from prunescope.core.files import FilePath, as_path
+from prunescope.core.hardware import choose_device, choose_dtype
 from prunescope.core.local_paths import shared_model
 from prunescope.core.progress import Monitor, Progress
 from prunescope.core.recipe import KEYWORDS, Recipe, RecipeKeywords
-from prunescope.engine import (
-    LARGEST_BATCH,
-    Engine,
-    Request,
-    answer_together,
-    choose_device,
-    choose_dtype,
-)
+from prunescope.engine import LARGEST_BATCH, Engine, Request, answer_together
 from prunescope.evaluation.grid import listed
 from prunescope.evaluation.workers import ModelSpec, Workers
 from prunescope.explain.repair import repair

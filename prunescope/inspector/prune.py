@@ -51,7 +51,7 @@ def prune(
     for name in _OF_THE_PROCESSOR:
         if keywords.get(name) is not None:
             raise InputError(
-                f"{name}= decides what the model is shown, which here is up to you and your processor."
+                f"{name}= decides what the model is shown, which is up to you and your processor."
             )
     if keywords.get("max_new_tokens") is not None:
         raise InputError("Give max_new_tokens= to generate, not to prune.")
@@ -82,6 +82,7 @@ class _Shortened:
     """What later tokens must know of a pruned batch. It travels with the batch's cache."""
 
     extents: Sequence[Extent | None]
+    """None for a layer that read the batch as the stock model does."""
     length: int
     following: list[int]
 
@@ -142,9 +143,8 @@ class Pruning:
 
         def cut(state: PromptState) -> PromptState:
             state = batch[state.item].cut(state)
-            if (
-                labels is not None and state.survivors.positions
-            ):  # a row that has left predicts nothing
+            if labels is not None and state.survivors.positions:
+                # A row that has left predicts nothing.
                 left = torch.isin(torch.arange(ids.shape[1] - 1), state.survivors.rows)
                 labels[state.item, 1:][real[state.item, :-1] & ~left] = IGNORED
             return state
@@ -155,14 +155,15 @@ class Pruning:
         with (prefill := Prefill(family.language, survivors, cut)).running():
             output = forward(ids, **arguments)
         if prefill.cache is not None:
-            # Drafted tokens may follow the prompt, and be taken back.
-            extents = [
-                one and replace(one, lengths=tuple(n - extra for n in one.lengths))
-                for one in prefill.extents
-            ]
-            vars(prefill.cache)[_MARK] = _Shortened(
-                extents, length, [at - extra for at in prefill.following]
-            )
+            extents: list[Extent | None] = [None] * len(prefill.by_layer)
+            for layer, read in enumerate(prefill.by_layer):
+                if any(own.positions for own in read):
+                    # Drafted tokens may follow the prompt, and be taken back.
+                    extent = prefill.extent(layer)
+                    lengths = tuple(count - extra for count in extent.lengths)
+                    extents[layer] = replace(extent, lengths=lengths)
+            following = [at - extra for at in prefill.following]
+            vars(prefill.cache)[_MARK] = _Shortened(extents, length, following)
         self.selections = [row.selection() for row in rows]
         self.layouts = [row.layout for row in rows]
         return output

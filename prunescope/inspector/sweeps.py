@@ -21,7 +21,7 @@ from prunescope.core.local_paths import (
     as_shared,
 )
 from prunescope.core.recipe import Recipe, plain_name
-from prunescope.engine import ResolvedRecipe, resolve, with_fast_preset
+from prunescope.engine import with_fast_preset
 from prunescope.evaluation import grid
 from prunescope.evaluation.frames import UNNAMED, with_frames
 from prunescope.evaluation.prompts import prompt_options
@@ -29,6 +29,7 @@ from prunescope.evaluation.running import running
 from prunescope.evaluation.summary import summarise
 from prunescope.evaluation.workers import Workers
 from prunescope.inspector.question_files import QuestionOptions, ReadQuestions
+from prunescope.methods.framework.recipe import ResolvedRecipe, resolve
 from prunescope.records.journal import RESULTS_FILE
 from prunescope.records.questions import PromptOptions
 from prunescope.records.sweep import Plan, Summary, series_id

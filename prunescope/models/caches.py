@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+from torch.utils._pytree import tree_leaves
 from transformers.cache_utils import DynamicLayer
 
 _ROOM = 256  # tokens; most answers end long before their limit, so a cache grows in steps
@@ -29,13 +30,8 @@ class Past:
     @property
     def size(self) -> int:
         """In bytes."""
-        states = (state for layer in self.layers for state in vars(layer).values())
-        flat = (
-            one
-            for state in states
-            for one in (state.values() if isinstance(state, dict) else [state])
-        )
-        return sum(one.nbytes for one in flat if isinstance(one, Tensor) and one.ndim > 1)
+        states = tree_leaves([vars(layer) for layer in self.layers])
+        return sum(one.nbytes for one in states if _has_batch_axis(one))
 
     def without_last(self, count: int) -> "Past | None":
         """None unless every layer still holds each row's keys, and no other state."""
@@ -43,31 +39,33 @@ class Past:
             return None
         for layer in (layers := tuple(map(copy.copy, self.layers))):
             layer.crop(-count)
-        return Past(
-            layers, tuple(n - count for n in self.lengths), self.shifts, self.following - count
-        )
+        lengths = tuple(length - count for length in self.lengths)
+        return Past(layers, lengths, self.shifts, self.following - count)
 
 
 class _RoomyLayer(DynamicLayer):
     """The stock layer copies all of its keys for each new token. This one leaves room for them."""
 
+    keys: Tensor
+    values: Tensor
+
     def __init__(self, layer: DynamicLayer) -> None:
         vars(self).update(vars(layer))
+        layer.keys = layer.values = None  # so that they are freed once they have been copied
+        self._plain = layer
         self._stored: list[Tensor] = []
 
     def plain(self) -> DynamicLayer:
-        vars(layer := DynamicLayer()).update(
-            {k: v for k, v in vars(self).items() if k != "_stored"}
-        )
+        layer = copy.copy(self._plain)
+        layer.keys, layer.values = self.keys, self.values
         return layer
 
     def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:  # type: ignore[override]
         start = self.get_seq_length()
         stop = start + keys.shape[2]
         if not self._stored or stop > self._stored[0].shape[2]:
-            self._stored = [
-                pad(old, (0, 0, 0, stop - start + _ROOM)) for old in (self.keys, self.values)
-            ]
+            room = 0, 0, 0, stop - start + _ROOM
+            self._stored = [pad(self.keys, room), pad(self.values, room)]
         for stored, new in zip(self._stored, (keys, values), strict=True):
             stored[:, :, start:stop] = new
         self.keys, self.values = (stored[:, :, :stop] for stored in self._stored)
@@ -75,7 +73,7 @@ class _RoomyLayer(DynamicLayer):
 
 
 def joined(pasts: Sequence[Past]) -> list[Any]:
-    """The layers of one cache for all, padded on the left so that new tokens share their columns."""
+    """The layers of one cache for all, padded on the left so that new tokens line up."""
     layers = []
     for index, group in enumerate(zip(*(past.layers for past in pasts), strict=True)):
         layer = _combined(group, _stacked, max(past.lengths[index] for past in pasts))
@@ -87,16 +85,14 @@ def joined(pasts: Sequence[Past]) -> list[Any]:
 
 def parted(layers: Sequence[Any], item: int, before: Past, written: int, *, copied: bool) -> Past:
     """One ``item`` of a batch that has been given ``written`` tokens since it was ``before``."""
+
+    def row(states: Sequence[Tensor]) -> Tensor:
+        return states[0][item : item + 1].to(states[0].dtype, copy=copied)
+
     own, lengths = [], tuple(length + written for length in before.lengths)
     for layer, length in zip(layers, lengths, strict=True):
-        if isinstance(layer, _RoomyLayer):
-            layer = layer.plain()
-        part = _combined(
-            [layer],
-            lambda states: states[0][item : item + 1].to(states[0].dtype, copy=copied),
-            length,
-        )
-        if isinstance(part, DynamicLayer) and part.is_initialized:
+        part = _combined([layer.plain() if isinstance(layer, _RoomyLayer) else layer], row, length)
+        if getattr(part, "keys", None) is not None:
             part.keys, part.values = part.keys[:, :, -length:], part.values[:, :, -length:]
         own.append(part)
     return replace(before, layers=tuple(own), lengths=lengths, following=before.following + written)
@@ -110,17 +106,17 @@ def _combined(
     def state(values: Sequence[Any]) -> Any:
         if isinstance(first := values[0], dict):
             return {key: state([value[key] for value in values]) for key in first}
-        return (
-            combine(values)
-            if isinstance(first, Tensor) and first.ndim > 1
-            else copy.deepcopy(first)
-        )
+        return combine(values) if _has_batch_axis(first) else copy.deepcopy(first)
 
     layer = copy.copy(layers[0])
     vars(layer).update(state([vars(one) for one in layers]))
     if hasattr(layer, "cumulative_length"):  # a sliding window's
         layer.cumulative_length = length
     return layer
+
+
+def _has_batch_axis(state: object) -> bool:
+    return isinstance(state, Tensor) and state.ndim > 1
 
 
 def _stacked(states: Sequence[Tensor]) -> Tensor:

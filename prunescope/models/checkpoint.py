@@ -45,16 +45,7 @@ TESTED: dict[str, type[Family]] = {
 """By the ``model_type`` in a checkpoint's config. Any other is checked when it is first loaded."""
 
 # Some of those can be built on any language model, and are tested only on these.
-_TESTED_LANGUAGE_MODELS = (
-    "llama",
-    "mistral",
-    "qwen2",
-    "qwen3",
-    "gemma3",
-    "gemma4",
-    "lfm2",
-    "paddleocr",
-)
+_LANGUAGE_MODELS = "llama", "mistral", "qwen2", "qwen3", "gemma3", "gemma4", "lfm2", "paddleocr"
 _OVERFLOW_IN_FLOAT16 = ("gemma3", "gemma4", "qwen2_5_vl")
 _LOADER: Any = transformers.AutoModelForImageTextToText
 
@@ -91,17 +82,13 @@ def family_of(name: str, model: Any, processor: Any, *, copied: bool) -> Family:
     if not getattr(processor, "chat_template", None):
         raise ValueError("it has no chat template; use its instruction-tuned version")
     if model.config.is_encoder_decoder:
-        raise ValueError(
-            "its language model is an encoder-decoder, with no visual tokens in its prompt"
-        )
-    special = TESTED.get(model.config.model_type, Family)
+        raise ValueError("it is an encoder-decoder, with no visual tokens in its prompt")
+    listed = TESTED.get(model.config.model_type)
     own = with_fastest_kernels(model).eval() if copied else model
-    family = (special if special.fits(model.config) else Family)(own, processor)
+    family = (listed if listed and listed.fits(model.config) else Family)(own, processor)
     family.name, family.stock = name, model
     language = model.config.get_text_config().model_type
-    family.is_tested = TESTED.get(model.config.model_type) is type(family) and language.startswith(
-        _TESTED_LANGUAGE_MODELS
-    )
+    family.is_tested = listed is type(family) and language.startswith(_LANGUAGE_MODELS)
     if copied:
         own.set_attn_implementation("sdpa" if own._supports_sdpa else "eager")
         family.attach()
@@ -110,7 +97,7 @@ def family_of(name: str, model: Any, processor: Any, *, copied: bool) -> Family:
 
 @contextmanager
 def refusing(model: str) -> Iterator[None]:
-    """A broken checkpoint, or a model of an unknown shape, can fail anywhere. Name it and the cause."""
+    """Name the model and the cause, as a broken or unknown one can fail anywhere."""
     try:
         yield
     except (InputError, CancelledError):

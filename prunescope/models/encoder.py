@@ -71,13 +71,11 @@ class Encoder:
     def survey(self, encode: Callable[[Inputs], Any], crop: Inputs) -> Survey:
         output, calls = self.bypassed(encode, crop)
         given = [item for _, arguments in calls for item in arguments.items()]
+        tensors = {name for name, value in given if isinstance(value, Tensor | tuple)}
         subsets = merges = None
         if any(before is not after for (before, _), (after, _) in pairwise(calls)):
             subsets = "it works on the whole grid between its blocks"
-        elif (
-            unknown := {name for name, value in given if isinstance(value, Tensor | tuple)}
-            - _CUTTABLE
-        ):
+        elif unknown := tensors - _CUTTABLE:
             subsets = f"its blocks take {min(unknown)}, which cannot be cut"
         elif any(name == "cu_seqlens" and len(value) > 2 for name, value in given):
             merges = "its blocks attend within fixed windows, which merged patches would straddle"
@@ -153,10 +151,8 @@ class AttentionReader:
     ) -> Tensor:
         batch, heads, length, _ = query.shape
         room = (_CPU_WEIGHTS if query.is_cpu else _ACCELERATOR_WEIGHTS) // (batch * length)
-        output, sums = (
-            torch.empty_like(query),
-            query.new_zeros(2, batch, length, dtype=torch.float32),
-        )
+        output = torch.empty_like(query)
+        sums = query.new_zeros(2, batch, length, dtype=torch.float32)
         for some in _slices(heads, room // length):
             for rows in _slices(length, room):
                 logits = query[:, some, rows] @ key[:, some].mT

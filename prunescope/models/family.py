@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, TypeVar, cast
 
 import torch
@@ -35,6 +35,7 @@ from prunescope.models.inputs import (
 from prunescope.models.language import LanguageModel
 from prunescope.models.template import ChatTemplate
 
+MODALITIES = "image", "video"
 _T = TypeVar("_T")
 _TEXT_ROOM, _MARKER_ROOM = 512, 16  # in tokens: for the question and answer, and around a frame
 # Models with no tiles would make 16,000 tokens of a phone's photo.
@@ -44,7 +45,7 @@ _measured: LRUCache[object, Any] = LRUCache(64)  # for all families, as each `pr
 
 
 class Family:
-    """A subclass adds only what cannot be measured, or what is too slow to measure for each size."""
+    """A stock model with its processor. A subclass adds what is too hard or slow to measure."""
 
     has_overview: ClassVar[bool] = False
     """Whether the model can be shown the overview tile of a picture alone."""
@@ -70,9 +71,7 @@ class Family:
         self.context_length: int = model.config.get_text_config().max_position_embeddings
         end = model.generation_config.eos_token_id
         self.stop_tokens: set[int] = set(end if isinstance(end, list) else [end])
-        found = {
-            name: getattr(model.config, f"{name}_token_id", None) for name in ("image", "video")
-        }
+        found = {kind: getattr(model.config, f"{kind}_token_id", None) for kind in MODALITIES}
         self.placeholders: dict[str, int] = {k: v for k, v in found.items() if v is not None}
         self.takes_video = getattr(processor, "video_processor", None) is not None
         self._encoder_arguments = inspect.signature(model.base_model.get_image_features).parameters
@@ -138,14 +137,13 @@ class Family:
         return Prepared(layout, crops, placeholders, grids)
 
     def parts(self, inputs: Inputs, modality: str) -> list[Prepared]:
-        """The pictures or clips of a caller's batch. Their sources are unknown, so a part is a crop."""
+        """The pictures or clips of a caller's batch. With no source at hand, each crop is one."""
         parts = []
         for own in self.split(inputs, modality):
             grid = self.grid(own)
             tile = Tile(0, (0, 0, grid.columns, grid.rows), grid.rows, grid.columns)
-            parts.append(
-                Prepared(TokenLayout("image", (tile,)), [Crop(own, tile, grid.token_rows)])
-            )
+            crop = Crop(own, tile, grid.token_rows)
+            parts.append(Prepared(TokenLayout("image", (tile,)), [crop]))
         return parts
 
     def arrange(self, visuals: Visuals, inputs: Inputs) -> tuple[list[Tile], list[Crop]]:
@@ -166,16 +164,15 @@ class Family:
         return [crop.tile for crop in crops], crops
 
     def split(self, inputs: Inputs, modality: str | None = None) -> list[dict[str, Tensor]]:
-        """The encoder's arguments for each crop. Without a ``modality``, the inputs have only one."""
+        """The encoder's arguments for each crop. Inputs with both kinds need a ``modality``."""
         clip = modality == "video" or (modality is None and "pixel_values" not in inputs)
         return split_crops(inputs, self._encoder_arguments, clip=clip)
 
     def grid(self, crop: Inputs) -> Grid:
         """Measured once for each size of crop."""
         key = shape_of(crop), crop["pixel_values"].shape
-        return self._remembered(
-            key, lambda: geometry.measured_grid(self.encoder, self.encode, crop)
-        )
+        measure = partial(geometry.measured_grid, self.encoder, self.encode, crop)
+        return self._remembered(key, measure)
 
     def boxes(self, visuals: Visuals, inputs: Inputs) -> list[Box]:
         """Where each crop's tokens lie in its frame. Measured once for each size of input."""
@@ -197,7 +194,7 @@ class Family:
         return torch.cat(by_crop)
 
     def newlines(self, part: Prepared) -> Tensor:
-        """For each of the part's placeholders in the prompt: whether it is no token, but a newline."""
+        """For each of the part's placeholders in the prompt: whether it is only a newline."""
         return torch.zeros(len(part.layout), dtype=torch.bool)
 
     def block_pixels(self, crop: Crop, kind: MediaKind) -> Tensor:

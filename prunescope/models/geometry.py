@@ -53,7 +53,7 @@ def measured_grid(encoder: Encoder, encode: Callable[[Inputs], Any], crop: Input
 def _token_of_each(tokens: Tensor, sources: Sequence[Tensor]) -> list[Tensor]:
     """For each value of each source: which of the n x D ``tokens`` it feeds, or -1.
 
-    Each backward pass scales a token's gradient by a power of two, which spells one digit of its id.
+    Each backward pass scales a token's gradient by a power of two that spells a digit of its id.
     """
     direction = torch.randn(tokens.shape[1], generator=torch.Generator().manual_seed(0)).to(tokens)
 
@@ -108,10 +108,8 @@ def measured_box(grid: Grid, crops: Iterable[Inputs], source: Box) -> Box:
         else:
             size = float(places.max() - places.min())
             start = centres.mean() - size * middles[0]
-        if (
-            size <= 0
-            or abs(start + size * middles - centres).max() > _MOST_STRAY * size + _GREY_STEP
-        ):
+        stray = abs(start + size * middles - centres).max()
+        if size <= 0 or stray > _MOST_STRAY * size + _GREY_STEP:
             raise ValueError("its tokens do not lie on a grid, row by row")
         side = source[axis + 2] - source[axis]
         edges.append([source[axis] + side * _rounded(at) for at in (start, start + size * count)])

@@ -34,10 +34,8 @@ def attach(
     stack: ExitStack, module: Any, default: Hook | None = None, method: str = "forward"
 ) -> None:
     """Let ``module`` be hooked until ``stack`` closes. ``default`` runs outside of `hooked`."""
-    stock, defaults = (
-        getattr(module, method),
-        {(key := module if method == "forward" else method): default},
-    )
+    stock, key = getattr(module, method), module if method == "forward" else method
+    defaults = {key: default}
     first, *names = inspect.signature(stock).parameters
 
     @wraps(stock)

@@ -49,9 +49,8 @@ class Visuals:
         if longest is None or (scale := longest / max(height, width)) >= 1:
             return self
         size = max(1, round(width * scale)), max(1, round(height * scale))
-        return replace(
-            self, frames=[np.array(Image.fromarray(frame).resize(size)) for frame in self.frames]
-        )
+        frames = [np.array(Image.fromarray(frame).resize(size)) for frame in self.frames]
+        return replace(self, frames=frames)
 
     def as_pictures(self) -> dict[str, Any]:
         return {"images": [list(self.frames)]}
@@ -108,9 +107,8 @@ class Crop:
 
     def by_content(self) -> Self:
         """With a key by which a frame is encoded once, whatever is sampled or changed around it."""
-        return replace(
-            self, digest=hashlib.sha256(self.pixels.contiguous().numpy().data).hexdigest()
-        )
+        digest = hashlib.sha256(self.pixels.contiguous().numpy().data)
+        return replace(self, digest=digest.hexdigest())
 
 
 @dataclass(frozen=True)
@@ -164,7 +162,7 @@ class PromptInputs:
 
 
 def split_crops(inputs: Inputs, names: Collection[str], *, clip: bool) -> list[dict[str, Tensor]]:
-    """For each crop that the encoder takes apart from the others: its arguments, of these ``names``."""
+    """The arguments, of these ``names``, for each crop that the encoder takes by itself."""
     if clip:  # its frames are encoded as pictures are
         inputs = {
             name.removesuffix("_videos").replace("video_", "image_"): value

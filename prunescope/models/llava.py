@@ -34,11 +34,8 @@ class Llava(SquareFamily):
 
     def boxes(self, visuals: Visuals, inputs: Inputs) -> list[Box]:
         pictures = self.processor.image_processor
-        box = (
-            _padded(visuals.box, 1)
-            if hasattr(pictures, "pad_to_square") and pictures.do_pad
-            else visuals.box
-        )
+        is_padded = hasattr(pictures, "pad_to_square") and pictures.do_pad
+        box = _padded(visuals.box, 1) if is_padded else visuals.box
         return [self._seen(_centre_crop(box, pictures))] * len(visuals.indices)
 
 
@@ -54,9 +51,8 @@ class LlavaNext(Llava):
         return int(side**2 + max(y // edge * side * (x // edge * side + 1) for y, x in grids))
 
     def arguments(self, visuals: Visuals) -> Arguments:
-        return super().arguments(
-            visuals.within(visuals.tiles and visuals.tiles * self._vision.image_size)
-        )
+        longest = visuals.tiles and visuals.tiles * self._vision.image_size
+        return super().arguments(visuals.within(longest))
 
     def parts(self, inputs: Inputs, modality: str) -> list[Prepared]:
         if modality != "image" or inputs.get("pixel_values") is None:
@@ -65,12 +61,10 @@ class LlavaNext(Llava):
         counts = torch.as_tensor(inputs.get("batch_num_images", [1] * len(sizes))).tolist()
         crowded = [count > 1 for count in counts for _ in range(count)]
         for pixels, size, among_others in zip(inputs["pixel_values"], sizes, crowded, strict=True):
-            visuals = Visuals(
-                "image", (), [0], (0, 0, *size.flip(0).tolist()), among_others=among_others
-            )
-            parts.append(
-                self.prepared(visuals, {"pixel_values": pixels[None], "image_sizes": size[None]})
-            )
+            height, width = size.tolist()
+            visuals = Visuals("image", (), [0], (0, 0, width, height), among_others=among_others)
+            own = {"pixel_values": pixels[None], "image_sizes": size[None]}
+            parts.append(self.prepared(visuals, own))
         return parts
 
     def arrange(self, visuals: Visuals, inputs: Inputs) -> tuple[list[Tile], list[Crop]]:
@@ -113,10 +107,8 @@ class LlavaNext(Llava):
         return self._newlines_of(sizes, len(part.crops) // len(sizes))
 
     def _crop(self, pixels: Tensor, frame: int, box: Box, *, overview: bool = False) -> Crop:
-        inputs, tile = (
-            {"pixel_values": pixels[None]},
-            Tile(frame, self._seen(box), self.side, self.side, overview),
-        )
+        inputs = {"pixel_values": pixels[None]}
+        tile = Tile(frame, self._seen(box), self.side, self.side, overview)
         return Crop(inputs, tile, self.grid(inputs).token_rows)
 
     def _newlines_of(self, sizes: Any, crops: int) -> Tensor:
@@ -125,9 +117,8 @@ class LlavaNext(Llava):
 
     def _pack(self, by_picture: Sequence[Tensor], sizes: Any, newline: Tensor | None) -> Tensor:
         strategy = self.model.config.vision_feature_select_strategy
-        return torch.cat(
-            self.model.base_model.pack_image_features(by_picture, sizes, strategy, newline)[0]
-        )
+        packed, _ = self.model.base_model.pack_image_features(by_picture, sizes, strategy, newline)
+        return torch.cat(packed)
 
 
 class LlavaOnevision(LlavaNext):
@@ -185,9 +176,8 @@ class LlavaOnevision(LlavaNext):
 
     def _pack(self, by_picture: Sequence[Tensor], sizes: Any, newline: Tensor | None) -> Tensor:
         limit = self.model.config.vision_aspect_ratio
-        return torch.cat(
-            self.model.base_model.pack_image_features(by_picture, sizes, newline, limit)[0]
-        )
+        packed, _ = self.model.base_model.pack_image_features(by_picture, sizes, newline, limit)
+        return torch.cat(packed)
 
 
 def _padded(box: Box, aspect: float) -> Box:

@@ -1,4 +1,4 @@
-"""A model that the caller has loaded: its family, its name and fingerprint, and whether it changed."""
+"""A model that the caller has loaded: its family, its identity, and whether it changed."""
 
 import json
 import re
@@ -26,7 +26,7 @@ _PLACE_IN_ITS_PART = re.compile(r"\.\d+\..*|[^.]+$")  # from the number of its l
 
 
 def family_around(model: Any, processor: Any, *, copied: bool) -> Family:
-    """With ``copied``, it works on a copy that shares the weights, and the model is never touched."""
+    """The family of a caller's model, or of a copy of it that shares the weights."""
     if not isinstance(model, transformers.PreTrainedModel):
         raise InputError(
             "The model must be a hub id, a folder or a transformers model, "
@@ -50,7 +50,7 @@ def family_around(model: Any, processor: Any, *, copied: bool) -> Family:
 
 
 def identify(family: Family) -> None:
-    """Give it a fingerprint, and a name by which it is never taken for a checkpoint that it is not."""
+    """Give it a fingerprint, and a name that tells it from any checkpoint that it is not."""
     model, processor = family.stock, family.processor
     if fingerprint := _checkpoint_fingerprint(model, processor, family.name):
         family.fingerprint = fingerprint  # so its routes and scorer apply

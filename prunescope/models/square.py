@@ -20,7 +20,7 @@ _TILE_PLACE = re.compile(r"<row_(\d+)_col_(\d+)>")
 
 
 class SquareFamily(Family):
-    """Every crop has the same grid, so nothing is measured, and an accelerator takes many at once."""
+    """All crops have one grid, so nothing is measured, and an accelerator takes many at once."""
 
     has_uniform_crops = True
     token_side = 1

@@ -18,31 +18,21 @@ class ChatTemplate:
         self._processor, self._tokenizer = processor, processor.tokenizer
         added = self._tokenizer.get_added_vocab()
         special = [str(one) for one in self._tokenizer.added_tokens_decoder.values() if one.special]
-        named = dict.fromkeys(
-            [
-                *special,
-                *self._tokenizer.all_special_tokens,
-                *processor.all_special_multimodal_tokens,
-            ]
-        )
-        self._markers = [marker for marker in named if marker.strip()]
+        special += [*self._tokenizer.all_special_tokens, *processor.all_special_multimodal_tokens]
+        self._markers = [marker for marker in dict.fromkeys(special) if marker.strip()]
         self.marker_ids: list[int] = list(added.values())
 
     def text(self, messages: Conversation, types: Sequence[Sequence[str]]) -> str:
         """Each part of the input stands as its placeholders, of the ``types`` image or video."""
 
-        def content(item: str | int) -> list[dict[str, str]]:
-            if isinstance(item, str):
-                return [{"type": "text", "text": self._as_plain_text(item)}]
-            return [{"type": name} for name in types[item]]
+        def content(message: Message) -> Iterator[dict[str, str]]:
+            for item in _joined(message.content):
+                if isinstance(item, str):
+                    yield {"type": "text", "text": self._as_plain_text(item)}
+                else:
+                    yield from ({"type": name} for name in types[item])
 
-        chat = [
-            {
-                "role": one.role,
-                "content": [part for item in _joined(one.content) for part in content(item)],
-            }
-            for one in messages
-        ]
+        chat = [{"role": message.role, "content": [*content(message)]} for message in messages]
         try:
             return str(self._processor.apply_chat_template(chat, add_generation_prompt=True))
         except TemplateError as error:

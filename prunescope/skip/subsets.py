@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from prunescope.core.progress import Monitor
-from prunescope.engine import Answer, Execution, Request, answer_together, resolve
+from prunescope.engine import Answer, Execution, Request, answer_together
 from prunescope.engine.prompt import Prompt
+from prunescope.methods.framework.recipe import resolve
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ import torch
 
 import prunescope as ps
 from prunescope.core.selection import DROPPED, NeverEncoded
-from prunescope.engine import Request, resolve, vision
+from prunescope.engine import Request, vision
 from prunescope.engine.parity import decoded_logits
 from prunescope.media.sampling import take_sample
 from prunescope.methods import Method, Selection, load_plugin, register
+from prunescope.methods.framework.recipe import resolve
 from prunescope.models.encoder import Encoder, halves_of, tokens_in
 from tests.engine.stock import (
     QUESTION,

@@ -16,9 +16,10 @@ from prunescope.core import matmul
 from prunescope.core.errors import InputError
 from prunescope.core.layout import Tile
 from prunescope.core.progress import Monitor
-from prunescope.engine import Request, resolve, vision
+from prunescope.engine import Request, vision
 from prunescope.engine.cache import Cached, DiskCache, EncodingKey
 from prunescope.methods.framework.encoder import EncoderPlan
+from prunescope.methods.framework.recipe import resolve
 from prunescope.models import encoder as encoder_module
 from prunescope.models.inputs import CropId
 from prunescope.models.linears import in_int8, with_fastest_kernels

@@ -1,12 +1,15 @@
 """`ps.prune`, under the stock model's own `generate`, `forward`, pipeline and trainer."""
 
 from functools import cache
+from itertools import product
 
 import pytest
 import torch
 import transformers
+from transformers.masking_utils import flash_attention_mask
 
 import prunescope as ps
+from scripts.tiny import save_tiny
 from tests.engine.stock import QUESTION, stock_inputs
 from tests.models.test_loaded import loaded, snapshot
 
@@ -350,6 +353,40 @@ def test_any_attention_and_placement_give_the_same_result(tiny_model, smol, rows
         with ps.prune(model, processor, **recipe):
             found.append(logits_of(model, batch_of(processor, rows)))
     torch.testing.assert_close(found[1:], found[:1] * 2, **CLOSE)
+
+
+def flash(module, query, key, value, attention_mask, scaling=None, **more):
+    """A stand-in that takes no more than flash attention does: padding, causality and a window."""
+    back = torch.arange(key.shape[2])[-query.shape[2] :, None] - torch.arange(key.shape[2])
+    sees = (back >= 0) & (back < (more.get("sliding_window") or torch.inf))
+    if attention_mask is not None:
+        assert attention_mask.shape == (len(key), key.shape[2])
+        sees = sees & attention_mask[:, None, None].bool()
+    elif (positions := more.get("position_ids")) is not None and positions.ndim == 2:
+        assert (positions.diff() == 1).all(), "these would be taken for packed sequences"
+    output = torch.nn.functional.scaled_dot_product_attention(
+        query, key, value, sees, scale=scaling, enable_gqa=True
+    )
+    return output.nan_to_num().transpose(1, 2), None
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"), [("smolvlm", {}), ("llava_next", {"window": 48}), ("qwen3_5", {})]
+)
+def test_flash_attention_gives_the_same_result(rows, tmp_path, name, changes):
+    transformers.AttentionInterface.register("flash_stand_in", flash)
+    transformers.AttentionMaskInterface.register("flash_stand_in", flash_attention_mask)
+    plain, processor = loaded(save_tiny(name, tmp_path, **changes))
+    other, _ = loaded(tmp_path)
+    other.get_decoder().config._attn_implementation = "flash_stand_in"
+    padded = [rows[0], (rows[0][0], "Why?")]
+    recipes = RECIPES[1:] + [{"method": "focus"}] * (name == "smolvlm")
+    for recipe, batch in product(recipes, (rows[:1], padded)):
+        found = []
+        for model in (plain, other):
+            with ps.prune(model, processor, **recipe):
+                found.append(logits_of(model, batch_of(processor, batch)))
+        torch.testing.assert_close(*found, **CLOSE)
 
 
 @pytest.mark.parametrize(

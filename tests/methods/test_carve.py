@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 import prunescope as ps
 from prunescope.core.selection import DepthWindows, Quadtree, Roles
-from prunescope.methods.framework.selection import apply_selection
 from prunescope.media.body import body_of
 from prunescope.media.stored import StoredScan
 from prunescope.media.volume import Volume
 from prunescope.methods.carve import Carve
+from prunescope.methods.framework.selection import apply_selection
 from tests.methods.plain_carve import plain_carve
 from tests.methods.synthetic import layout_of, signals_of
 from tests.samples import CHEST, NODULE

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from prunescope.core.selection import Roles
 from prunescope.methods.dart import Dart
 from tests.engine.stock import started, stock_inputs
-from tests.models.test_families import HYBRIDS, name_of
 from tests.methods import plain_rivals as plain
 from tests.methods.test_rivals import budgets, drawn, seeds
+from tests.models.test_families import HYBRIDS, name_of
 
 pivots = st.tuples(st.integers(1, 5), st.integers(0, 6))
 

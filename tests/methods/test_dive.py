@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prunescope import InputError
-from prunescope.methods.framework.selection import apply_selection
 from prunescope.methods.dive import Dive, evidence_order
+from prunescope.methods.framework.selection import apply_selection
 from tests.methods.synthetic import layout_of, signals_of
 
 

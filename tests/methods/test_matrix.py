@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from prunescope import InputError
-from prunescope.methods.framework.selection import apply_selection
 from prunescope.methods.fastvid import FastVid
 from prunescope.methods.framework.contract import checked_ranking, checked_selection
 from prunescope.methods.framework.knobs import knobs_of
 from prunescope.methods.framework.registry import built_in_methods
+from prunescope.methods.framework.selection import apply_selection
 from prunescope.methods.framework.signals import Signals
 from prunescope.methods.medpruner import MedPruner
 from tests.methods.bounds import count_bounds

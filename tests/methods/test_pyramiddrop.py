@@ -9,7 +9,7 @@ from prunescope.core.selection import Cuts
 from prunescope.methods.pyramiddrop import PyramidDrop
 from tests.engine.stock import started, stock_inputs
 from tests.methods import plain_rivals as plain
-from tests.models.test_families import (call_of, eager_copy, refusal, stock_attention, text_config)
+from tests.models.test_families import call_of, eager_copy, refusal, stock_attention, text_config
 
 
 def test_it_has_the_authors_layers_and_counts_on_llava():

@@ -74,7 +74,9 @@ def attention_before(inspector, cut):
 def stock_attention(inspector, media):
     """Heads x L x L, by layer."""
     output = eager_copy(inspector)(**stock_inputs(inspector, media), output_attentions=True)
-    return dict(zip(attention_layers(inspector), (one[0] for one in output.attentions), strict=True))
+    return dict(
+        zip(attention_layers(inspector), (one[0] for one in output.attentions), strict=True)
+    )
 
 
 def stock_block(inspector, index):
@@ -311,9 +313,7 @@ def test_saliency_is_pooled_from_the_stock_eager_attention(family, examples):
         pytest.skip("its tokens are not one crop's, row by row")
     run, model = started(family, examples["image"]), eager_copy(family).model
     encoder = getattr(model, "vision_tower", None) or model.vision_model
-    maps = encoder(
-        run.vision.raw_crops[0].pixels, output_attentions=True
-    ).attentions
+    maps = encoder(run.vision.raw_crops[0].pixels, output_attentions=True).attentions
     if name_of(family) == "llava":
         expected = maps[-2][0, :, 0, 1:].mean(dim=0)
     else:

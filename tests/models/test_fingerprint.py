@@ -13,9 +13,9 @@ from safetensors.torch import load_file, save_file
 
 import prunescope as ps
 from prunescope import assets
+from prunescope.core import digests
 from prunescope.core.files import write_json
 from prunescope.engine import Engine, Request
-from prunescope.core import digests
 from prunescope.models.fingerprint import Fingerprint, _warn_of_sample
 from prunescope.models.loaded import family_around, identify
 from prunescope.records.routes import Routes

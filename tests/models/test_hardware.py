@@ -9,10 +9,10 @@ from safetensors.torch import load_file, save_file
 
 import prunescope as ps
 from prunescope.app.page.models import ModelHost
+from prunescope.core import hardware
 from prunescope.core.errors import out_of_memory
 from prunescope.engine import Engine
 from prunescope.engine.model import describe
-from prunescope.core import hardware
 from scripts.tiny import save_tiny
 
 

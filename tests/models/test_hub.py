@@ -14,8 +14,8 @@ from safetensors.torch import load, save
 
 import prunescope as ps
 from prunescope.models import checkpoint, hub
-from prunescope.skip.embedder import Embedder
 from prunescope.models.fingerprint import Fingerprint
+from prunescope.skip.embedder import Embedder
 from tests.loopback import serving
 
 MODEL = "lab/tiny"

@@ -8,9 +8,10 @@ import torch
 from transformers import Qwen2VLForConditionalGeneration
 
 import prunescope as ps
+from benchmarks.shrinking import save_shrunk
 from prunescope.models import checkpoint
 from scripts.tiny import save_tiny
-from tests.engine.stock import QUESTION, started, stock_generate
+from tests.engine.stock import QUESTION, started, stock_generate, stock_inputs
 from tests.models.test_families import CLOSE
 from tests.models.test_loaded import loaded
 
@@ -96,4 +97,14 @@ def test_one_that_differs_only_on_clips_is_given_frames_as_pictures(
     inputs = processor(text=[text], images=frames, return_tensors="pt")
     assert run.prompt.ids.equal(inputs["input_ids"][0])
     _, logits = stock_generate(inspector, inputs)
+    torch.testing.assert_close(run.prefilled().first_logits, logits[0], **CLOSE)
+
+
+def test_patches_that_feed_no_token_are_still_attended_to(examples, tmp_path):
+    save_shrunk("lighton_ocr", tmp_path)
+    inspector = ps.Inspector(tmp_path, device="cpu")
+    run = started(inspector, examples["volume"])
+    [crop, *_], [encoded, *_] = run.vision.raw_crops, run.vision.crops().values()
+    assert encoded.rows_per_block[0] > crop.token_rows.numel()
+    _, logits = stock_generate(inspector, stock_inputs(inspector, examples["volume"]))
     torch.testing.assert_close(run.prefilled().first_logits, logits[0], **CLOSE)

@@ -9,7 +9,7 @@ from prunescope.app.page.tasks.sweeps import Planned
 from prunescope.core.errors import InputError
 from prunescope.core.progress import ignore
 from prunescope.core.recipe import Recipe
-from prunescope.engine import Engine, Execution, resolve
+from prunescope.engine import Engine, Execution
 from prunescope.evaluation.frames import with_frames
 from prunescope.evaluation.grid import is_timed, suited_kinds, without_rival
 from prunescope.evaluation.measuring import BASELINE
@@ -20,6 +20,7 @@ from prunescope.evaluation.tuning.confirmation import MOST_CANDIDATES, ROUNDS
 from prunescope.evaluation.tuning.parts import flat, split
 from prunescope.inspector.sweeps import PlannedSweep
 from prunescope.inspector.tuning import PlannedTuning
+from prunescope.methods.framework.recipe import resolve
 from prunescope.records.questions import PromptOptions, Question
 
 _Clock = Callable[[], float]

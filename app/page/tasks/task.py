@@ -10,8 +10,9 @@ from prunescope.app.page.models import ModelHost
 from prunescope.app.page.settings import Query, SideName
 from prunescope.app.page.state import Comparison, SceneOverlay, State
 from prunescope.core.selection import Selection
-from prunescope.engine import Engine, Execution, Request, check_question, resolve
+from prunescope.engine import Engine, Execution, Request, check_question
 from prunescope.inspector.overlays import overlay_of
+from prunescope.methods.framework.recipe import resolve
 
 Update = Callable[[Callable[[State], State]], State]
 """Applies a change and returns the new state. It raises CancelledError once the job is replaced."""

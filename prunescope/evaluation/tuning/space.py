@@ -8,7 +8,7 @@ from prunescope.assets import ROUTE_PREFIX, ROUTE_PRESETS
 from prunescope.core.defaults import DEFAULT_METHOD, UNPRUNED
 from prunescope.core.errors import InputError
 from prunescope.core.recipe import Recipe
-from prunescope.engine import Engine, resolve, with_fast_preset
+from prunescope.engine import Engine, with_fast_preset
 from prunescope.evaluation.grid import method_named
 from prunescope.evaluation.measuring import BASELINE
 from prunescope.evaluation.prompts import naming, open_input
@@ -16,6 +16,7 @@ from prunescope.evaluation.requests import request_of
 from prunescope.media import Media
 from prunescope.methods.framework.base import takes_budget
 from prunescope.methods.framework.encoder_spec import MERGINGS
+from prunescope.methods.framework.recipe import resolve
 from prunescope.methods.framework.registry import built_in_methods, token_methods
 from prunescope.records.questions import PromptOptions, Question
 

@@ -31,7 +31,9 @@ def longest(values, count):
 
 
 def run_of(inspector, method):
-    return inspector.run(COFFEE, QUESTION, method=register(method).name, budget=40, max_new_tokens=1)
+    return inspector.run(
+        COFFEE, QUESTION, method=register(method).name, budget=40, max_new_tokens=1
+    )
 
 
 @pytest.fixture
