@@ -48,8 +48,8 @@ class Continuation:
         self._family, self._written = family, 0
         # Without their layers, which may be views of an earlier batch.
         self._pasts = [replace(past, layers=()) for past in pasts]
-        self._cache = family.language.new_cache()
-        self._cache.layers = caches.joined(pasts)
+        self.cache = family.language.new_cache()
+        self.cache.layers = caches.joined(pasts)
         lengths = zip(*(past.lengths for past in pasts), strict=True)
         shifts = zip(*(past.shifts for past in pasts), strict=True)
         self._extents = list(map(Extent, lengths, shifts))
@@ -63,7 +63,7 @@ class Continuation:
         real = torch.ones(len(given), self._written, dtype=torch.bool)
         with hooked(LaterTokens(family.language, self._extents, real, positions, bias).hooks()):
             output = family.model(
-                input_ids=given, position_ids=positions, cache=self._cache, use_cache=True
+                input_ids=given, position_ids=positions, cache=self.cache, use_cache=True
             )
         logits: Tensor = output.logits.float()
         return logits
@@ -71,7 +71,7 @@ class Continuation:
     def past(self, item: int, *, copied: bool) -> Past:
         """One prompt with its tokens so far. Unless ``copied``, it keeps the batch in memory."""
         return caches.parted(
-            self._cache.layers, item, self._pasts[item], self._written, copied=copied
+            self.cache.layers, item, self._pasts[item], self._written, copied=copied
         )
 
 

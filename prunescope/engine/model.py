@@ -32,6 +32,8 @@ class ModelInfo:
     decoder_depth: int
     merges_patches: bool
     """Whether patches can be merged inside its encoder."""
+    takes_regions: bool
+    """Whether its encoder can take only some regions of a crop."""
     has_overview: bool
     """Whether it can take a picture as detail tiles with an overview tile."""
     fast_precision: str | None
@@ -50,6 +52,7 @@ class ModelInfo:
             encoder_depth=len(family.encoder.blocks),
             decoder_depth=family.language.depth,
             merges_patches=not family.survey.merge_obstacle,
+            takes_regions=not family.survey.subset_obstacle,
             has_overview=family.has_overview,
             fast_precision=hardware.fast_precision(device, dtype),
             most_frames=family.most_frames,
@@ -97,7 +100,8 @@ def with_fast_preset(recipe: Recipe, kind: MediaKind, model: ModelInfo) -> Recip
     tiled = kind == "image" and model.has_overview and recipe.tiles != 1
     special = defaults.FAST_FOR_TILES if tiled else defaults.FAST[layout_kind(kind)]
     # A part of the user's own might not go with the rest of a special preset.
-    preset = special if takes_whole_preset(recipe) else defaults.FAST_FOR_ANY_INPUT
+    works = model.takes_regions or not make_method(special.method, {}).before_encoder
+    preset = special if works and takes_whole_preset(recipe) else defaults.FAST_FOR_ANY_INPUT
     plan = replace(make_encoder(preset.encoder), precision=model.fast_precision)
     if not model.merges_patches or max(plan.merges_before, default=0) >= model.encoder_depth:
         plan = replace(plan, merging=None)

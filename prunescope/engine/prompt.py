@@ -140,7 +140,7 @@ class Prompt:
         inputs, segment = self.inputs, _Segment(self, start, stop)
         with self.vision.context.step("prefill"), suppress(Stop):
             segment.forward(inputs)
-        return Paused(segment.reached, tuple(segment.cache.layers[:stop]), segment.by_layer)
+        return Paused(segment.reached[0], tuple(segment.cache.layers[:stop]), segment.by_layer)
 
     def prefilled(self, start: "Paused | None") -> "Prefilled":
         """Run the remaining layers."""
@@ -203,21 +203,22 @@ class _Segment(Prefill):
     """One stock ``forward`` that runs only some layers, so that runs can share the first ones."""
 
     def __init__(self, prompt: Prompt, start: Paused | None, stop: int | None) -> None:
-        super().__init__(prompt.vision.family.language, [prompt.survivors()], self._pause)
-        self._vision, self._resumed, self._stop = prompt.vision, start, stop
-        self.reached: PromptState
+        # No method, as a cycle would keep the prompt's cache until a full garbage collection.
+        def pause(state: PromptState) -> PromptState:
+            if state.layer == stop:
+                reached.append(state)
+                raise Stop
+            prompt.vision.context.pause()
+            return state
+
+        reached: list[PromptState] = []
+        super().__init__(prompt.vision.family.language, [prompt.survivors()], pause)
+        self._family, self._resumed, self.reached = prompt.vision.family, start, reached
 
     def forward(self, inputs: PromptInputs) -> Any:
-        family, cache = self._vision.family, self._language.new_cache()
+        cache = self._language.new_cache()
         with self.running():
-            return family.forward(inputs, cache=cache, use_cache=True, logits_to_keep=1)
-
-    def _pause(self, state: PromptState) -> PromptState:
-        if state.layer == self._stop:
-            self.reached = state
-            raise Stop
-        self._vision.context.pause()
-        return state
+            return self._family.forward(inputs, cache=cache, use_cache=True, logits_to_keep=1)
 
     def _layer(
         self, index: int, forward: Callable[..., Tensor], hidden: Tensor, arguments: Arguments

@@ -159,10 +159,9 @@ class Stages:
             with self.context.step("select"):
                 return checked_selection(method, signals, total, self.keep)
 
-        sample, positions = self.full.sample, self.recipe.positions if cut else None
-        key = SelectionKey(
-            self.prompt.key, sample and sample.key, method, self.keep, cut, positions
-        )
+        sample = self.full.sample.key if self.full.sample else None
+        positions = self.recipe.positions if cut else None
+        key = SelectionKey(self.prompt.key, sample, method, self.keep, cut, positions)
         return self.context.cached(key, select)
 
     def signal(self, name: Signal) -> Tensor:

@@ -62,12 +62,16 @@ class Gradients:
     def _graph(self) -> tuple[Tensor, Tensor]:
         """The logarithms of the N gates, and the log-odds of each of the answer's tokens."""
         prompt, ids = self._run.prompt, self._ids
-        length = int(prompt.visual[-1]) + 1
+        length = int(self._run.family.placeholder_rows(prompt.ids)[-1]) + 1
         past, text = self._past_of(length), [*prompt.ids[length:].tolist(), *ids[:-1]]
         with self._recording():
             log_gates = torch.zeros(len(prompt.visual), requires_grad=True)
             bias = torch.zeros(length + len(text)).index_copy(0, prompt.visual.clone(), log_gates)
-            logits = Continuation(self._run.family, [past]).feed([text], bias)[0, -len(ids) :]
+            continuation = Continuation(self._run.family, [past])
+            for layer in continuation.cache.layers:
+                # A recurrent layer would overwrite the state that the backward pass needs.
+                layer.update_recurrent_state = lambda state, *_, **__: state
+            logits = continuation.feed([text], bias)[0, -len(ids) :]
             chosen = torch.tensor(ids, device=logits.device)[:, None]
             others = logits.scatter(1, chosen, -torch.inf).logsumexp(dim=1)
             return log_gates, logits.gather(1, chosen)[:, 0] - others

@@ -127,7 +127,8 @@ class BatchReader:
         labels: Tensor | None,
     ) -> Row:
         """It takes its own parts from those ``waiting``."""
-        family, parts, modalities = self._family, [], set()
+        family, modalities = self._family, set()
+        parts: list[Prepared] = []
         places = family.placeholder_rows(ids)
         while (done := sum(len(family.newlines(part)) for part in parts)) < len(places):
             modality = (

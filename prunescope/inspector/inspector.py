@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import torch
 
@@ -39,6 +39,7 @@ from prunescope.media.loading import Source
 from prunescope.media.masks import Mask, load_with_mask, with_points
 from prunescope.media.masks.points import Points
 from prunescope.methods.framework.base import Reader
+from prunescope.methods.framework.signals import Signal
 from prunescope.skip.weights import WeightSource
 
 OnProgress = Callable[[Progress], None] | None
@@ -195,7 +196,8 @@ class Inspector:
 
         The other arguments are those of `run`, and say how the input is sampled and encoded.
         """
-        reader = Reader(tuple(listed(names, "signal")), require_integer("layer", layer))
+        wanted = cast(tuple[Signal, ...], tuple(listed(names, "signal")))  # which Reader checks
+        reader = Reader(wanted, require_integer("layer", layer))
         with monitoring(on_progress, None, stop) as monitor:
             chosen = as_recipe(recipe).override(**keywords)
             chosen = chosen.unpruned().override(encoder=chosen.encoder)

@@ -1,12 +1,14 @@
 """What the engine needs from a stock model and its processor. This class serves any family."""
 
 import inspect
+import itertools
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial
+from os.path import commonprefix
 from typing import Any, ClassVar, TypeVar, cast
 
 import torch
@@ -217,14 +219,27 @@ class Family:
             channels = places % 3 if pixels.ndim == 3 else places * 3 // len(places)
         tokens = cast(Tensor, self.grid(crop.inputs).pixel_tokens)
         owners = 3 * tokens + channels.expand_as(pixels).flatten()
-        return pixels.flatten()[geometry.grouped(owners, 3 * len(crop.tile))].unflatten(0, (-1, 3))
+        by_channel = pixels.flatten()[geometry.grouped(owners, 3 * len(crop.tile))]
+        return by_channel.view(len(crop.tile), 3, -1)
 
     def overview_placeholder(self, count: int) -> Placeholder:
         """For a picture that is only its overview tile of ``count`` tokens."""
         return Placeholder("image", self.processor.image_token * count)
 
     def prompt_ids(self, parts: Sequence[Sequence[Placeholder]], messages: Conversation) -> Tensor:
+        if len(parts) > 1 and (numbering := self._numbering):
+            parts = _renumbered(parts, *numbering)
         return torch.tensor(self.template.ids(messages, parts))
+
+    @cached_property
+    def _numbering(self) -> tuple[str, int] | None:
+        """If the processor numbers a prompt's pictures: what precedes a number, and the first."""
+        two = Visuals.blank("volume", _TILE_PIXELS, 2)
+        inputs = self.process(two, return_text_replacement_offsets=True)
+        [found] = inputs["text_replacement_offsets"]
+        first, second = (one["replacement"] for one in found)
+        before = commonprefix([first, second])  # noqa: RUF071
+        return None if first == second else (before, int(first[len(before)]))
 
     def placeholder_rows(self, ids: Tensor) -> Tensor:
         return torch.isin(ids, ids.new_tensor([*self.placeholders.values()])).nonzero()[:, 0]
@@ -298,7 +313,8 @@ class Family:
 
     def _remembered(self, key: object, measure: Callable[[], _T]) -> _T:
         if (found := _measured.get((self.settings, key))) is None:
-            found = _measured[self.settings, key] = measure()
+            with torch.inference_mode(False):  # as a later caller may be training
+                found = _measured[self.settings, key] = measure()
         return cast(_T, found)
 
     @cached_property
@@ -313,3 +329,16 @@ class Family:
 
     def _as_video(self, kind: MediaKind) -> bool:
         return kind == "video" and self.takes_video
+
+
+def _renumbered(
+    parts: Sequence[Sequence[Placeholder]], before: str, first: int
+) -> list[list[Placeholder]]:
+    """Each part was processed alone, and so was numbered from the start."""
+    numbers = {modality: itertools.count(first) for modality in MODALITIES}
+
+    def renumber(one: Placeholder) -> Placeholder:
+        number = rf"(?<=^{re.escape(before)})\d+"
+        return one._replace(text=re.sub(number, str(next(numbers[one.type])), one.text))
+
+    return [[*map(renumber, part)] for part in parts]

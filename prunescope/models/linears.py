@@ -43,7 +43,7 @@ def _copied(module: nn.Module, forward_of: Callable[[Any], _Forward], memo: dict
         own._old_forward = partial(type(own).forward, own)
         own.forward = partial(own.forward.func, own)
     elif type(own) is nn.Linear:  # a quantised layer is a subclass, with a forward of its own
-        own.forward = forward_of(own)
+        vars(own)["forward"] = forward_of(own)
     elif own._modules:
         vars(own).pop("forward", None)
     return own

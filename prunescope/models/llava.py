@@ -138,7 +138,7 @@ class LlavaOnevision(LlavaNext):
         if not visuals.among_others:
             return super().process(visuals, question, **options)
         # The processor can be told so only by being given a second picture.
-        both = super().process(replace(visuals, frames=[*visuals.frames] * 2), **options)
+        both = super().process(replace(visuals, frames=[*visuals.frames] * 2), "", **options)
         first = {name: both[name][:1] for name in ("pixel_values", "image_sizes")}
         return first | {"text_replacement_offsets": [both["text_replacement_offsets"][0][:1]]}
 

@@ -69,7 +69,8 @@ def stock_inputs(inspector, messages):
     if pictures := [part["image"] for part in parts if "image" in part]:
         options["images"] = [pictures]
         if name_of(inspector) in ("smolvlm", "idefics3"):
-            options["size"] = {"longest_edge": 128}
+            edge = processor.image_processor.max_image_size["longest_edge"]
+            options["size"] = {"longest_edge": 2 * edge}
     if clips := [part["video"] for part in parts if "video" in part]:
         ends = [0, len(clips[0]) - 1]
         options["videos"] = [np.stack([clip.frame(at) for at in ends]) for clip in clips]

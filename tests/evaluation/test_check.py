@@ -22,7 +22,7 @@ def test_check_finds_a_faulty_family(tiny_model, monkeypatch, capsys, fault):
 
     def doubled(*given):
         output = encode(*given)
-        output.pooler_output = 2 * output.pooler_output
+        output.pooler_output = [2 * tokens for tokens in output.pooler_output]
         return output
 
     if fault == "mirrored":

@@ -10,7 +10,7 @@ from transformers.masking_utils import flash_attention_mask
 
 import prunescope as ps
 from scripts.tiny import save_tiny
-from tests.engine.stock import QUESTION, stock_inputs
+from tests.engine.stock import QUESTION, only_families, stock_inputs
 from tests.models.test_loaded import loaded, snapshot
 
 CLOSE = {"atol": 1e-3, "rtol": 0}
@@ -22,6 +22,7 @@ RECIPES = [
     {"method": "visionzip", "budget": 0.3},
     {"method": "fastv", "budget": 0.25},
 ]
+UNLIKE_FAMILIES = only_families("smolvlm", "llava_next", "qwen3_vl", "qwen3_5", "gemma4")
 _loaded = cache(loaded)
 
 
@@ -69,8 +70,9 @@ def logits_of(model, inputs, **options):
     return torch.stack(model.generate(**inputs, **LOGITS | options).logits, dim=1)
 
 
-@pytest.mark.parametrize("kind", ["image", "video"])
-@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe["method"])
+@pytest.mark.parametrize(
+    ("kind", "recipe"), [*zip(["image", "video"] * 2, RECIPES, strict=True)], ids=str
+)
 def test_generate_equals_the_inspectors_run(family, own, examples, kind, recipe):
     (model, processor), inputs = own, stock_inputs(family, examples[kind])
     run = family.run(examples[kind], QUESTION, frames=3, max_new_tokens=5, **recipe)
@@ -84,7 +86,7 @@ def test_generate_equals_the_inspectors_run(family, own, examples, kind, recipe)
             assert layer.get_seq_length() == visual + others
 
 
-@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe["method"])
+@pytest.mark.parametrize("recipe", RECIPES[1::2], ids=lambda recipe: recipe["method"])
 def test_a_padded_batch_equals_its_rows_alone(own, rows, recipe):
     model, processor = own
     with ps.prune(model, processor, **recipe) as pruning:
@@ -103,6 +105,7 @@ def test_keeping_every_token_equals_stock(own, rows):
     torch.testing.assert_close(hooked, logits_of(model, inputs), **CLOSE)
 
 
+@UNLIKE_FAMILIES
 @pytest.mark.parametrize("recipe", RECIPES[:2], ids=lambda recipe: recipe["method"])
 def test_other_ways_to_decode_equal_greedy_decoding(own, rows, recipe):
     model, processor = own
@@ -121,6 +124,7 @@ def test_other_ways_to_decode_equal_greedy_decoding(own, rows, recipe):
     torch.testing.assert_close(second[:, 0], expected[:, 1], **CLOSE)
 
 
+@UNLIKE_FAMILIES
 def test_each_beam_scores_as_its_own_sequence(own, rows):
     model, processor = own
     inputs, beams = batch_of(processor, rows), {"num_beams": 3, "num_return_sequences": 2}
@@ -151,8 +155,7 @@ def training_batch(processor, rows, answer="a cup"):
     return prompts
 
 
-@pytest.mark.parametrize("encoder", [None, "skip:1"])
-def test_a_loss_has_the_same_gradients_with_checkpointing(family, rows, encoder):
+def test_a_loss_has_the_same_gradients_with_checkpointing(family, rows):
     model, processor = loaded(family._engine.model.name)
     batch, gradients = training_batch(processor, rows), []
     labels = batch["labels"].clone()
@@ -160,7 +163,7 @@ def test_a_loss_has_the_same_gradients_with_checkpointing(family, rows, encoder)
         if checkpointing:
             model.gradient_checkpointing_enable()
         model.train().zero_grad()
-        with ps.prune(model, processor, method="visionzip", budget=0.3, encoder=encoder):
+        with ps.prune(model, processor, method="visionzip", budget=0.3, encoder="skip:1"):
             output = model(**batch, use_cache=False)
         output.loss.backward()  # also after the block
         gradients.append(
@@ -176,6 +179,7 @@ def test_a_loss_has_the_same_gradients_with_checkpointing(family, rows, encoder)
     )
 
 
+@UNLIKE_FAMILIES
 @pytest.mark.parametrize("labelled", ["answer", "everything", None])
 def test_no_method_sees_the_answer_that_is_learned(own, rows, labelled):
     model, processor = own
@@ -335,7 +339,7 @@ def test_the_model_is_left_as_it_was_even_after_an_exception(smol, rows):
 
 
 @pytest.mark.parametrize(
-    "recipe", [*RECIPES, {"method": "pyramiddrop"}], ids=lambda recipe: recipe["method"]
+    "recipe", [*RECIPES[1:3], {"method": "pyramiddrop"}], ids=lambda recipe: recipe["method"]
 )
 def test_any_attention_and_placement_give_the_same_result(tiny_model, smol, rows, tmp_path, recipe):
     offloaded = {

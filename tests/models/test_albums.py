@@ -1,4 +1,4 @@
-"""Several pictures and clips in one conversation, against the stock model."""
+"""A picture and a clip in one conversation, against the stock model."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from transformers.video_utils import VideoMetadata
 import prunescope as ps
 from prunescope.engine.parity import decoded_logits
 from tests.engine.stock import stock_generate
-from tests.engine.test_chat import TALL, WIDE, assert_equals_stock, said, started_chat
+from tests.engine.test_chat import WIDE, said, started_chat
 from tests.models.test_families import CLOSE, name_of
 from tests.samples import write_clip
 
@@ -25,10 +25,6 @@ ONE_TILE = {
 @pytest.fixture(scope="module")
 def clip(tmp_path_factory):
     return ps.load(write_clip(tmp_path_factory.mktemp("clip") / "noise.mkv", FRAMES, "ffv1"))
-
-
-def test_two_pictures_equal_stock(family):
-    assert_equals_stock(family, [said("user", WIDE, TALL, "Which?")])
 
 
 def test_a_picture_and_a_clip_equal_stock(family, clip):

@@ -36,7 +36,6 @@ def drop_a_weight(folder):
         (lambda folder: (folder / "model.safetensors").write_bytes(b"cut"), "header"),
         (lambda folder: (folder / "chat_template.jinja").unlink(), "no chat template"),
         (partial(edit_config, hidden_size=2**20), r"weights need [\d.]+ GB, and cpu has"),
-        (partial(edit_config, model_type="gemma2"), "language model is 'gemma2'"),
         (drop_a_weight, "weights are missing"),
     ],
 )

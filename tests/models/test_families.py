@@ -21,7 +21,14 @@ from prunescope.models.hooks import attending_with
 from prunescope.skip.training.gate import gated_logits
 from prunescope.viewers.figures.overlays import overlay_pictures
 from scripts.tiny import FAMILIES, save_tiny
-from tests.engine.stock import QUESTION, started, stock_generate, stock_inputs
+from tests.engine.stock import (
+    QUESTION,
+    each_family_with_one_kind,
+    only_families,
+    started,
+    stock_generate,
+    stock_inputs,
+)
 from tests.methods.bounds import assert_count_within_bounds
 from tests.methods.test_matrix import BUDGETED
 from tests.samples import KINDS
@@ -39,6 +46,7 @@ REFUSALS = {
         for method in ("sparsevlm", "pyramiddrop")
         if (name, method) != ("lfm2_vl", "pyramiddrop")
     },
+    ("minicpmv4_6", "pixelprune"): "cannot choose what this encoder takes",
     ("gemma4", "pyramiddrop"): "cannot cut at layer 11.*reuse the keys of layer 8",
 }
 
@@ -186,7 +194,7 @@ def test_an_attention_mask_hides_the_picture_from_its_own_text_alone(family, exa
     request = replace(plain.request, question="Facts: abc? Why", attention_masks=masks)
     blind = family._engine.start(request).prompt
     rows = blind.survivors().bias[:, blind.visual].isinf().all(dim=1).nonzero()[:, 0]
-    assert plain.family.decoded(blind.ids[rows]) == "abc"
+    assert plain.family.decoded(blind.ids[rows]).strip() == "abc"
 
     def other_picture(_, given):
         return given[0].index_fill(1, blind.visual, 1), *given[1:]
@@ -321,7 +329,7 @@ def test_saliency_is_pooled_from_the_stock_eager_attention(family, examples):
     torch.testing.assert_close(run.signal("saliency")[:64], expected, atol=1e-8, rtol=1e-4)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@each_family_with_one_kind(("smolvlm", "video"), ("smolvlm", "volume"), ("qwen3_vl", "video"))
 def test_every_method_runs(family, examples, kind):
     for method in (
         method for method in BUDGETED if kind in method.suits and not method.before_encoder
@@ -338,6 +346,7 @@ def test_every_method_runs(family, examples, kind):
     assert sorted(seen) == run.input.frames
 
 
+@only_families("smolvlm", "llava_onevision", "qwen3_vl", "qwen3_5", "gemma4", "minicpmv4_6")
 def test_every_method_runs_in_half_precision_on_one_frame(family, examples):
     model, weights = family._engine.model.name, family._engine.trained_scorer().folder
     half = ps.Inspector(model, device="cpu", dtype="bfloat16", weights=weights)

@@ -53,7 +53,7 @@ def tiles_that_find_the_paint(inspector, media, folder):
         touched = {at for at, (a, b, c, d) in boxes if a < x1 and x0 < c and b < y1 and y0 < d}
         if covered:
             # Where the paint is aligned to the grid, as on SmolVLM, the two sets are one.
-            most = change[tokens].topk(len(covered) + len(touched)).indices.tolist()
+            most = change[tokens].argsort(descending=True)[: len(covered) + len(touched)].tolist()
             assert covered <= set(most)
             checked += 1
     return checked

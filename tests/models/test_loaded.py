@@ -10,6 +10,7 @@ from prunescope.models.loaded import state_of
 from tests.samples import COFFEE
 
 SHORT = {"method": "dive", "budget": 0.3, "tiles": 1, "max_new_tokens": 5}
+REARRANGED = "qwen3_5_moe", "llava_onevision1_5"  # on loading, so that we cannot match their files
 
 
 def loaded(folder, **options):
@@ -40,7 +41,9 @@ def test_a_loaded_model_answers_as_its_folder_does_and_is_left_as_it_was(family)
     inspector = ps.Inspector(model, processor=processor)
     for encoder in (None, "skip:1+int8"):
         run, expected = (i.run(COFFEE, "?", encoder=encoder, **SHORT) for i in (inspector, family))
-        assert (run.model, run.answer) == (expected.model, expected.answer)
+        assert run.answer == expected.answer
+        assert run.model.startswith(expected.model)
+        assert (run.model != expected.model) == (model.config.model_type in REARRANGED)
         assert run.selection.order == expected.selection.order
     assert (snapshot(model, processor), torch.is_grad_enabled()) == (before, grad)
 

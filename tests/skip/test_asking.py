@@ -17,6 +17,7 @@ from prunescope.skip.passages import read_passages
 from prunescope.skip.pipeline import SkipRun, ask
 from prunescope.skip.regions import cluster
 from prunescope.skip.retrieval import Retrieval, edge_scores, merged, with_passages
+from prunescope.skip.subsets import answer_from_subsets
 from prunescope.skip.weights import WeightSource
 from prunescope.viewers.reports import skip as skip_report
 from tests.methods.synthetic import layout_of
@@ -83,7 +84,9 @@ def test_regions_keep_the_query_of_the_whole_picture_and_its_best_passage(answer
 def test_answers_from_subsets_equal_runs_that_keep_those_tokens(engine, examples, kind):
     recipe, subsets = Recipe(method="none", frames=2, max_new_tokens=4), [[0, 7, 30], [5, 6]]
     other = Request(examples[kind], "What else?", recipe, None, (AttentionMask(0, 4, (7,)),))
-    written = engine.start(Request(examples[kind], "Which?", recipe)).answer_from(other, subsets)
+    written = answer_from_subsets(
+        engine.start(Request(examples[kind], "Which?", recipe)), other, subsets
+    )
     for kept, own in zip(subsets, written.answers, strict=True):
         manual = recipe.override(method="manual", set={"tokens": str(kept)})
         alone = engine.start(replace(other, recipe=manual)).answer()
@@ -106,7 +109,7 @@ def test_behind_focus_every_pass_reads_what_was_encoded_for_the_question(engine,
     glance = (found.tokens.all_passes - found.tokens.prompt) - (
         plain.tokens.all_passes - plain.tokens.prompt
     )
-    assert glance == focus.glance_length > 64
+    assert glance == focus.glance_rows[0] > 64
     assert ask(engine, index, request, replace(DENSE, focus=True)).regions[0].tokens == encoded
 
 

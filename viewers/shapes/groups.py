@@ -52,11 +52,10 @@ def encoder_view(subject: Subject, stage: int | None) -> Drawing:
     patches = subject.pruning.patch_merges
     assert patches
     stage = len(patches.blocks) if stage is None else min(stage, len(patches.blocks))
-    size = len(patches.grids[0])
-    owners = np.array([crop[max(0, stage - 1)] for crop in patches.owners])
-    starts = size * np.arange(len(owners))[:, None]
-    owners = np.where(owners == DROPPED, DROPPED, starts + (owners if stage else range(size)))
-    owners = owners.ravel()
+    sizes = [len(grid) for grid in patches.grids]
+    within = np.concatenate([crop[max(0, stage - 1)] for crop in patches.owners])
+    starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    owners = np.where(within == DROPPED, DROPPED, starts + within if stage else range(len(within)))
     boxes = np.concatenate([grid.boxes() for grid in patches.grids])
     colours = np.concatenate(cell_colours(subject.media, patches.grids))
     means, grouped = _group_means(owners, colours)
@@ -64,7 +63,7 @@ def encoder_view(subject: Subject, stage: int | None) -> Drawing:
     border = PALETTE["border" if subject.media.kind == "volume" else "veil"]
 
     def merged_in(region: Region) -> NDArray[np.bool_]:
-        here: NDArray[np.bool_] = np.repeat([region.holds(grid) for grid in patches.grids], size)
+        here: NDArray[np.bool_] = np.repeat([region.holds(grid) for grid in patches.grids], sizes)
         return grouped & here
 
     def layers(region: Region) -> Iterator[Layer]:
