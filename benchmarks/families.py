@@ -19,6 +19,10 @@ from PIL import Image
 from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 
 from benchmarks.shrinking import save_shrunk
+from prunescope.core.errors import InputError
+from prunescope.core.progress import Monitor
+from prunescope.engine import Engine
+from prunescope.evaluation.check import check_model
 from scripts.tiny import FAMILIES, save_tiny
 
 _hf: Any = transformers
@@ -86,28 +90,22 @@ def _stock_logits(processor: Any, model: Any, seed: int) -> torch.Tensor:
 
 
 def check(folder: Path) -> Outcome:
-    # Imported here, so that checkpoints can be built whatever state the engine is in.
-    from prunescope.core.errors import InputError
-    from prunescope.core.progress import Monitor
-    from prunescope.engine import Engine
-    from prunescope.evaluation.check import check_model
-
     try:
         findings = list(check_model(Engine.open(str(folder), "cpu"), Monitor()))
     except InputError as error:
-        return Outcome(_REFUSED, _anonymous(str(error), folder))
+        return Outcome(_REFUSED, _cause(str(error)), str(error))
     except Exception as error:
         return Outcome(_FAILS, "the check crashes", _summary(error))
-    if failed := [one for one in findings if one.passed is not None and not one.passed]:
+    if failed := [one for one in findings if not one.passed]:
         subjects = "; ".join(one.subject for one in failed)
         return Outcome(_FAILS, subjects, "; ".join(one.detail for one in failed))
     return Outcome(_PASSES)
 
 
-def _anonymous(message: str, folder: Path) -> str:
-    """Without the checkpoint's path or type, so that types refused alike share a row."""
-    message = message.replace(str(folder), "…")
-    return " ".join(re.sub(rf"\b{re.escape(folder.name)}\b", "…", message).split())
+def _cause(message: str) -> str:
+    """Without the model's name and the details, so that types refused alike share a row."""
+    cause = re.sub(r"^Cannot load the model '.*?': (its family .*? our check, as )?", "", message)
+    return cause.partition(" (")[0].rstrip(".")
 
 
 def _summary(error: Exception) -> str:

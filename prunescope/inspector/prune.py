@@ -22,11 +22,11 @@ from prunescope.methods.framework.recipe import resolve
 from prunescope.models.checkpoint import refusing
 from prunescope.models.family import Family
 from prunescope.models.fingerprint import Fingerprint
-from prunescope.models.hooks import Arguments, attach, hooked, replaced
+from prunescope.models.hooks import Arguments, Dispatch, attach, hooked
 from prunescope.models.loaded import family_around, identify
 from prunescope.skip.weights import WeightSource
 
-_MARK = "prunescope"  # on a model and on a cache, where a copy of it keeps it too
+_MARK = "prunescope"  # on a cache, where a copy of it keeps it too
 _KINDS = ("image", "video", "volume")
 _OF_THE_PROCESSOR = ("frames", "frame_range", "tiles", "window", "crop", "sampling")
 
@@ -60,7 +60,7 @@ def prune(
     chosen = as_recipe(recipe).override(**keywords)
     model = model.get_base_model() if hasattr(model, "get_base_model") else model  # PEFT's
     family, resolved = family_around(model, processor, copied=False), resolve(chosen)
-    if _MARK in vars(model):
+    if isinstance(model.generate, Dispatch):
         raise InputError("This model is being pruned already. Leave that block first.")
     family.fingerprint = Fingerprint(family.settings)
     if resolved.encoder.found_for or "trained_saliency" in resolved.method.reads:
@@ -71,7 +71,6 @@ def prune(
             require_parity(family)
             reader = BatchReader(family, chosen, kind, WeightSource.at(weights))
         active = Pruning(family, reader)
-        stack.enter_context(replaced(model, _MARK, True))
         attach(stack, model, partial(active._forward, None))
         attach(stack, model, active._generate, "generate")
         yield active

@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import wraps
+from functools import update_wrapper
 from typing import Any
 
 Arguments = dict[str, Any]
@@ -30,24 +30,33 @@ def hooked(hooks: Mapping[Any, Hook]) -> Iterator[None]:
         _hooks.reset(token)
 
 
+class Dispatch:
+    """Stands in for one method of a module, and gives each call to the hook that applies."""
+
+    def __init__(self, stock: Callable[..., Any], key: object, default: Hook | None) -> None:
+        update_wrapper(self, stock)
+        self._stock, self._key, self.default = stock, key, default
+        self._names = list(inspect.signature(stock).parameters)
+
+    def __call__(self, *given: Any, **named: Any) -> Any:
+        hooks = _hooks.get()
+        if not (hook := self.default if hooks is None else hooks.get(self._key)):
+            return self._stock(*given, **named)
+        arguments = dict(zip(self._names, given, strict=False)) | named
+        return hook(self._stock, arguments.pop(self._names[0], None), arguments)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Callable[..., Any]:
+        """A copy of the model, such as a trainer's reference, gets its own stock method."""
+        return copy.deepcopy(self._stock, memo)
+
+
 def attach(
     stack: ExitStack, module: Any, default: Hook | None = None, method: str = "forward"
 ) -> None:
     """Let ``module`` be hooked until ``stack`` closes. ``default`` runs outside of `hooked`."""
-    stock, key = getattr(module, method), module if method == "forward" else method
-    defaults = {key: default}
-    first, *names = inspect.signature(stock).parameters
-
-    @wraps(stock)
-    def dispatch(*given: Any, **named: Any) -> Any:
-        hooks = _hooks.get()
-        if not (hook := (defaults if hooks is None else hooks).get(key)):
-            return stock(*given, **named)
-        arguments = dict(zip((first, *names), given, strict=False)) | named
-        return hook(stock, arguments.pop(first, None), arguments)
-
+    dispatch = Dispatch(getattr(module, method), module if method == "forward" else method, default)
     stack.enter_context(replaced(module, method, dispatch))
-    stack.callback(defaults.clear)  # Trainer and pipelines can keep a reference to ``dispatch``
+    stack.callback(setattr, dispatch, "default", None)  # Trainer and pipelines can keep it
 
 
 @contextmanager

@@ -72,9 +72,8 @@ class LanguageModel:
             if kind in _ATTENDING and hasattr(layer, "self_attn"):
                 self.attentions[index] = layer.self_attn
             elif kind not in _RECURRENT:
-                raise ValueError(
-                    f"tokens cannot be removed from its {type(layer).__name__} ({kind})"
-                )
+                which = f"{type(layer).__name__}, {kind}"
+                raise ValueError(f"it has layers from which we cannot remove tokens ({which})")
         self.parameter_names = [
             set(inspect.signature(one.forward).parameters) for one in self.layers
         ]

@@ -1,5 +1,6 @@
 """`ps.prune`, under the stock model's own `generate`, `forward`, pipeline and trainer."""
 
+import copy
 from functools import cache
 from itertools import product
 
@@ -357,6 +358,20 @@ def test_any_attention_and_placement_give_the_same_result(tiny_model, smol, rows
         with ps.prune(model, processor, **recipe):
             found.append(logits_of(model, batch_of(processor, rows)))
     torch.testing.assert_close(found[1:], found[:1] * 2, **CLOSE)
+
+
+def test_a_copy_made_inside_is_a_stock_model_of_its_own(smol, rows):
+    model, processor = smol
+    inputs = batch_of(processor, rows[:1])
+    expected = logits_of(model, inputs)
+    with ps.prune(model, processor, method="random", budget=9):
+        reference = copy.deepcopy(model)
+        pruned = logits_of(model, inputs)
+        for weight in model.parameters():
+            weight.data.zero_()
+        torch.testing.assert_close(logits_of(reference, inputs), expected, **CLOSE)
+    with ps.prune(reference, processor, method="random", budget=9):
+        torch.testing.assert_close(logits_of(reference, inputs), pruned, **CLOSE)
 
 
 def flash(module, query, key, value, attention_mask, scaling=None, **more):
