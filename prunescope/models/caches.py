@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 from torch.utils._pytree import tree_leaves
 from transformers.cache_utils import DynamicLayer
 
-_ROOM = 256  # tokens; most answers end long before their limit, so a cache grows in steps
+_ROOM = 32  # tokens; most answers end long before their limit, so a cache grows in steps
 
 
 @dataclass(frozen=True)

@@ -248,7 +248,7 @@ class Family:
         """The stock forward of one prompt."""
         given = {"input_ids": prompt.ids[None], "attention_mask": torch.ones_like(prompt.ids)[None]}
         for name in ("token_type_ids", "mm_token_type_ids"):
-            if name in self._blank:
+            if name in self._input_names:
                 given[name] = torch.tensor(self.processor.create_mm_token_type_ids([prompt.ids]))
         given = self._placed({**given, **prompt.grids})
         return self.model(**given, mm_encoder_outputs=self.encoder_outputs([prompt]), **options)
@@ -303,7 +303,7 @@ class Family:
     @cached_property
     def survey(self) -> Survey:
         return self._remembered(
-            "survey", lambda: self.encoder.survey(self.encode, self.split(self._blank)[0])
+            "survey", lambda: self.encoder.survey(self.encode, self.split(self._blank())[0])
         )
 
     @cached_property
@@ -318,8 +318,11 @@ class Family:
         return cast(_T, found)
 
     @cached_property
+    def _input_names(self) -> set[str]:
+        return self._remembered("names", lambda: set(self._blank()))
+
     def _blank(self) -> Inputs:
-        return dict(self.process(Visuals.blank("image", _TILE_PIXELS, 1)))
+        return dict(self.process(replace(Visuals.blank("image", _TILE_PIXELS, 1), tiles=1)))
 
     def _placed(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {
