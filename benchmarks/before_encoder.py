@@ -18,8 +18,8 @@ from prunescope import assets
 from prunescope.core.progress import Monitor
 from prunescope.core.recipe import Recipe
 from prunescope.engine import Engine, Request
-from prunescope.evaluation.bench import time_run, time_stock
 from prunescope.media import load
+from prunescope.studies.bench import time_run, time_stock
 
 _ROUNDS, _ANSWER_TOKENS = 3, 16
 _WORD = "What word is written in the image?"

@@ -19,13 +19,13 @@ from benchmarks.selection import MODEL
 from prunescope.core.recipe import Recipe
 from prunescope.engine import Engine, Request
 from prunescope.engine.hooks import Prefill, PromptState, Survivors
-from prunescope.evaluation.prompts import open_input
-from prunescope.evaluation.questions import by_input, read_questions
-from prunescope.evaluation.requests import request_of
-from prunescope.evaluation.statistics import DIFFERENCE, Floats, Mean
 from prunescope.explain.why import places_of_words
 from prunescope.methods.framework.allocation import spread
+from prunescope.questions import by_input, read_questions
+from prunescope.questions.prompts import open_input
 from prunescope.records.questions import PromptOptions
+from prunescope.studies.requests import request_of
+from prunescope.studies.statistics import DIFFERENCE, Floats, Mean
 
 _PHOTOS, _TO_CHOOSE, _LONGEST_ANSWER = 6, 4, 14
 _DESCRIBE = "Describe the picture in one sentence."

@@ -22,7 +22,7 @@ from benchmarks.shrinking import save_shrunk
 from prunescope.core.errors import InputError
 from prunescope.core.progress import Monitor
 from prunescope.engine import Engine
-from prunescope.evaluation.check import check_model
+from prunescope.studies.check import check_model
 from scripts.tiny import FAMILIES, save_tiny
 
 _hf: Any = transformers

@@ -18,18 +18,17 @@ from prunescope.app.cli.arguments import make_parser
 from prunescope.app.cli.options import prompt_options_of, questions_of, workers_of
 from prunescope.core.recipe import Recipe
 from prunescope.engine import Engine
-from prunescope.evaluation import marking
-from prunescope.evaluation.frames import with_frames
-from prunescope.evaluation.prompts import open_input
-from prunescope.evaluation.questions import by_input
-from prunescope.evaluation.requests import request_of
-from prunescope.evaluation.statistics import DIFFERENCE, SHARE, UNBOUNDED, Floats, Mean
+from prunescope.questions import by_input, marking
+from prunescope.questions.prompts import open_input
 from prunescope.records.journal import RESULTS_FILE, Journal
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.skip import DENSE, Parts, SkipAnswer
 from prunescope.records.sweep import Interval
 from prunescope.skip.pipeline import ask
 from prunescope.skip.training.trials import Corpus, index_of
+from prunescope.studies.frames import with_frames
+from prunescope.studies.requests import request_of
+from prunescope.studies.statistics import DIFFERENCE, SHARE, UNBOUNDED, Floats, Mean
 
 _VARIANTS = {
     "Dense retrieval": DENSE,

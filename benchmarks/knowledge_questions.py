@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from prunescope.evaluation.questions import read_questions
+from prunescope.questions import read_questions
 from prunescope.records.questions import PromptOptions
 
 _LEAST_AREA = 0.015

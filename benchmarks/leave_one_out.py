@@ -18,12 +18,12 @@ from benchmarks.ratios import with_interval
 from benchmarks.selection import MODEL
 from prunescope.core.recipe import Recipe
 from prunescope.engine import Engine, Request
-from prunescope.evaluation.prompts import open_input
-from prunescope.evaluation.questions import by_input, read_questions
-from prunescope.evaluation.requests import request_of
-from prunescope.evaluation.statistics import DIFFERENCE, Floats, Mean
 from prunescope.methods.framework.allocation import spread
+from prunescope.questions import by_input, read_questions
+from prunescope.questions.prompts import open_input
 from prunescope.records.questions import PromptOptions
+from prunescope.studies.requests import request_of
+from prunescope.studies.statistics import DIFFERENCE, Floats, Mean
 
 _PHOTOS, _OPTIONS = 10, PromptOptions(frames=1, tiles=1)
 

@@ -27,14 +27,14 @@ from prunescope import assets
 from prunescope.core.files import write_json
 from prunescope.core.progress import Progress
 from prunescope.core.recipe import Recipe
-from prunescope.evaluation.measuring import BASELINE
-from prunescope.evaluation.prompts import prompt_options
-from prunescope.evaluation.questions import read_questions
-from prunescope.evaluation.summary import summarise
-from prunescope.evaluation.sweep import Sweep
+from prunescope.questions import read_questions
+from prunescope.questions.prompts import prompt_options
 from prunescope.records.journal import RESULTS_FILE
 from prunescope.records.questions import Question
 from prunescope.records.sweep import PLAN_FILE, Plan, Result, recipe_id
+from prunescope.studies.measuring import BASELINE
+from prunescope.studies.summary import summarise
+from prunescope.studies.sweep import Sweep
 
 _MANY, _FEW, _LIMIT, _CATEGORIES = 10_000, 1_000, 5_000, 14
 _RECIPES = [BASELINE, Recipe(method="manual")] + [

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from statistics import median
 
-from prunescope.evaluation.statistics import Mean
+from prunescope.studies.statistics import Mean
 
 
 def milliseconds(work: Callable[[], object]) -> float:

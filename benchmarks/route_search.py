@@ -9,12 +9,12 @@ from statistics import fmean
 
 import numpy as np
 
-from prunescope.evaluation.routes.damage import damage_of
-from prunescope.evaluation.routes.evolution import Damage, Judge, by_loss, scout_routes
-from prunescope.evaluation.routes.proposing import Point, Points, explore
-from prunescope.evaluation.routes.space import Space
 from prunescope.methods.framework.encoder import EncoderPlan
 from prunescope.records.routes import Route
+from prunescope.studies.routes.damage import damage_of
+from prunescope.studies.routes.evolution import Damage, Judge, by_loss, scout_routes
+from prunescope.studies.routes.proposing import Point, Points, explore
+from prunescope.studies.routes.space import Space
 
 WIDE = Space(depth=12, max_merges=6, max_skips=2, precisions=["int8", "bf16"])
 _LANDSCAPES, _TARGET = 30, 1.8

@@ -14,7 +14,7 @@ from prunescope.core.local_paths import (
 )
 from prunescope.core.progress import Monitor
 from prunescope.core.recipe import Recipe
-from prunescope.evaluation.bench import bench
+from prunescope.studies.bench import bench
 from prunescope.viewers.reports import bench as report
 from prunescope.viewers.reports.formatting import text_table
 

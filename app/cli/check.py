@@ -5,7 +5,7 @@ import argparse
 from prunescope.app.cli.console import Output, ProgressLine
 from prunescope.app.cli.options import engine_of
 from prunescope.core.progress import Monitor
-from prunescope.evaluation.check import check_model
+from prunescope.studies.check import check_model
 
 
 def execute(flags: argparse.Namespace, output: Output) -> int:

@@ -13,14 +13,14 @@ from prunescope.core.local_paths import (
 )
 from prunescope.core.recipe import Recipe, split_knobs
 from prunescope.engine import check_question
-from prunescope.evaluation.grid import check_suited, listed, recipe_grid
-from prunescope.evaluation.lesions.cases import find_cases
-from prunescope.evaluation.lesions.cohort import cohort_recall
-from prunescope.evaluation.lesions.planted import Planting, planted_recall
-from prunescope.evaluation.lesions.protocol import Protocol
-from prunescope.evaluation.workers import Workers
 from prunescope.records.cohort import COHORT_FILE
 from prunescope.records.journal import keep_earlier
+from prunescope.studies.grid import check_suited, listed, recipe_grid
+from prunescope.studies.lesions.cases import find_cases
+from prunescope.studies.lesions.cohort import cohort_recall
+from prunescope.studies.lesions.planted import Planting, planted_recall
+from prunescope.studies.lesions.protocol import Protocol
+from prunescope.studies.workers import Workers
 from prunescope.viewers.reports import cohort as cohort_report
 from prunescope.viewers.reports.formatting import text_table
 from prunescope.viewers.reports.lesions import planted_tables

@@ -12,8 +12,6 @@ from prunescope.core.defaults import model_name
 from prunescope.core.progress import Progress
 from prunescope.core.recipe import KEYWORDS, Recipe, split_knobs
 from prunescope.engine import Engine, Request, check_request
-from prunescope.evaluation.cluster import RayWorkers
-from prunescope.evaluation.workers import ModelSpec, Workers
 from prunescope.inspector.question_files import QuestionOptions, options_among
 from prunescope.media import Media
 from prunescope.media.loading import Source
@@ -22,6 +20,8 @@ from prunescope.media.masks.points import parse_points
 from prunescope.methods.framework.recipe import resolve
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.skip.weights import WeightSource
+from prunescope.studies.cluster import RayWorkers
+from prunescope.studies.workers import ModelSpec, Workers
 
 _Options = TypeVar("_Options", bound=QuestionOptions)
 

@@ -15,18 +15,18 @@ from prunescope.core.files import write_atomically, write_json
 from prunescope.core.local_paths import (
     as_shared,
 )
-from prunescope.evaluation.answers import Answers
-from prunescope.evaluation.frames import with_frames
-from prunescope.evaluation.questions import group_name
-from prunescope.evaluation.routes.damage import Scorer
-from prunescope.evaluation.routes.search import Search, search_routes
-from prunescope.evaluation.routes.timed_search import TimedSearch, search_timed
-from prunescope.evaluation.routes.trials import Trials
 from prunescope.methods.framework.encoder import LOW_PRECISIONS
 from prunescope.methods.framework.encoder_spec import make_encoder
+from prunescope.questions import group_name
 from prunescope.records.journal import RESULTS_FILE, keep_earlier, lock_folder
 from prunescope.records.routes import Routes, SearchPlan
 from prunescope.records.timed_routes import TimedRoutes
+from prunescope.studies.answers import Answers
+from prunescope.studies.frames import with_frames
+from prunescope.studies.routes.damage import Scorer
+from prunescope.studies.routes.search import Search, search_routes
+from prunescope.studies.routes.timed_search import TimedSearch, search_timed
+from prunescope.studies.routes.trials import Trials
 from prunescope.viewers.reports import routes as report
 from prunescope.viewers.reports import timed_routes as timed_report
 from prunescope.viewers.reports.formatting import text_table

@@ -6,7 +6,7 @@ from prunescope.app.cli.console import Output, say
 from prunescope.app.cli.options import prompt_options_of, questions_of, workers_of
 from prunescope.core.defaults import model_name
 from prunescope.core.errors import InputError, require_count
-from prunescope.evaluation.questions import read_questions
+from prunescope.questions import read_questions
 from prunescope.records.training import TrainingPlan
 from prunescope.skip.passages import read_passages
 from prunescope.skip.training.train import Training, hold_out

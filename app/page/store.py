@@ -22,7 +22,7 @@ from prunescope.records.sweep import PLAN_FILE, Summary
 from prunescope.records.timed_routes import TimedRoutes, load_search
 
 if TYPE_CHECKING:
-    from prunescope.evaluation.sweep import Sweep
+    from prunescope.studies.sweep import Sweep
 
 NO_FOLDER = "This server has nowhere to keep a sweep. Start it with --results DIR."
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
@@ -144,8 +144,8 @@ def _opened(folder: Path, changed: tuple[int, ...]) -> tuple["Sweep", Summary]:
     """It takes seconds, so it is kept until the files have ``changed``."""
     # Only now, as these import torch.
     from prunescope.engine import exclusive
-    from prunescope.evaluation.summary import summarise
-    from prunescope.evaluation.sweep import Sweep
+    from prunescope.studies.summary import summarise
+    from prunescope.studies.sweep import Sweep
 
     with exclusive():  # or it would slow the steps that are being timed
         sweep = Sweep.open(folder)

@@ -22,8 +22,6 @@ from prunescope.core.local_paths import shared_model
 from prunescope.core.progress import Monitor, Progress
 from prunescope.core.recipe import KEYWORDS, Recipe, RecipeKeywords
 from prunescope.engine import LARGEST_BATCH, Engine, Request, answer_together
-from prunescope.evaluation.grid import listed
-from prunescope.evaluation.workers import ModelSpec, Workers
 from prunescope.explain.repair import repair
 from prunescope.explain.why import explain
 from prunescope.inspector import outputs
@@ -41,6 +39,8 @@ from prunescope.media.masks.points import Points
 from prunescope.methods.framework.base import Reader
 from prunescope.methods.framework.signals import Signal
 from prunescope.skip.weights import WeightSource
+from prunescope.studies.grid import listed
+from prunescope.studies.workers import ModelSpec, Workers
 
 OnProgress = Callable[[Progress], None] | None
 

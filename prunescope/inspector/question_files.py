@@ -8,12 +8,12 @@ from typing import Any
 from prunescope.core.errors import InputError, require_integer
 from prunescope.core.layout import MediaKind
 from prunescope.core.progress import Progress
-from prunescope.evaluation.frames import UNNAMED
-from prunescope.evaluation.grid import counts_of
-from prunescope.evaluation.prompts import OPTIONS, preview, prompt_options
-from prunescope.evaluation.questions import Reading, read_questions
+from prunescope.questions import Reading, read_questions
+from prunescope.questions.prompts import OPTIONS, preview, prompt_options
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.sweep import Failure
+from prunescope.studies.frames import UNNAMED
+from prunescope.studies.grid import counts_of
 from prunescope.viewers.reports.sweep import failure_lines
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from prunescope.core.errors import InputError
 from prunescope.core.recipe import Recipe, knob_pairs
-from prunescope.evaluation.grid import Knobs, knobs_by_method, listed, method_named
 from prunescope.methods.framework.recipe import resolve
+from prunescope.studies.grid import Knobs, knobs_by_method, listed, method_named
 
 
 def as_recipe(given: object) -> Recipe:

@@ -22,17 +22,17 @@ from prunescope.core.local_paths import (
 )
 from prunescope.core.recipe import Recipe, plain_name
 from prunescope.engine import with_fast_preset
-from prunescope.evaluation import grid
-from prunescope.evaluation.frames import UNNAMED, with_frames
-from prunescope.evaluation.prompts import prompt_options
-from prunescope.evaluation.running import running
-from prunescope.evaluation.summary import summarise
-from prunescope.evaluation.workers import Workers
 from prunescope.inspector.question_files import QuestionOptions, ReadQuestions
 from prunescope.methods.framework.recipe import ResolvedRecipe, resolve
+from prunescope.questions.prompts import prompt_options
 from prunescope.records.journal import RESULTS_FILE
 from prunescope.records.questions import PromptOptions
 from prunescope.records.sweep import Plan, Summary, series_id
+from prunescope.studies import grid
+from prunescope.studies.frames import UNNAMED, with_frames
+from prunescope.studies.running import running
+from prunescope.studies.summary import summarise
+from prunescope.studies.workers import Workers
 from prunescope.viewers.reports import sweep as report
 
 _OUTPUTS = (RESULTS_FILE, "summary.json", "summary.csv", "report.html")

@@ -14,19 +14,19 @@ from prunescope.core.local_paths import (
     as_shared,
 )
 from prunescope.core.recipe import Recipe
-from prunescope.evaluation import grid
-from prunescope.evaluation.frames import with_frames
-from prunescope.evaluation.tuning.losses import fewest_inputs
-from prunescope.evaluation.tuning.measurements import Measurements
-from prunescope.evaluation.tuning.parts import split, with_search_part
-from prunescope.evaluation.tuning.space import Probe, Space, explore
-from prunescope.evaluation.tuning.tuner import Tuner, counted
-from prunescope.evaluation.workers import Workers
 from prunescope.inspector.question_files import QuestionOptions, ReadQuestions, options_among
 from prunescope.methods.framework.serving_flags import serving_flags
 from prunescope.records.journal import RESULTS_FILE, keep_earlier, lock_folder
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.tuning import PLAN_FILE, RECIPE_FILE, TUNING_FILE, Tuning, TuningPlan
+from prunescope.studies import grid
+from prunescope.studies.frames import with_frames
+from prunescope.studies.tuning.losses import fewest_inputs
+from prunescope.studies.tuning.measurements import Measurements
+from prunescope.studies.tuning.parts import split, with_search_part
+from prunescope.studies.tuning.space import Probe, Space, explore
+from prunescope.studies.tuning.tuner import Tuner, counted
+from prunescope.studies.workers import Workers
 from prunescope.viewers.reports import tuning as report
 
 _TRIALS = 24

@@ -6,8 +6,6 @@ from pydantic import TypeAdapter
 
 import prunescope as ps
 from prunescope.core.files import read_versioned
-from prunescope.evaluation.summary import summarise
-from prunescope.evaluation.sweep import Sweep
 from prunescope.records.bench import Bench
 from prunescope.records.cohort import Cohort
 from prunescope.records.journal import Journal
@@ -20,6 +18,8 @@ from prunescope.records.sweep import Failures, Plan, Summary
 from prunescope.records.timed_routes import TimedRoutes, Trial
 from prunescope.records.training import FittingPlan, TrainingPlan
 from prunescope.records.tuning import Tuning, TuningPlan
+from prunescope.studies.summary import summarise
+from prunescope.studies.sweep import Sweep
 from tests.samples import CHEST_LABELS, STORED
 
 UNCROPPED = {"crop": None, "crop_is_body": False, "sampling": "even"}

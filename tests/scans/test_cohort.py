@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import prunescope as ps
-from prunescope.evaluation.lesions.cases import find_cases, open_case
 from prunescope.records.cohort import Cohort
+from prunescope.studies.lesions.cases import find_cases, open_case
 from tests.samples import phantom, write_dicom, write_nifti
 
 

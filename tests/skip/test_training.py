@@ -9,9 +9,8 @@ import prunescope as ps
 from prunescope.core.defaults import DEFAULT_EMBEDDER
 from prunescope.core.files import read_versioned
 from prunescope.core.progress import CancelledError, ignore
-from prunescope.evaluation.questions import read_questions
-from prunescope.evaluation.workers import ModelSpec, Workers
 from prunescope.methods.qvs import QvsScorer
+from prunescope.questions import read_questions
 from prunescope.records.journal import Journal
 from prunescope.records.questions import PromptOptions
 from prunescope.records.training import Calibration, FittingPlan, TrainingPlan, Trial
@@ -23,6 +22,7 @@ from prunescope.skip.training.gate import gated_logits
 from prunescope.skip.training.qvs import gated_divergence, phases, train_scorer
 from prunescope.skip.training.trials import CONTROL, DRAFT, Corpus, Trials
 from prunescope.skip.weights import Weights, WeightSource
+from prunescope.studies.workers import ModelSpec, Workers
 from tests.engine.stock import started
 from tests.samples import COFFEE, STORED
 

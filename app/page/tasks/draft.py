@@ -10,7 +10,7 @@ from prunescope.app.page.store import ResultStore
 from prunescope.app.page.tasks import question_files, sweep_questions, sweeps
 from prunescope.core.errors import InputError
 from prunescope.core.progress import Progress, ignore
-from prunescope.evaluation.prompts import prompt_options
+from prunescope.questions.prompts import prompt_options
 from prunescope.records.page_sweep import Origin, PageSweep
 
 ASKED = prompt_options(1)

@@ -10,18 +10,18 @@ from prunescope.core.errors import InputError
 from prunescope.core.progress import ignore
 from prunescope.core.recipe import Recipe
 from prunescope.engine import Engine, Execution
-from prunescope.evaluation.frames import with_frames
-from prunescope.evaluation.grid import is_timed, suited_kinds, without_rival
-from prunescope.evaluation.measuring import BASELINE
-from prunescope.evaluation.prompts import naming, open_input
-from prunescope.evaluation.questions import by_input
-from prunescope.evaluation.requests import request_of
-from prunescope.evaluation.tuning.confirmation import MOST_CANDIDATES, ROUNDS
-from prunescope.evaluation.tuning.parts import flat, split
 from prunescope.inspector.sweeps import PlannedSweep
 from prunescope.inspector.tuning import PlannedTuning
 from prunescope.methods.framework.recipe import resolve
+from prunescope.questions import by_input
+from prunescope.questions.prompts import naming, open_input
 from prunescope.records.questions import PromptOptions, Question
+from prunescope.studies.frames import with_frames
+from prunescope.studies.grid import is_timed, suited_kinds, without_rival
+from prunescope.studies.measuring import BASELINE
+from prunescope.studies.requests import request_of
+from prunescope.studies.tuning.confirmation import MOST_CANDIDATES, ROUNDS
+from prunescope.studies.tuning.parts import flat, split
 
 _Clock = Callable[[], float]
 

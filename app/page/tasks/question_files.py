@@ -11,12 +11,12 @@ from prunescope.app.page.files import Upload, link_or_copy
 from prunescope.app.page.store import TABLE_SUFFIXES, ResultStore
 from prunescope.core.errors import InputError
 from prunescope.core.progress import ignore
-from prunescope.evaluation.questions.cells import inputs_of
-from prunescope.evaluation.questions.columns import Columns, Pairs
-from prunescope.evaluation.questions.rows import read_rows, seems_to_hold_questions, shard_pattern
 from prunescope.media.files import explained, files_in
 from prunescope.media.readers.archive import ARCHIVES, unpack
 from prunescope.media.sniff import sniff
+from prunescope.questions.cells import inputs_of
+from prunescope.questions.columns import Columns, Pairs
+from prunescope.questions.rows import read_rows, seems_to_hold_questions, shard_pattern
 from prunescope.records.page_sweep import UPLOAD_FOLDER, Origin, PageSweep
 
 _ZIPPED_FORMATS = (".xlsx", ".npz")

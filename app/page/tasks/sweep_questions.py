@@ -10,16 +10,16 @@ from prunescope.core.defaults import SMALLER_INPUT, UNPRUNED
 from prunescope.core.errors import InputError
 from prunescope.core.files import read_versioned
 from prunescope.core.recipe import Recipe
-from prunescope.evaluation.grid import at_budget_of
-from prunescope.evaluation.measuring import BASELINE
-from prunescope.evaluation.prompts import prompt_of
-from prunescope.evaluation.questions import load_input
-from prunescope.evaluation.requests import request_of
-from prunescope.evaluation.sweep import Sweep
 from prunescope.media.masks import load_mask
+from prunescope.questions import load_input
+from prunescope.questions.prompts import prompt_of
 from prunescope.records import tuning
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.sweep import RIVAL
+from prunescope.studies.grid import at_budget_of
+from prunescope.studies.measuring import BASELINE
+from prunescope.studies.requests import request_of
+from prunescope.studies.sweep import Sweep
 
 _CHANGED = "The input has changed since, so the answers may differ."
 

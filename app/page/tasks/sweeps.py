@@ -12,13 +12,13 @@ from prunescope.core.errors import InputError
 from prunescope.core.progress import Progress, ignore
 from prunescope.core.recipe import Recipe
 from prunescope.engine import Engine
-from prunescope.evaluation.questions.reading import MissingInputError
-from prunescope.evaluation.workers import ModelSpec, Workers
 from prunescope.inspector.question_files import QuestionOptions, ReadQuestions
 from prunescope.inspector.sweeps import PlannedSweep, SweepOptions, carry_out_sweep, plan_sweep
 from prunescope.inspector.tuning import PlannedTuning, TuneOptions, carry_out_tuning, plan_tuning
+from prunescope.questions.reading import MissingInputError
 from prunescope.records.page_sweep import PageSweep
 from prunescope.skip.weights import WeightSource
+from prunescope.studies.workers import ModelSpec, Workers
 
 Planned = PlannedSweep | PlannedTuning
 

@@ -6,7 +6,7 @@ from html import escape
 from prunescope.app.page.tasks.task import Task
 from prunescope.core.defaults import BENCH_TOKENS
 from prunescope.core.errors import InputError
-from prunescope.evaluation.bench import bench
+from prunescope.studies.bench import bench
 from prunescope.viewers.reports import bench as report
 from prunescope.viewers.reports.tables import html_table
 

@@ -14,15 +14,15 @@ from prunescope.core.errors import InputError
 from prunescope.core.files import make_folder, write_atomically
 from prunescope.core.progress import tracked
 from prunescope.engine import Engine, Execution
-from prunescope.evaluation.measuring import BASELINE
-from prunescope.evaluation.prompts import naming, open_input
-from prunescope.evaluation.questions import by_input
-from prunescope.evaluation.requests import request_of
-from prunescope.evaluation.workers import Workers
 from prunescope.methods.qvs import place_facts
 from prunescope.models.inputs import PromptInputs
+from prunescope.questions import by_input
+from prunescope.questions.prompts import naming, open_input
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.skip.training.gate import gated_logits
+from prunescope.studies.measuring import BASELINE
+from prunescope.studies.requests import request_of
+from prunescope.studies.workers import Workers
 
 FOLDER = "examples"
 _PLAIN_PARTS = ("question", "places", "reference", "effects")

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from prunescope.evaluation.workers import Workers
 from prunescope.records.skip import Budgets
 from prunescope.records.training import Calibration, FittingPlan
 from prunescope.skip.controller import Controller, FittedParts
 from prunescope.skip.pipeline import FIXED_BUDGETS
 from prunescope.skip.training.trials import DRAFT, SlowPath, Trials
+from prunescope.studies.workers import Workers
 
 _EDGE_THRESHOLDS = (0.0, 0.8, 0.9, 0.95)
 _EDGE_TOLERANCE = 0.02  # of accuracy

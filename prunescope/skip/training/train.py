@@ -10,9 +10,7 @@ from pathlib import Path
 
 from prunescope.assets import QVS_FILE
 from prunescope.core.errors import InputError
-from prunescope.evaluation.frames import with_frames
-from prunescope.evaluation.questions import by_input
-from prunescope.evaluation.workers import Workers
+from prunescope.questions import by_input
 from prunescope.records.journal import RESULTS_FILE, lock_folder
 from prunescope.records.questions import Question
 from prunescope.records.tensors import write_tensors
@@ -25,6 +23,8 @@ from prunescope.skip.training.fitting import fit_parts
 from prunescope.skip.training.qvs import phases, train_scorer
 from prunescope.skip.training.trials import Corpus, Trials
 from prunescope.skip.weights import WeightSource
+from prunescope.studies.frames import with_frames
+from prunescope.studies.workers import Workers
 
 _DEVELOPMENT_SHARE = 0.3
 _CHECKPOINT = "checkpoint.pt"

@@ -7,12 +7,8 @@ from pathlib import Path
 
 from prunescope.core.progress import Monitor
 from prunescope.engine import Answer, Engine
-from prunescope.evaluation import marking
-from prunescope.evaluation.measuring import BASELINE
-from prunescope.evaluation.prompts import naming, open_input, prompt_of
-from prunescope.evaluation.questions import by_input
-from prunescope.evaluation.requests import request_of
-from prunescope.evaluation.workers import Workers
+from prunescope.questions import by_input, marking
+from prunescope.questions.prompts import naming, open_input, prompt_of
 from prunescope.records.journal import RESULTS_FILE, Journal
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.skip import DENSE, Budgets, Parts
@@ -20,6 +16,9 @@ from prunescope.records.training import Trial
 from prunescope.skip.index import PassageIndex, index_file
 from prunescope.skip.passages import read_passages
 from prunescope.skip.pipeline import FIXED_BUDGETS, SkipRun
+from prunescope.studies.measuring import BASELINE
+from prunescope.studies.requests import request_of
+from prunescope.studies.workers import Workers
 
 DRAFT, CONTROL = "draft", "dense"
 

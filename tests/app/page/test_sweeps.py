@@ -29,11 +29,11 @@ from prunescope.app.page.tasks.sweep_questions import comparable, open_broken, o
 from prunescope.core.progress import Progress
 from prunescope.engine import Engine
 from prunescope.engine.context import Clock
-from prunescope.evaluation.measuring import BASELINE
 from prunescope.records.cohort import Cohort
 from prunescope.records.page_sweep import SETTINGS_FILE, UPLOAD_FOLDER, PageSweep
 from prunescope.records.sweep import recipe_id
 from prunescope.records.tuning import Tuning
+from prunescope.studies.measuring import BASELINE
 from tests.app.page.test_sharing import asked, until
 from tests.forms.benchmarks_writing import parquet_bytes
 from tests.forms.writing import write

@@ -15,9 +15,9 @@ from prunescope.app.page.state import Input
 from prunescope.app.page.store import ResultStore
 from prunescope.core.errors import InputError
 from prunescope.core.recipe import Recipe
-from prunescope.evaluation.lesions.cases import open_case
 from prunescope.records.cohort import Cohort
 from prunescope.records.sweep import recipe_id
+from prunescope.studies.lesions.cases import open_case
 from prunescope.viewers.reports import cohort as report
 from prunescope.viewers.reports.tables import html_table
 
@@ -71,7 +71,7 @@ class CohortPart:
 
 def open_lesion(session: Session, cohort: Cohort, pick: str, a: str, b: str) -> None:
     """``pick`` is ``CASE:LABEL``."""
-    from prunescope.evaluation.grid import shuffled_for  # only now, as it imports torch
+    from prunescope.studies.grid import shuffled_for  # only now, as it imports torch
 
     recipes = {recipe_id(recipe): recipe for recipe in cohort.recipes}
     picks = {

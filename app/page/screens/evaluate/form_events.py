@@ -65,7 +65,7 @@ class FormEvents:
         draft = self._draft(session, self._visit.store(request))
         draft.forget_deleted()
         files = self._files(draft, chosen)
-        from prunescope.evaluation.marking.metrics import ACCURACY, METRICS
+        from prunescope.questions.marking.metrics import ACCURACY, METRICS
 
         methods = [(m.title, name) for name, m in session.host.runtime().methods.items()]
         metrics = [*self._form.metric.choices, ACCURACY, *METRICS]

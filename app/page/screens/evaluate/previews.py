@@ -8,9 +8,9 @@ from prunescope.app.page.screens.evaluate.progress import rough_duration
 from prunescope.app.page.screens.widgets import hints
 from prunescope.app.page.tasks.draft import ASKED
 from prunescope.app.page.tasks.sweeps import Content, Planned
-from prunescope.evaluation.prompts import expected_text, preview
-from prunescope.evaluation.questions import by_input
 from prunescope.inspector.sweeps import PlannedSweep
+from prunescope.questions import by_input
+from prunescope.questions.prompts import expected_text, preview
 from prunescope.records.page_sweep import Origin
 from prunescope.records.run import Hardware
 from prunescope.viewers.reports.sweep import failure_lines

@@ -16,7 +16,7 @@ from prunescope.records.sweep import COSTS, Summary, recipe_id
 from prunescope.viewers.reports import sweep as report
 
 if TYPE_CHECKING:
-    from prunescope.evaluation.sweep import Sweep
+    from prunescope.studies.sweep import Sweep
 
 _SO_FAR = "These are the figures so far. A recipe is named when the sweep has finished."
 

@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from prunescope.evaluation.sweep import Sweep
 from prunescope.records.routes import Routes
+from prunescope.studies.sweep import Sweep
 from tests.app.page.browser.screens import open_evaluate
 from tests.samples import COFFEE
 

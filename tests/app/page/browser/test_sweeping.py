@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from prunescope.evaluation.sweep import Sweep
+from prunescope.studies.sweep import Sweep
 from tests.app.page.browser.gated import SWEPT_ANSWERS
 from tests.app.page.browser.screens import open_evaluate
 

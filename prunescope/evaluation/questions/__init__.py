@@ -1,8 +1,0 @@
-"""A file of questions: read, checked, and drawn from. docs/questions.md describes it."""
-
-from prunescope.evaluation.questions.cells import group_name
-from prunescope.evaluation.questions.drawing import by_input, draw
-from prunescope.evaluation.questions.opening import load_input
-from prunescope.evaluation.questions.reading import Reading, read_questions
-
-__all__ = ["Reading", "by_input", "draw", "group_name", "load_input", "read_questions"]

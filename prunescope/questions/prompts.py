@@ -1,0 +1,112 @@
+"""How a question of a file is worded, and its input opened."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from string import ascii_uppercase
+from typing import Any
+
+from prunescope.core.errors import InputError, require_count, require_text, unknown
+from prunescope.core.recipe import Recipe, crop_text
+from prunescope.media import Media
+from prunescope.questions import load_input
+from prunescope.questions.marking import MATCHES, describe, expected
+from prunescope.questions.marking.metrics import METRICS
+from prunescope.records.questions import RULES, PromptOptions, Question
+from prunescope.records.sweep import Failure
+
+OPTIONS = tuple(field.name for field in fields(PromptOptions))
+_ASKS_FOR_A_WORD = re.compile(r"\b(?:(?:one|single|1)[- ]word|(?:in|with) a word)\b", re.IGNORECASE)
+_MME_ENDING = re.compile(r"\s*Please answer yes or no\.$", re.IGNORECASE)
+_TOKEN = re.compile(rb"[A-Za-z]{1,4}|\S")  # about what a small vocabulary makes of a label
+
+
+def prompt_options(frames: int, **given: Any) -> PromptOptions:
+    """Checked here, so that a slip is not found only after the model has loaded."""
+    options = PromptOptions(frames, **{k: value for k, value in given.items() if value is not None})
+    shared = shared_recipe(replace(options, crop=given.get("crop")))
+    if require_text("match", options.match) not in MATCHES:
+        raise unknown("way to match", options.match, MATCHES)
+    checked = replace(
+        options,
+        tiles=shared.tiles,
+        window="{},{}".format(*shared.window)
+        if isinstance(shared.window, tuple)
+        else shared.window,
+        crop=shared.crop and crop_text(shared.crop),
+        sampling=shared.sampling or "even",
+        rules=RULES,
+        suffix=require_text("suffix", options.suffix),
+        short_tokens=require_count("--short-tokens", options.short_tokens),
+        long_tokens=require_count("--long-tokens", options.long_tokens),
+    )
+    named = (name for name in ("suffix", "short_tokens") if given.get(name) is not None)
+    return replace(checked, explicit=tuple(name for name in named if not _given(checked, name)))
+
+
+def prompt_of(question: Question, options: PromptOptions) -> str:
+    text, suffix, gap = question.text, options.suffix.strip(), " "
+    wanted = bool(question.answers) and not _ASKS_FOR_A_WORD.search(text)
+    if question.metric and not _given(options, "suffix"):
+        suffix, gap = METRICS[question.metric].suffix, "\n"
+    if question.metric == "mme" and suffix:
+        text = _MME_ENDING.sub("", text)
+    if question.hint:
+        text = f"Context: {question.hint}\n{text}"
+    if question.options:
+        lettered = zip(ascii_uppercase, question.options, strict=False)
+        text += "".join(f"\n{letter}. {option}" for letter, option in lettered if option)
+        wanted, gap = True, "\n"
+    return f"{text}{gap}{suffix}" if wanted and suffix.lower() not in text.lower() else text
+
+
+def answer_length(question: Question, options: PromptOptions) -> int:
+    """The most tokens that its answer may have."""
+    if not question.answers:
+        return options.long_tokens
+    if _given(options, "short_tokens"):
+        return options.short_tokens
+    usual = METRICS[question.metric].tokens if question.metric else options.short_tokens
+    # A right answer that cannot fit would be marked wrong under every recipe.
+    needed = min(len(_TOKEN.findall(label.encode())) for label in question.answers)
+    return usual if needed < usual else max(2 * needed, options.long_tokens)
+
+
+def preview(questions: Sequence[Question], options: PromptOptions) -> dict[str, str]:
+    """By title: what to show before the model loads, so that a misread file is seen at once."""
+    return {
+        "First prompt": prompt_of(questions[0], options),
+        "Expected answer": expected_text(questions[0]) or "none is given",
+        "Metric": describe(questions, options).removeprefix("Marked by "),
+    }
+
+
+def expected_text(question: Question) -> str:
+    return " | ".join(dict.fromkeys(expected(question)))
+
+
+def _given(options: PromptOptions, name: str) -> bool:
+    return name in options.explicit or getattr(options, name) != getattr(PromptOptions, name)
+
+
+def shared_recipe(options: PromptOptions) -> Recipe:
+    names = "tiles", "window", "crop", "sampling", "positions"
+    return Recipe(**{name: getattr(options, name) for name in names})
+
+
+def open_input(question: Question) -> Media:
+    with naming(question):
+        media = load_input(question)
+        if question.media and media.fingerprint != question.fingerprint:
+            raise InputError(f"{media.name!r} has changed since the work began.")
+    return media
+
+
+@contextmanager
+def naming(question: Question) -> Iterator[None]:
+    """Add the question's line to any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(Failure(question.line, str(error)).message) from error

@@ -1,0 +1,154 @@
+"""A file of questions: read, filtered, drawn from and checked."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from prunescope.core.errors import InputError, is_unset, require_count, require_text, unknown
+from prunescope.core.files import FilePath, as_path
+from prunescope.core.progress import Progress, ignore
+from prunescope.questions.building import Builder
+from prunescope.questions.cells import id_of, seems_a_list
+from prunescope.questions.columns import REQUIRED, Cells, Columns, Filter, Pairs
+from prunescope.questions.drawing import by_input, draw
+from prunescope.questions.finding import Finder, NotFoundError
+from prunescope.questions.layouts import category_in_name, metric_of
+from prunescope.questions.marking.metrics import ACCURACY, METRICS
+from prunescope.questions.opening import opened
+from prunescope.questions.rows import NAME_THEM, read_rows
+from prunescope.records.questions import Question
+from prunescope.records.tables import bad_line, plain
+
+_Note = Callable[[str], None]
+_Fail = Callable[[int, InputError], None]
+
+
+class MissingInputError(InputError):
+    """A row's file is not there. ``cause`` says so with no advice, for a caller with no flags."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause} Give the inputs' folder with --media-root.")
+        self.cause = cause
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a question file: the flags of these names, as they were given."""
+
+    media_root: FilePath | None = None
+    column: Pairs = None
+    where: Pairs = None
+    metric: str | None = None
+    within: Path | None = None
+    """No flag: for a file that is not trusted, the folder that all it names must lie in."""
+
+
+_AS_IT_COMES = Reading()
+
+
+def read_questions(
+    path: Path,
+    limit: int | None = None,
+    seed: int = 0,
+    note: _Note = ignore,
+    report: Callable[[Progress], None] = ignore,
+    *,
+    reading: Reading = _AS_IT_COMES,
+    failed: Callable[[int, str], None] | None = None,
+) -> list[Question]:
+    """Every row is checked, and the files of those that are drawn are opened.
+
+    A row that cannot be used is refused, or else left out and given to ``failed``: its line and
+    the cause.
+    """
+    faults: list[tuple[int, InputError]] = []
+
+    def fail(line: int, error: InputError) -> None:
+        if failed is None:
+            raise _refusal(path, line, error) from error
+        # A traceback would keep its frames' pictures alive.
+        faults.append((line, type(error)(str(error))))
+
+    limit = None if limit is None else require_count("The limit", limit)
+    questions = _questions(path, reading, note, fail)
+    groups = by_input(questions if limit is None else draw(questions, limit, seed))
+    checked: list[list[Question]] = [[] for _ in groups]
+    # A table's pictures are quickest to read in the order in which they lie.
+    places = [(first.media, first.place.start) if first.place else ("", 0) for first, *_ in groups]
+    for done, at in enumerate(sorted(range(len(groups)), key=places.__getitem__), 1):
+        report(Progress("Checking the inputs", done, len(groups), "inputs"))
+        checked[at] = list(opened(groups[at], fail))
+    faults.sort(key=lambda fault: fault[0])
+    if not (usable := [question for group in checked for question in group]):
+        raise _refusal(path, *faults[0])
+    if failed:
+        for line, error in faults:
+            failed(line, str(error).rstrip("."))
+    if blind := sum(not question.media for question in usable):
+        note(f"Questions with no picture are asked without one: {blind} of {len(usable)}.")
+    return usable
+
+
+def _questions(path: Path, reading: Reading, note: _Note, fail: _Fail) -> list[Question]:
+    metric, names = reading.metric, (ACCURACY, *METRICS)
+    if metric is not None and (metric := require_text("metric", metric).lower()) not in names:
+        raise unknown("metric", reading.metric, names)
+    root = None if is_unset(reading.media_root) else as_path("--media-root", reading.media_root)
+    columns = Columns(reading.column)
+    found = read_rows(path, columns, note)
+    table = [{} if isinstance(cells, str) else cells for _, cells in found]
+    if not any(table):
+        raise bad_line(path, found[0][0], found[0][1] or "it has no question")
+    headings = list({heading: None for cells in table for heading in cells if heading.strip()})
+    _require_columns(path, columns, headings)
+    wanted, rows = Filter(reading.where, columns, headings), list(map(columns.roles, table))
+    layout = metric_of(path, headings, rows)
+    if category := category_in_name(path, layout):
+        rows = [{"capability": category} | row for row in rows]
+    if not (kept := {at for at, cells in enumerate(table) if wanted.keeps(cells)}):
+        raise wanted.refusal(table, path.name)
+    if not layout:
+        used = {*columns.used(headings), *wanted.headings}
+        _note_doubts(path, [name for name in headings if name not in used], rows, note)
+
+    by_index = {id_of(row["id"]): row["media"] for row in rows if {"id", "media"} <= row.keys()}
+    finder = Finder(path, root, by_index if "index" in map(plain, headings) else {}, reading.within)
+    builder = Builder(rows, "" if metric == ACCURACY else metric or layout, finder, note)
+    questions = []
+    for at, (line, cells) in enumerate(found):
+        try:
+            if isinstance(cells, str):
+                raise InputError(cells)
+            if at in kept:
+                questions.append(builder.question(at, line))
+        except InputError as error:
+            fail(line, error)
+    return questions
+
+
+def _require_columns(path: Path, columns: Columns, headings: Sequence[str]) -> None:
+    for name in columns.chosen.values():
+        if plain(name) not in map(plain, headings):
+            raise unknown(f"column of {path.name!r}", name, headings)
+    if missing := [role for role in REQUIRED if role not in columns.used(headings).values()]:
+        some = ", ".join(f"{heading:.40}" for heading in headings[:20])
+        raise InputError(
+            f"{path.name!r} has no {missing[0]} among its columns: {some}. {NAME_THEM}"
+        )
+
+
+def _note_doubts(path: Path, ignored: list[str], rows: Sequence[Cells], note: _Note) -> None:
+    """Of a file of the user's own. A benchmark's other columns and its commas are meant."""
+    if ignored := [name for name in ignored if "." not in name]:
+        note(f"Ignoring the columns {', '.join(map(repr, ignored))} of {path.name!r}.")
+    labels = [row.get("answers") for row in rows if "options" not in row]
+    if doubtful := [label for label in labels if seems_a_list(label)]:
+        note(
+            f"A label such as {doubtful[0]!r:.60} is one answer, with its commas or semicolons. "
+            "To give several right answers, put | between them."
+        )
+
+
+def _refusal(path: Path, line: int, error: InputError) -> InputError:
+    refusal = bad_line(path, line, error)
+    return MissingInputError(str(refusal)) if isinstance(error, NotFoundError) else refusal

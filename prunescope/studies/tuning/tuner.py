@@ -1,0 +1,119 @@
+"""A tuning from its first trial to its verdict."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from prunescope.core.progress import Progress
+from prunescope.core.recipe import Recipe
+from prunescope.questions.prompts import shared_recipe
+from prunescope.records.questions import Question
+from prunescope.records.sweep import recipe_id
+from prunescope.records.tuning import Measure, Tuning, TuningPlan
+from prunescope.studies.measuring import BASELINE
+from prunescope.studies.tuning.confirmation import candidates_of, confirm, decide, timed_again
+from prunescope.studies.tuning.losses import confidence_of
+from prunescope.studies.tuning.measurements import Measurements
+from prunescope.studies.tuning.parts import digest, size_of, split, with_search_part
+from prunescope.studies.tuning.scoring import Scorer
+from prunescope.studies.tuning.search import Search
+from prunescope.studies.tuning.space import Space
+
+_PROBED_INPUTS = 30  # of which only the first few that can be asked are prepared
+
+
+def counted(questions: Sequence[Question]) -> tuple[Measure, list[Question]]:
+    """Accuracy on the labelled questions if those are at least half, or else agreement on all."""
+    seen = [question for question in questions if question.media]  # no recipe changes the others
+    labelled = [question for question in seen if question.answers]
+    return ("accuracy", labelled) if 2 * len(labelled) >= len(seen) else ("agreement", seen)
+
+
+@dataclass(frozen=True)
+class Tuner:
+    measurements: Measurements
+    plan: TuningPlan
+    limit: float
+    trials: int
+    timed: int
+
+    def states(
+        self, space_for: Callable[[list[Question]], Space], attempts: Sequence[str] = ()
+    ) -> Iterator[Tuning]:
+        """The tuning so far, after each step. Store each one before asking for the next."""
+        plan, (measure, questions) = self.plan, counted(self.plan.questions)
+        searched, held_out = split(questions, plan.seed)
+        scorer = Scorer(self.measurements, searched, measure, max(map(len, searched + held_out)))
+        space = space_for(replace(scorer, inputs=searched + held_out).few(_PROBED_INPUTS))
+        scorer, notes = self._with_fit_measure(scorer.answered("Answering unpruned"))
+        if others := len(plan.questions) - len(questions):
+            notes.append(f"Questions left out for having no label or no input: {others}.")
+        tuning = Tuning(
+            model=plan.model,
+            hardware=plan.hardware,
+            max_loss=self.limit,
+            measure=scorer.measure,
+            search=size_of(scorer.inputs),
+            confirmation=size_of(held_out),
+            planned=max(self.trials, len(space.required())),
+            notes=notes,
+            attempts=list(attempts),
+        )
+        yield tuning
+        search = Search(scorer, space, self.limit, len(held_out), self.timed, plan.seed)
+        for trial in search.trials(tuning.planned):
+            yield (tuning := replace(tuning, trials=[*tuning.trials, trial]))
+            self.measurements.report(
+                Progress("Tuning", len(tuning.trials), tuning.planned, "trials")
+            )
+        yield from self._confirmed(tuning, replace(scorer, inputs=held_out), space)
+
+    def _with_fit_measure(self, scorer: Scorer) -> tuple[Scorer, list[str]]:
+        accuracy = 100 * (scorer.accuracy(BASELINE) or 0)
+        if scorer.measure == "agreement" or accuracy > self.limit:
+            return scorer, []
+        note = (
+            f"The unpruned model scores only {accuracy:.1f}% on the search part, so even a recipe "
+            "that is always wrong would be within the limit. Agreement is used instead."
+        )
+        return replace(scorer, measure="agreement"), [note]
+
+    def _confirmed(self, tuning: Tuning, scorer: Scorer, space: Space) -> Iterator[Tuning]:
+        ladder = candidates_of(tuning.trials, self.limit)
+        if candidates := [trial.recipe for trial in ladder]:
+            put = [(recipe_id(trial.recipe), trial.loss and trial.loss.points) for trial in ladder]
+            key = digest(self.limit, put, [(g[0].fingerprint, len(g)) for g in scorer.inputs])
+            attempts = list(dict.fromkeys([*tuning.attempts, key]))
+            attempt = attempts.index(key) + 1
+            confidence = confidence_of(attempt)
+            tuning = replace(tuning, attempts=attempts, attempt=attempt, confidence=confidence)
+            yield tuning  # so that the attempt counts even if it is killed
+        first = list(dict.fromkeys([*candidates[:1], *space.references]))
+        scorer = scorer.answered("Confirming", first)
+        finalists = confirm(scorer, candidates, space.references, self.limit, tuning.confidence)
+        finalists = timed_again(scorer, finalists, self.timed)
+        verdict, chosen = decide(finalists)
+        undecided = [scorer.losses(one.recipe) for one in finalists if one.outcome == "undecided"]
+        needed = undecided[0].needed(self.limit) if undecided and undecided[0] else None
+        failed = len(self.measurements.failures(BASELINE))
+        note = (
+            f"Questions left out as the unpruned model failed: {failed}. {scorer.cause(BASELINE)}"
+        )
+        yield replace(
+            tuning,
+            notes=tuning.notes + [note] * bool(failed),
+            confirmation=size_of(scorer.inputs),
+            finalists=finalists,
+            verdict=verdict,
+            chosen=chosen,
+            needed_inputs=needed and with_search_part(needed),
+            keywords=self._deployable(chosen).to_dict(),
+        )
+
+    def _deployable(self, recipe: Recipe) -> Recipe:
+        """The run that was confirmed, but for its short answers."""
+        options = self.plan.prompt_options
+        stacks = any(question.kind != "image" for question in self.plan.questions)
+        shared = shared_recipe(options).override(frames=options.frames if stacks else None)
+        if shared.sampling == "even":  # which a run without labels is anyway
+            shared = replace(shared, sampling=None)
+        return shared.override(**recipe.to_dict())
