@@ -23,8 +23,8 @@ from prunescope.explain.why import places_of_words
 from prunescope.methods.framework.allocation import spread
 from prunescope.questions import by_input, read_questions
 from prunescope.questions.prompts import open_input
+from prunescope.questions.requests import request_of
 from prunescope.records.questions import PromptOptions
-from prunescope.studies.requests import request_of
 from prunescope.studies.statistics import DIFFERENCE, Floats, Mean
 
 _PHOTOS, _TO_CHOOSE, _LONGEST_ANSWER = 6, 4, 14

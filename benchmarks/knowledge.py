@@ -15,19 +15,20 @@ from numpy.typing import NDArray
 
 from benchmarks.ratios import with_interval
 from prunescope.app.cli.arguments import make_parser
-from prunescope.app.cli.options import prompt_options_of, questions_of, workers_of
+from prunescope.app.cli.options import options_of, workers_of
 from prunescope.core.recipe import Recipe
 from prunescope.engine import Engine
+from prunescope.inspector.question_files import SamplingOptions
 from prunescope.questions import by_input, marking
+from prunescope.questions.benchmarks import benchmarks_of
 from prunescope.questions.prompts import open_input
+from prunescope.questions.requests import request_of, with_frames
 from prunescope.records.journal import RESULTS_FILE, Journal
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.skip import DENSE, Parts, SkipAnswer
-from prunescope.records.sweep import Interval
+from prunescope.records.study import Interval
 from prunescope.skip.pipeline import ask
-from prunescope.skip.training.trials import Corpus, index_of
-from prunescope.studies.frames import with_frames
-from prunescope.studies.requests import request_of
+from prunescope.skip.training.fitting import Corpus, index_of
 from prunescope.studies.statistics import DIFFERENCE, SHARE, UNBOUNDED, Floats, Mean
 
 _VARIANTS = {
@@ -74,11 +75,12 @@ def main() -> None:
     rows = map(json.loads, flags.questions.read_text().splitlines())
     wanted = {row["id"]: row["passage"] for row in rows if "passage" in row}
     flags.out.mkdir(parents=True, exist_ok=True)
-    journal = Journal(flags.out / RESULTS_FILE, Outcome)
+    journal = Journal(flags.out / RESULTS_FILE, Outcome, lambda one: (one.question, one.setting))
     corpus = Corpus(flags.passages.resolve(), flags.embedder, "")
     with workers_of(flags) as workers:
-        questions = questions_of(flags, workers)
-        options = with_frames(prompt_options_of(flags), questions, workers.describe(), print)
+        given, files = options_of(SamplingOptions, flags), benchmarks_of(flags.questions, flags.out)
+        questions = given.read(files, print, workers.report, strict=True).questions
+        options = with_frames(given.prompt_options(), questions, workers.describe(), print)
         left = [q for q in questions if any((q.id, n) not in journal.entries for n in _VARIANTS)]
         outcomes = workers.run(_answer, [(corpus, options, group) for group in by_input(left)])
         journal.extend(outcomes, "Answering", len(left) * len(_VARIANTS), workers.report)

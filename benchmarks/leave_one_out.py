@@ -21,8 +21,8 @@ from prunescope.engine import Engine, Request
 from prunescope.methods.framework.allocation import spread
 from prunescope.questions import by_input, read_questions
 from prunescope.questions.prompts import open_input
+from prunescope.questions.requests import request_of
 from prunescope.records.questions import PromptOptions
-from prunescope.studies.requests import request_of
 from prunescope.studies.statistics import DIFFERENCE, Floats, Mean
 
 _PHOTOS, _OPTIONS = 10, PromptOptions(frames=1, tiles=1)

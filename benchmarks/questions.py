@@ -31,14 +31,14 @@ from prunescope.questions import read_questions
 from prunescope.questions.prompts import prompt_options
 from prunescope.records.journal import RESULTS_FILE
 from prunescope.records.questions import Question
-from prunescope.records.sweep import PLAN_FILE, Plan, Result, recipe_id
-from prunescope.studies.measuring import BASELINE
-from prunescope.studies.summary import summarise
+from prunescope.records.study import BASELINE, BLIND, Arm, Plan, Result
+from prunescope.records.sweep import PLAN_FILE
+from prunescope.studies.study import question_digest
 from prunescope.studies.sweep import Sweep
 
 _MANY, _FEW, _LIMIT, _CATEGORIES = 10_000, 1_000, 5_000, 14
-_RECIPES = [BASELINE, Recipe(method="manual")] + [
-    Recipe(method=method, budget=budget)
+_ARMS = [BASELINE, BLIND] + [
+    Arm(Recipe(method=method, budget=budget))
     for method in ("dive", "random", "downscale")
     for budget in (0.1, 0.25)
 ]
@@ -86,16 +86,20 @@ def _sweep(folder: Path, count: int) -> None:
         model="made up",
         dtype=None,
         prompt_options=prompt_options(1),
-        recipes=_RECIPES,
+        arms=_ARMS,
         questions=questions,
     )
     write_json(folder / PLAN_FILE, plan)
     with (folder / RESULTS_FILE).open("wb") as file:
-        for setting in map(recipe_id, _RECIPES):
+        for arm in _ARMS:
             for question in questions:
                 right = pick() < 0.8
                 result = Result(
-                    *(question.id, setting, "Yes." if right else "No.", float(right), right),
+                    question=question.id,
+                    setting=arm.name,
+                    answer="Yes." if right else "No.",
+                    score=float(right),
+                    agrees=right,
                     kl=pick(),
                     first_token_kl=pick(),
                     total=320,
@@ -106,7 +110,8 @@ def _sweep(folder: Path, count: int) -> None:
                     question_text=f"{question.text}\nAnswer the question using a single word.",
                     expected=["yes"],
                     finished=True,
-                    asked=f"{question.line:016}",
+                    key=arm.key,
+                    asked=question_digest(question),
                 )
                 file.write(stored.dump_json(result) + b"\n")
 
@@ -126,7 +131,7 @@ def _draw(path: Path) -> None:
 
 
 def _summarise(folder: Path) -> object:
-    return summarise(Sweep.open(folder), "random")
+    return Sweep.open(folder).summary("random")
 
 
 _Work = Callable[[Path], object]

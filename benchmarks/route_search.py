@@ -2,21 +2,22 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
-from itertools import combinations
+from itertools import combinations, islice
 from statistics import fmean
 
 import numpy as np
 
-from prunescope.methods.framework.encoder import EncoderPlan
+from prunescope.core.recipe import Recipe
+from prunescope.methods.framework.encoder_spec import make_encoder
 from prunescope.records.routes import Route
 from prunescope.studies.routes.damage import damage_of
 from prunescope.studies.routes.evolution import Damage, Judge, by_loss, scout_routes
-from prunescope.studies.routes.proposing import Point, Points, explore
-from prunescope.studies.routes.space import Space
+from prunescope.studies.routes.speedup import EncoderSpace, route_cost
+from prunescope.studies.tuning.search import proposals
 
-WIDE = Space(depth=12, max_merges=6, max_skips=2, precisions=["int8", "bf16"])
+WIDE = EncoderSpace(depth=12, max_merges=6, max_skips=2, precisions=["int8", "bf16"])
 _LANDSCAPES, _TARGET = 30, 1.8
 
 
@@ -35,22 +36,22 @@ def planted_damage(seed: int, depth: int = 16) -> Judge:
     return lambda routes: {route: damage(route) for route in routes}
 
 
-def timed_landscape(seed: int) -> Callable[[Sequence[EncoderPlan]], Points]:
-    """On `WIDE`. Early merges and a few blocks' rounding do most harm, and bf16 is slow."""
+def timed_landscape(seed: int) -> Callable[[Recipe], tuple[float, float]]:
+    """The KL and speed-up on `WIDE`. Early merges do most harm, and bf16 is slow."""
     merging, rounding = np.random.default_rng(seed).lognormal(0, 1, (2, WIDE.depth))
     factors = {None: 1, "int8": 0.6, "bf16": 1.5}
 
-    def point(route: EncoderPlan) -> Point:
-        merges = route.merges_before
+    def point(recipe: Recipe) -> tuple[float, float]:
+        route = make_encoder(recipe.encoder)
+        merges, blocks = route.merges_before, set(range(WIDE.depth)).difference(route.skipped)
         time = sum(
             0.8 ** sum(at <= block for at in merges) * factors[route.precision_of(block)]
-            for block in range(WIDE.depth)
-            if block not in route.skipped
+            for block in blocks
         )
         kl = sum(merging[at] * 4 / (1 + at) for at in merges) + 20 * len(route.skipped)
-        return Point(kl + sum(rounding[WIDE.lowered(route)]) / 4, WIDE.depth / time)
+        return kl + sum(rounding[n] for n in blocks if route.precision_of(n)) / 4, WIDE.depth / time
 
-    return lambda routes: {route: point(route) for route in routes}
+    return point
 
 
 def optima_found(
@@ -72,12 +73,16 @@ def optima_found(
 
 
 def least_damage(seed: int, population: int, generations: int) -> tuple[float, float]:
-    """At the target speed-up: of the timed search, and of as many random routes."""
+    """At the target speed-up: of the tuner's proposals, and of as many random routes."""
     judge, chance = timed_landscape(seed), random.Random(seed)
-    points = explore(judge, WIDE, _TARGET, population, generations, seed)
+    costs: dict[Recipe, float] = {}
+    for _ in range(generations):
+        batch = list(islice(proposals(WIDE, costs, 1000 * seed + len(costs)), population))
+        costs |= {recipe: route_cost(*judge(recipe), _TARGET) for recipe in batch}
+    points = ({name: chance.choice(axis) for name, axis in WIDE.axes.items()} for _ in costs)
     searched, drawn = (
-        min((point.kl for point in tried.values() if point.speedup >= _TARGET), default=math.inf)
-        for tried in (points, judge([WIDE.drawn(chance) for _ in points]))
+        min((kl for kl, speedup in map(judge, tried) if speedup >= _TARGET), default=math.inf)
+        for tried in (costs, map(WIDE.recipe_at, points))
     )
     return searched, drawn
 

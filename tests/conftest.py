@@ -1,6 +1,7 @@
 import gc
 import json
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,12 +11,14 @@ from hypothesis import settings
 import prunescope as ps
 from prunescope import assets
 from prunescope.app.cli import main
+from prunescope.engine import context
 from prunescope.methods.framework import registry
 from prunescope.methods.qvs import QvsScorer
 from prunescope.models.fingerprint import Fingerprint
 from prunescope.records.tensors import write_tensors
 from prunescope.records.training import TrainedFor
 from scripts.tiny import FAMILIES, save_tiny
+from tests.engine.stock import watch_blocks
 from tests.samples import COFFEE, EXAMPLE, write_picture
 
 REAL_MODEL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
@@ -113,6 +116,18 @@ def prunescope(tiny_model, monkeypatch, capsys):
         return main([str(word) for word in words]), *capsys.readouterr()
 
     return command
+
+
+@pytest.fixture
+def block_clock(monkeypatch):
+    """Runs are timed on a clock that moves only when an encoder block runs, by its rows."""
+    now = [0.0]
+
+    def count(_, rows):
+        now[0] += rows.shape[-2]
+
+    watch_blocks(monkeypatch, count)
+    monkeypatch.setattr(context, "time", SimpleNamespace(perf_counter=lambda: now[0]))
 
 
 @pytest.fixture

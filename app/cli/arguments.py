@@ -13,9 +13,10 @@ from prunescope.core.version import __version__
 COMMANDS = {
     "serve": "serve the page (the default command)",
     "run": "answer one question about one input",
+    "compare": "run several methods on one input, beside the unpruned model",
     "api": "serve a recipe at an OpenAI-compatible endpoint",
     "methods": "list the methods and their knobs",
-    "eval": "sweep methods and budgets over a file of questions",
+    "eval": "sweep methods and budgets over files of questions",
     "tune": "search for the fastest recipe that stays within a loss on your questions",
     "lesions": "count how often each method keeps real lesions, or nodules that it plants",
     "routes": "search for where the encoder can skip blocks, merge patches or lower precision",
@@ -44,6 +45,7 @@ _RAY_HELP = "spread the work over a Ray cluster; `local` starts one"
 _HOST_HELP = "the address to listen on (default: this machine only)"
 _FAST_HELP = "fill in the method, budget and encoder from the Fast preset"
 _TILES_HELP = "tiles along a picture's longer side"
+_COUNTS_HELP = "whether a budget is for the last layer (the default) or the mean over all layers"
 _POSITIONS_HELP = "whether kept tokens keep their position ids (the default) or are renumbered"
 
 
@@ -62,6 +64,7 @@ def make_parser() -> argparse.ArgumentParser:
     }
     _add_serve_arguments(commands["serve"])
     _add_run_arguments(commands["run"])
+    _add_compare_arguments(commands["compare"])
     _add_api_arguments(commands["api"])
     _add_bench_arguments(commands["bench"])
     _add_eval_arguments(commands["eval"])
@@ -123,6 +126,17 @@ def _add_run_arguments(command: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="DIR", help="write run.json, view.html and overlays here")
 
 
+def _add_compare_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("media", nargs="+", metavar="MEDIA", help="a picture, clip or scan, or its files or folder")
+    add("-q", "--question", required=True, metavar="TEXT", help="the question to ask")
+    add("--methods", default=defaults.SWEEP_METHODS, metavar="A,B", help="default: %(default)s")
+    _add_recipe_arguments(command, None)
+    add("--precision", metavar="bf16|int8", help="of every run's encoder, the unpruned one too")
+    _add_sampling_arguments(command)
+    add("--out", type=Path, metavar="DIR", help="write the records, a table and a figure here")
+
+
 def _add_api_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--host", default="127.0.0.1", help=_HOST_HELP)
@@ -152,16 +166,13 @@ def _add_bench_arguments(command: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print each round's timings, not just the table")
 
 
-def _add_recipe_arguments(command: argparse.ArgumentParser, method: str) -> None:
+def _add_recipe_arguments(command: argparse.ArgumentParser, method: str | None) -> None:
     add = command.add_argument
     add("--recipe", type=Path, metavar="FILE", help=_RECIPE_HELP)
-    add("--method", metavar="NAME", help=f"one of `prunescope methods` (default: {method})")
+    if method:
+        add("--method", metavar="NAME", help=f"one of `prunescope methods` (default: {method})")
     add("--budget", help="tokens to keep: a share such as 20%% (the default), or a count")
-    add(
-        "--budget-counts",
-        metavar="kept|layer-average",
-        help="whether the budget is for the last layer (the default) or the mean over all layers",
-    )
+    add("--budget-counts", metavar="kept|layer-average", help=_COUNTS_HELP)
     add(
         "--encoder",
         metavar="SPEC",
@@ -220,7 +231,8 @@ def _add_question_arguments(
     command: argparse.ArgumentParser, *, timed: bool = True, swept: bool = False
 ) -> None:
     add = command.add_argument
-    add("questions", type=Path, metavar="QUESTIONS", help="a JSON, CSV, TSV, Parquet or Excel file")
+    file = "a JSON, CSV, TSV, Parquet or Excel file" + "; one for each benchmark" * swept
+    add("questions", type=Path, nargs="+" if swept else None, metavar="QUESTIONS", help=file)
     add("--out", type=Path, required=True, metavar="DIR", help="for results; a rerun resumes there")
     add(
         "--limit",
@@ -257,7 +269,11 @@ def _add_question_arguments(
         metavar="COLUMN=PATTERN",
         help="use only matching rows, as in split=test*; repeat it for more conditions",
     )
-    add("--metric", metavar="NAME", help="how answers are marked (default: by the file's layout)")
+    add(
+        "--metric",
+        metavar="NAME",
+        help="how answers are marked, such as edit, rouge-l or bleu (default: by the file)",
+    )
     add = command.add_argument_group("prompt options").add_argument
     kind, name = (str, "N,N") if swept else (int, "N")
     add("--frames", metavar=name, help=_FRAMES_HELP)
@@ -317,6 +333,7 @@ def _add_eval_arguments(command: argparse.ArgumentParser) -> None:
     command.set_defaults(methods=None, budgets=None)  # so that a recipe's own can stand in
     add = command.add_argument
     add("--recipe", type=Path, metavar="FILE", help=_RECIPE_HELP)
+    add("--budget-counts", metavar="kept|layer-average", help=_COUNTS_HELP)
     add("--positions", metavar="keep|compact", help=_POSITIONS_HELP)
     add(
         "--against",
@@ -340,6 +357,8 @@ def _add_tune_arguments(command: argparse.ArgumentParser) -> None:
         metavar="POINTS",
         help="the loss to accept, in points of accuracy, or without labels, of agreement",
     )
+    time = "the time to make short (default: first-token)"
+    add("--minimise", default="first-token", metavar="first-token|end-to-end", help=time)
     add("--trials", type=int, metavar="N", help="how many recipes to try (default: 24)")
     add("--methods", metavar="A,B", help="methods to choose from (default: all that suit)")
     _add_question_arguments(command)

@@ -1,4 +1,4 @@
-"""``prunescope eval``: a sweep of recipes over a file of questions."""
+"""``prunescope eval``: a sweep of recipes over files of questions."""
 
 import argparse
 
@@ -7,14 +7,13 @@ from prunescope.app.cli.options import options_of, workers_of
 from prunescope.core.recipe import split_knobs
 from prunescope.inspector.recipes import as_recipe
 from prunescope.inspector.sweeps import SweepOptions, run_sweep
-from prunescope.viewers.reports import sweep as report
 
 
 def execute(flags: argparse.Namespace, output: Output) -> None:
-    names = "window", "crop", "sampling", "positions"
+    names = "window", "crop", "sampling", "positions", "budget_counts"
     shared = {name: getattr(flags, name) for name in names}
     with workers_of(flags) as workers:
-        summary = run_sweep(
+        found = run_sweep(
             workers,
             flags.questions,
             flags.out,
@@ -23,5 +22,5 @@ def execute(flags: argparse.Namespace, output: Output) -> None:
             options_of(SweepOptions, flags),
             say,
         )
-    output(report.for_terminal(summary))
-    say(f"Wrote summary.json, summary.csv and report.html to {flags.out}")
+    output(str(found))
+    say(f"Wrote report.html, the summary and the table (.txt, .csv and .tex) to {flags.out}")

@@ -7,23 +7,23 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TypeVar
 
-from prunescope.app.cli.console import ProgressLine, say
+from prunescope.app.cli.console import Output, ProgressLine, say
 from prunescope.core.defaults import model_name
 from prunescope.core.progress import Progress
 from prunescope.core.recipe import KEYWORDS, Recipe, split_knobs
 from prunescope.engine import Engine, Request, check_request
-from prunescope.inspector.question_files import QuestionOptions, options_among
+from prunescope.inspector.question_files import Options
+from prunescope.inspector.results import Report
 from prunescope.media import Media
 from prunescope.media.loading import Source
 from prunescope.media.masks import Mask, load_with_mask, with_points
 from prunescope.media.masks.points import parse_points
 from prunescope.methods.framework.recipe import resolve
-from prunescope.records.questions import PromptOptions, Question
 from prunescope.skip.weights import WeightSource
 from prunescope.studies.cluster import RayWorkers
 from prunescope.studies.workers import ModelSpec, Workers
 
-_Options = TypeVar("_Options", bound=QuestionOptions)
+_Options = TypeVar("_Options", bound=Options)
 
 
 def recipe_of(flags: argparse.Namespace, base: Recipe | None = None) -> Recipe:
@@ -76,11 +76,8 @@ def options_of(kind: type[_Options], flags: argparse.Namespace) -> _Options:
     return kind(**{f.name: getattr(flags, f.name) for f in fields(kind) if f.name in flags})
 
 
-def prompt_options_of(flags: argparse.Namespace) -> PromptOptions:
-    return options_among(vars(flags))
-
-
-def questions_of(flags: argparse.Namespace, workers: Workers) -> list[Question]:
-    """For work that lists no failures, and so refuses a row that cannot be used."""
-    given = options_of(QuestionOptions, flags)
-    return given.read(flags.questions, say, workers.report, strict=True).questions
+def show(report: Report[object], folder: Path | None, output: Output) -> None:
+    output(str(report))
+    if folder:
+        *others, last = report.files
+        say(f"Wrote {', '.join(others) + ' and ' * bool(others)}{last} to {folder}")

@@ -3,10 +3,12 @@
 import argparse
 
 from prunescope.app.cli.console import Output, say
-from prunescope.app.cli.options import prompt_options_of, questions_of, workers_of
+from prunescope.app.cli.options import options_of, workers_of
 from prunescope.core.defaults import model_name
 from prunescope.core.errors import InputError, require_count
+from prunescope.inspector.question_files import SamplingOptions
 from prunescope.questions import read_questions
+from prunescope.questions.benchmarks import benchmarks_of
 from prunescope.records.training import TrainingPlan
 from prunescope.skip.passages import read_passages
 from prunescope.skip.training.train import Training, hold_out
@@ -16,9 +18,13 @@ def execute(flags: argparse.Namespace, output: Output) -> None:
     if flags.development and not flags.passages:
         raise InputError("--development is for the parts that retrieve, so give --passages too.")
     with workers_of(flags) as workers:
-        steps, options = require_count("--steps", flags.steps), prompt_options_of(flags)
+        given = options_of(SamplingOptions, flags)
+        steps, options = require_count("--steps", flags.steps), given.prompt_options()
         passages = read_passages([flags.passages], say) if flags.passages else []
-        questions, development = questions_of(flags, workers), []
+        read = given.read(
+            benchmarks_of(flags.questions, flags.out), say, workers.report, strict=True
+        )
+        questions, development = read.questions, []
         if flags.development:
             development = read_questions(flags.development, note=say)
         elif passages:

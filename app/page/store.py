@@ -144,12 +144,11 @@ def _opened(folder: Path, changed: tuple[int, ...]) -> tuple["Sweep", Summary]:
     """It takes seconds, so it is kept until the files have ``changed``."""
     # Only now, as these import torch.
     from prunescope.engine import exclusive
-    from prunescope.studies.summary import summarise
     from prunescope.studies.sweep import Sweep
 
     with exclusive():  # or it would slow the steps that are being timed
         sweep = Sweep.open(folder)
-        return sweep, summarise(sweep, "random")
+        return sweep, sweep.summary("random")
 
 
 def _pick(what: str, name: str, offered: dict[str, Path]) -> Path:

@@ -140,7 +140,7 @@ class SweepRunner:
             job.report(Status("Timing one question", busy=True))
             stages = estimates.estimate(engine, planned, monitor.seconds)
             countdown = Countdown(stages, monitor.seconds)
-            results = len(content.questions) * len(planned.recipes)
+            results = len(content.questions) * len(planned.arms)
             gap = max(_REDRAW_SECONDS, results / _RESULTS_A_SECOND)
 
             def show(text: str) -> None:

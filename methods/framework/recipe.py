@@ -11,6 +11,7 @@ from prunescope.core.errors import InputError, unknown
 from prunescope.core.hardware import default_frames
 from prunescope.core.layout import MediaKind, TokenLayout, layout_kind
 from prunescope.core.recipe import (
+    REVERSED,
     BudgetCounts,
     Positions,
     Recipe,
@@ -34,7 +35,6 @@ from prunescope.methods.framework.registry import make_method
 from prunescope.methods.framework.reversal import Reversed
 from prunescope.methods.framework.signals import Signal
 from prunescope.records.run import RecipeRecord
-from prunescope.records.sweep import REVERSED
 from prunescope.records.timed_routes import load_search
 
 _CPU = torch.device("cpu")

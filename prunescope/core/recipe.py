@@ -31,6 +31,8 @@ from prunescope.core.layout import FrameRange, PixelBox
 from prunescope.core.windows import Window, parse_window
 
 FORMAT_VERSION = 1
+REVERSED = " reversed"
+"""After a nested method's name: keep what it ranks lowest."""
 _COUNTS = {"format_version", "frames", "tiles", "max_new_tokens"}
 
 Positions = Literal["keep", "compact"]

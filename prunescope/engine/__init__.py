@@ -3,7 +3,7 @@
 from prunescope.engine.context import exclusive
 from prunescope.engine.decoding import LARGEST_BATCH, Answer, Batch, answer_together
 from prunescope.engine.engine import Engine
-from prunescope.engine.execution import Execution, soonest_first
+from prunescope.engine.execution import Execution
 from prunescope.engine.model import ModelInfo, ScorerSource, with_fast_preset
 from prunescope.engine.request import AttentionMask, Request, check_question, check_request
 
@@ -21,6 +21,5 @@ __all__ = [
     "check_question",
     "check_request",
     "exclusive",
-    "soonest_first",
     "with_fast_preset",
 ]

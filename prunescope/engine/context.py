@@ -68,10 +68,8 @@ exclusive = _scheduler.exclusive
 class Clock:
     """Adds up the time that one run spends in each stage."""
 
-    def __init__(self, device: torch.device, *, cpu_time: bool = False) -> None:
-        """With ``cpu_time``, work on a CPU is not charged for waiting while other programs run."""
+    def __init__(self, device: torch.device) -> None:
         self.device = device
-        self._now = time.thread_time if cpu_time and device.type == "cpu" else time.perf_counter
         self.milliseconds = dict.fromkeys(STAGES, 0.0)
         self._reused: set[Stage] = set()
         self._stage: Stage | None = None
@@ -99,7 +97,7 @@ class Clock:
     def lap(self) -> dict[Stage, float]:
         """Charge the running stage up to now, and return all that has been spent."""
         synchronise(self.device)
-        start, self._since = self._since, self._now()
+        start, self._since = self._since, time.perf_counter()
         if self._stage:
             self.add(self._stage, 1000 * (self._since - start))
         return dict(self.milliseconds)

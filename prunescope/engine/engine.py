@@ -38,7 +38,6 @@ class Engine:
         self._scorers, self._changed = scorers, changed
         self._scorer = cache(partial(load_scorer, scorers, self.model))
         self._cache, self._monitor = StageCache(), Monitor()
-        self._cpu_time = False
         self._warm_up()
 
     @staticmethod
@@ -99,12 +98,6 @@ class Engine:
         other._monitor = monitor
         return other
 
-    def with_cpu_time(self) -> "Engine":
-        """The same model and cache. On a CPU, its runs count the CPU time of the calling thread."""
-        other = copy.copy(self)
-        other._cpu_time = True
-        return other
-
     def clear_cache(self) -> None:
         """Empty the in-memory cache."""
         self._cache.clear()
@@ -137,7 +130,7 @@ class Engine:
     ) -> Execution:
         """Check the request and prepare its input. The model runs only when a result is needed."""
         uses_disk = self._cache.uses_disk_for(request.media.paths)
-        clock = Clock(self.model.device, cpu_time=self._cpu_time)
+        clock = Clock(self.model.device)
         context = Context(self._cache, clock, monitor or self._monitor, uses_disk, may_encode)
         return Execution.start(self.family, self.model, request, context, self._scorer, method)
 

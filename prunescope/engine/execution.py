@@ -3,13 +3,12 @@
 import pickle
 import platform
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from statistics import fmean
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -32,8 +31,6 @@ from prunescope.media.sampling import Sample, take_sample
 from prunescope.methods.framework.base import Method, takes_budget
 from prunescope.models.family import Family
 from prunescope.records.run import Cost, Divergence, InputRecord, RunRecord, Timings, TokenCounts
-
-_K = TypeVar("_K", bound=Hashable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,21 +172,6 @@ class Execution(Stages):
         answer = self.answer()
         self.context.monitor.on_text(answer.text)
         return _record_of(self, answer)
-
-
-def soonest_first(executions: Mapping[_K, Execution]) -> Iterator[dict[_K, Execution]]:
-    """Groups to answer together: the run with least left to encode, and those that it serves too.
-
-    Finish each group before asking for the next.
-    """
-    waiting = dict(executions)
-    while waiting:
-        visions = {name: execution.vision for name, execution in waiting.items()}
-        missing = {name: vision.missing() for name, vision in visions.items()}
-        # Of two runs with as many patches, one with a reduced encoder is the sooner.
-        first = min(waiting, key=lambda name: (sum(missing[name].values()), not visions[name].plan))
-        served = [name for name in waiting if missing[name].keys() <= missing[first].keys()]
-        yield {name: waiting.pop(name) for name in served}
 
 
 def _record_of(run: Execution, answer: Answer) -> RunRecord:

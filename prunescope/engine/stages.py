@@ -41,7 +41,7 @@ from prunescope.methods.framework.signals import Signal, Signals
 from prunescope.models.family import Family
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stages:
     recipe: ResolvedRecipe
     full: Vision

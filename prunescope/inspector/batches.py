@@ -44,7 +44,7 @@ class _Live(Context):
         return torch.no_grad() if stage == "select" else nullcontext()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Row(Stages):
     """One prompt of the caller's batch, whose states come from the pass that is running."""
 

@@ -1,35 +1,39 @@
-"""The Python interface's one class."""
+"""The class through which Python does what the commands do."""
 
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack, cast
 
 import torch
 
+from prunescope import assets
 from prunescope.core import defaults
 from prunescope.core.budget import Budget
 from prunescope.core.decoding import decoding_options
-from prunescope.core.errors import InputError, require_integer, unknown
+from prunescope.core.errors import InputError, require_count, require_integer, unknown
 from prunescope.core.files import FilePath, as_path
 from prunescope.core.hardware import choose_device, choose_dtype
 from prunescope.core.local_paths import shared_model
 from prunescope.core.progress import Monitor, Progress
-from prunescope.core.recipe import KEYWORDS, Recipe, RecipeKeywords
-from prunescope.engine import LARGEST_BATCH, Engine, Request, answer_together
+from prunescope.core.recipe import KEYWORDS, Recipe, RecipeKeywords, knob_pairs
+from prunescope.engine import Engine, Request
 from prunescope.explain.repair import repair
 from prunescope.explain.why import explain
 from prunescope.inspector import outputs
+from prunescope.inspector.diagnostics import BENCH_RECIPE, Check, run_bench, run_check
 from prunescope.inspector.explanations import Explanation, Repair
+from prunescope.inspector.lesions import LesionOptions, run_lesions
 from prunescope.inspector.messages import read_messages
 from prunescope.inspector.progress_bar import monitoring
 from prunescope.inspector.recipes import as_recipe, compared_recipes, split_knobs_off
-from prunescope.inspector.results import Comparison, Evaluation, Run
+from prunescope.inspector.results import Comparison, Evaluation, Report, Run
+from prunescope.inspector.routes import RouteOptions, run_routes
 from prunescope.inspector.sweeps import SweepOptions, run_sweep
 from prunescope.inspector.tuning import TunedRecipe, TuneOptions, run_tuning
 from prunescope.media import Media
@@ -38,6 +42,11 @@ from prunescope.media.masks import Mask, load_with_mask, with_points
 from prunescope.media.masks.points import Points
 from prunescope.methods.framework.base import Reader
 from prunescope.methods.framework.signals import Signal
+from prunescope.records.bench import Bench
+from prunescope.records.cohort import Cohort
+from prunescope.records.lesions import LesionReport
+from prunescope.records.routes import Routes
+from prunescope.records.timed_routes import TimedRoutes
 from prunescope.skip.weights import WeightSource
 from prunescope.studies.grid import listed
 from prunescope.studies.workers import ModelSpec, Workers
@@ -142,6 +151,7 @@ class Inspector:
         question: str,
         methods: Iterable[str | Recipe] | str = defaults.SWEEP_METHODS,
         *,
+        precision: str | None = None,
         recipe: Recipe | FilePath | None = None,
         series: int | None = None,
         mask: Mask | Source | None = None,
@@ -154,30 +164,16 @@ class Inspector:
         """Run each of ``methods``, which are names or recipes, and the unpruned model.
 
         The other arguments are those of `run`. A knob in ``set`` goes to every method that has
-        it, or to one method if it is named like ``"dive.layer"``. Answers are decoded in batches.
+        it, or to one method if it is named like ``"dive.layer"``. ``precision`` is ``"bf16"`` or
+        ``"int8"``, for the encoder of every run, the unpruned one too.
         """
         with monitoring(on_progress, None, stop) as monitor:
             recipes = compared_recipes(methods, recipe, dict(keywords))
             request = self._request(media, question, recipes[0].unpruned(), series, mask, point)
             folder = None if out is None else outputs.checked_folder(out, request)
-            engine, runs, divergences = self._current(), [], []
-            requests = [replace(request, recipe=one) for one in recipes]
-            # All are started first, so that none is refused after a long wait.
-            baseline = engine.start(request, monitor)
-            waiting = [engine.start(one, monitor) for one in requests]
-            answer_together([baseline, *waiting[: LARGEST_BATCH - 1]])
-            unpruned = Run._of(baseline.record(), request.media, request.mask)
-            while waiting:
-                batch = waiting[: LARGEST_BATCH - 1]
-                del waiting[: len(batch)]  # which frees the last batch's tensors
-                answer_together(batch)
-                for execution in batch:
-                    runs.append(Run._of(execution.record(), request.media, request.mask))
-                    divergences.append(execution.divergence_from(baseline))
-                    monitor.report(Progress("Comparing", len(runs), len(recipes), "methods"))
-        if folder:
-            outputs.write_comparison(folder, runs, unpruned, divergences, engine, requests)
-        return Comparison(runs, unpruned, divergences)
+            return outputs.run_comparison(
+                self._current(), request, recipes, precision, folder, monitor
+            )
 
     def signals(
         self,
@@ -208,7 +204,7 @@ class Inspector:
 
     def evaluate(
         self,
-        questions: FilePath,
+        questions: object,
         methods: Iterable[str] | str | None = None,
         budgets: Iterable[Budget | str] | Budget | str | None = None,
         *,
@@ -218,7 +214,10 @@ class Inspector:
         stop: threading.Event | None = None,
         **keywords: Any,
     ) -> Evaluation:
-        """Sweep ``methods`` and ``budgets`` over a question file. The same call resumes in ``out``.
+        """Sweep ``methods`` and ``budgets`` over benchmarks. The same call resumes in ``out``.
+
+        ``questions`` is a file, a list of rows, a pandas frame or a Hugging Face dataset; or a list
+        of those, or a dictionary of them by name. ``metric`` may be a function.
 
         The other keywords are those of `Recipe`, and the flags of `prunescope eval`: limit, seed,
         timed, against, no_controls, suffix, match, short_tokens, long_tokens, media_root, column,
@@ -231,15 +230,12 @@ class Inspector:
         given = {name: keywords.pop(name) for name in names if keywords.get(name) is not None}
         options = SweepOptions(methods=methods, budgets=budgets, **given)
         base, knobs = split_knobs_off(recipe, {k: v for k, v in keywords.items() if k not in names})
-        file = as_path("questions", questions)
         with self._working(out, on_progress, stop) as (workers, folder):
-            return Evaluation(
-                run_sweep(workers, file, folder, base, knobs, options, _noting(on_progress))
-            )
+            return run_sweep(workers, questions, folder, base, knobs, options, _noting(on_progress))
 
     def tune(
         self,
-        questions: FilePath,
+        questions: object,
         max_loss: float,
         *,
         out: FilePath | None = None,
@@ -251,13 +247,73 @@ class Inspector:
 
         The other keywords are the flags of `prunescope tune`. The same call resumes in ``out``.
         """
-        names = [field.name for field in fields(TuneOptions)]
-        for name in keywords.keys() - set(names):
-            raise unknown("keyword", name, names)
-        given = {name: value for name, value in keywords.items() if value is not None}
-        file, options = as_path("questions", questions), TuneOptions(max_loss=max_loss, **given)
+        options = TuneOptions.of(keywords | {"max_loss": max_loss})
         with self._working(out, on_progress, stop) as (workers, folder):
-            return TunedRecipe(run_tuning(workers, file, folder, options, _noting(on_progress)))
+            return TunedRecipe(
+                run_tuning(workers, questions, folder, options, _noting(on_progress))
+            )
+
+    def routes(
+        self,
+        questions: object,
+        *,
+        out: FilePath | None = None,
+        on_progress: OnProgress = None,
+        stop: threading.Event | None = None,
+        **keywords: Any,
+    ) -> Report[Routes | TimedRoutes]:
+        """Search for the route that does least damage, with ``skip`` blocks or at a ``speedup``.
+
+        The keywords are the flags of `prunescope routes`. The same call resumes in ``out``.
+        """
+        options = RouteOptions.of(keywords)
+        with self._working(out, on_progress, stop) as (workers, folder):
+            return run_routes(workers, questions, folder, options, _noting(on_progress))
+
+    def lesions(
+        self,
+        scans: Iterable[FilePath] | FilePath = (),
+        *,
+        out: FilePath | None = None,
+        on_progress: OnProgress = None,
+        stop: threading.Event | None = None,
+        **keywords: Any,
+    ) -> Report[Cohort | LesionReport]:
+        """Count how often each method keeps the lesions of ``masks`` or ``points``, or nodules.
+
+        The keywords are the flags of `prunescope lesions`. ``masks=True`` takes those beside or in
+        each scan. The same call resumes in ``out``.
+        """
+        knobs, options = knob_pairs(keywords.pop("set", None)), LesionOptions.of(keywords)
+        with self._working(out, on_progress, stop) as (workers, folder):
+            kept = None if out is None else folder
+            return run_lesions(workers, scans, kept, options, knobs, _noting(on_progress))
+
+    def bench(
+        self,
+        media: Media | Source | None = None,
+        question: str = assets.PLAIN_QUESTION,
+        *,
+        repeats: int = 3,
+        recipe: Recipe | FilePath | None = None,
+        series: int | None = None,
+        on_progress: OnProgress = None,
+        stop: threading.Event | None = None,
+        **keywords: Unpack[RecipeKeywords],
+    ) -> Report[Bench]:
+        """Time a recipe with nothing cached, beside stock `generate`, by default on an example."""
+        chosen = BENCH_RECIPE.override(**as_recipe(recipe).to_dict()).override(**keywords)
+        given = assets.EXAMPLES[0].path if media is None else media
+        request = self._request(given, question, chosen, series, None, None)
+        with monitoring(on_progress, None, stop, long=True) as monitor:
+            return run_bench(self._current(), request, require_count("repeats", repeats), monitor)
+
+    def check(
+        self, *, on_progress: OnProgress = None, stop: threading.Event | None = None
+    ) -> Report[Check]:
+        """Test that this model runs here as it does in stock transformers, and is drawn right."""
+        with monitoring(on_progress, None, stop) as monitor:
+            return run_check(self._current(), monitor)
 
     @contextmanager
     def _working(

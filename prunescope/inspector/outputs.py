@@ -1,20 +1,25 @@
-"""Writes a run or a comparison to a folder, in place of the one that the folder held."""
+"""Makes a comparison, and writes it or a run to a folder, in place of what that held."""
 
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from prunescope.core.errors import InputError
 from prunescope.core.files import FilePath, as_path, make_folder, writing_to
-from prunescope.core.progress import Monitor
+from prunescope.core.progress import Monitor, Progress
+from prunescope.core.recipe import Recipe
 from prunescope.engine import Engine, Request
 from prunescope.inspector.overlays import overlay_of
+from prunescope.inspector.results import Comparison, Run
 from prunescope.media.sampling import recorded_sample
 from prunescope.media.volume import Volume
-from prunescope.records.run import Divergence, RunRecord, pruning_of
+from prunescope.records.run import RunRecord, pruning_of
 from prunescope.records.tables import as_csv
+from prunescope.studies.comparison import compare, in_precision
 from prunescope.viewers.canvas.overlay import Overlay
 from prunescope.viewers.canvas.standalone import Side, view_html
 from prunescope.viewers.figures import overlays
@@ -23,7 +28,6 @@ from prunescope.viewers.figures.role_volume import (
     save_resampled_scan,
     save_role_volume,
 )
-from prunescope.viewers.reports.comparison import comparison_rows
 
 RECORD_FILE, _UNPRUNED_FILE, _VIEW_FILE = "run.json", "run-unpruned.json", "view.html"
 _FILES_BESIDE = {
@@ -70,21 +74,42 @@ def write_run(folder: Path, run: RunRecord, engine: Engine, request: Request) ->
                 save_resampled_scan(request.media, draft / RESAMPLED_FILE)
 
 
-def write_comparison(
-    folder: Path,
-    runs: Sequence[RunRecord],
-    unpruned: RunRecord,
-    divergences: Sequence[Divergence],
+def run_comparison(
     engine: Engine,
-    requests: Sequence[Request],
+    request: Request,
+    recipes: Sequence[Recipe],
+    precision: str | None,
+    folder: Path | None,
+    monitor: Monitor,
+) -> Comparison:
+    """Each of ``recipes`` beside the unpruned ``request``, written to any ``folder``."""
+    full, *requests = (
+        replace(request, recipe=in_precision(recipe, precision))
+        for recipe in (request.recipe, *recipes)
+    )
+    baseline, found = engine.start(full, monitor), []
+    # All are started first, so that none is refused after a long wait.
+    pairs = ((at, engine.start(one, monitor), baseline) for at, one in enumerate(requests))
+    drawn = partial(Run._of, media=request.media, mask=request.mask)
+    for _, side in compare(pairs):
+        rival, gap = side.rival(engine, monitor) or (None, None)
+        found.append((drawn(side.record), side.divergence, rival and drawn(rival), gap))
+        monitor.report(Progress("Comparing", len(found), len(recipes), "methods"))
+    runs, divergences, rivals, gaps = map(list, zip(*found, strict=True))
+    both = Comparison(runs, drawn(side.unpruned), divergences, rivals, gaps)
+    if folder:
+        _write_comparison(folder, both, [_overlay(engine, one) for one in requests], request)
+    return both
+
+
+def _write_comparison(
+    folder: Path, both: Comparison, drawn: Sequence[Overlay], request: Request
 ) -> None:
-    """``requests`` are those of ``runs``, which share their input."""
-    request, drawn = requests[0], [_overlay(engine, one) for one in requests]
-    rows = comparison_rows(runs, unpruned, divergences)
+    runs, unpruned, rows = both.runs, both.unpruned, both._rows
     sides = {str(number): (run, unpruned) for number, run in enumerate(runs, 1)}
     with _replacing(folder) as draft:
         unpruned.save(draft / _UNPRUNED_FILE)
-        parts = zip(drawn, runs, divergences, strict=True)
+        parts = zip(drawn, runs, both._divergences, strict=True)
         _write_view(draft, [Side(one, run, unpruned, kl) for one, run, kl in parts], request)
         for number, run in enumerate(runs, 1):
             run.save(draft / f"run-{number}-{run.recipe.method}.json")

@@ -1,18 +1,22 @@
 """The flags that say how a question file is read and asked, and what it was found to hold."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from prunescope.core.errors import InputError, require_integer
+from prunescope.core.errors import InputError, require_integer, unknown
 from prunescope.core.layout import MediaKind
 from prunescope.core.progress import Progress
 from prunescope.questions import Reading, read_questions
+from prunescope.questions.benchmarks import Benchmark
+from prunescope.questions.marking.marks import MetricFunction, by_function
 from prunescope.questions.prompts import OPTIONS, preview, prompt_options
+from prunescope.questions.requests import UNNAMED
 from prunescope.records.questions import PromptOptions, Question
-from prunescope.records.sweep import Failure
-from prunescope.studies.frames import UNNAMED
+from prunescope.records.study import Failure
 from prunescope.studies.grid import counts_of
 from prunescope.viewers.reports.sweep import failure_lines
 
@@ -21,6 +25,8 @@ from prunescope.viewers.reports.sweep import failure_lines
 class ReadQuestions:
     questions: list[Question]
     unusable: list[Failure]
+    name: str = field(default="", kw_only=True)
+    """Of the benchmark, if there is only one."""
 
     @property
     def kinds(self) -> set[MediaKind]:
@@ -34,16 +40,29 @@ class ReadQuestions:
     def about(self, options: PromptOptions) -> list[str]:
         """To show before the model loads."""
         lines = failure_lines(self.unusable)
-        for title, text in preview(self.questions, options).items():
-            first, *rest = text.splitlines()
-            lines += [f"{title}: {first}", *(f"  {line}" for line in rest)]
+        for name, questions in groupby(self.questions, lambda question: question.benchmark):
+            lines += [f"Benchmark: {name}"] * bool(name)
+            for title, text in preview(list(questions), options).items():
+                first, *rest = text.splitlines()
+                lines += [f"{title}: {first}", *(f"  {line}" for line in rest)]
         return lines
 
 
 @dataclass(frozen=True, kw_only=True)
-class QuestionOptions:
-    """As they were given."""
+class Options:
+    """A command's flags, as they were given."""
 
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """From a Python call's keywords, where None is as good as leaving one out."""
+        names = [field.name for field in fields(cls)]
+        for name in keywords.keys() - set(names):
+            raise unknown("keyword", name, names)
+        return cls(**{name: value for name, value in keywords.items() if value is not None})
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuestionOptions(Options):
     limit: int | None = None
     seed: int = 0
     suffix: str | None = None
@@ -55,9 +74,13 @@ class QuestionOptions:
     where: Any = None
     metric: Any = None
 
+    @property
+    def metric_function(self) -> MetricFunction | None:
+        return self.metric if callable(self.metric) else None
+
     def read(
         self,
-        file: Path,
+        benchmarks: Sequence[Benchmark],
         note: Callable[[str], None],
         report: Callable[[Progress], None],
         *,
@@ -68,17 +91,44 @@ class QuestionOptions:
 
         With ``within``, a row can name no file outside that folder.
         """
-        unusable: list[Failure] = []
-        questions = read_questions(
-            *(file, self.limit, require_integer("seed", self.seed), note, report),
-            reading=Reading(self.media_root, self.column, self.where, self.metric, within),
-            failed=None if strict else lambda line, cause: unusable.append(Failure(line, cause)),
-        )
-        return ReadQuestions(questions, unusable)
+        questions, unusable = list[Question](), list[Failure]()
+        function, seed = self.metric_function, require_integer("seed", self.seed)
+
+        def fail(name: str, line: int, cause: str) -> None:
+            unusable.append(Failure(line, cause, benchmark=name or None))
+
+        for benchmark in benchmarks:
+            name, root = benchmark.name * (len(benchmarks) > 1), self.media_root or benchmark.root
+            reading = Reading(
+                root, self.column, self.where, None if function else self.metric, within
+            )
+            failed = None if strict else partial(fail, name)
+            read = read_questions(
+                benchmark.file, self.limit, seed, note, report, reading=reading, failed=failed
+            )
+            questions += [
+                replace(q, id=f"{name}/{q.id}", benchmark=name) if name else q for q in read
+            ]
+        if function:  # once now, so that a slip in it does not show only after all the answers
+            expected = questions[0].answers or ("yes",)
+            by_function(function, expected[0], expected, questions[0])
+        return ReadQuestions(questions, unusable, name=benchmarks[0].name)
 
 
-def options_among(flags: Mapping[str, Any]) -> PromptOptions:
-    """The flags that are prompt options, for work that sweeps none of them."""
-    given = {name: flags.get(name) for name in OPTIONS}
-    frames = given.pop("frames")
-    return prompt_options(UNNAMED if frames is None else max(counts_of(frames, "frames")), **given)
+@dataclass(frozen=True, kw_only=True)
+class SamplingOptions(QuestionOptions):
+    """For work that asks every question in one way, and sweeps no frames or tiles."""
+
+    frames: object = None
+    tiles: object = None
+    window: Any = None
+    crop: Any = None
+    sampling: Any = None
+
+    def prompt_options(self) -> PromptOptions:
+        given = {name: getattr(self, name, None) for name in OPTIONS}
+        for name in (name for name in ("frames", "tiles") if given[name] is not None):
+            given[name], *others = counts_of(given[name], name)
+            if others:
+                raise InputError(f"Give one count of {name}. Only a sweep takes several.")
+        return prompt_options(given.pop("frames") or UNNAMED, **given)

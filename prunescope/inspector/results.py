@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import shorten
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from prunescope.core.errors import InputError
 from prunescope.core.local_paths import as_shared
@@ -19,10 +19,15 @@ from prunescope.records.run import Divergence, InputRecord, RunRecord
 from prunescope.records.sweep import Summary
 from prunescope.viewers.figures.overlays import comparison_figure, run_figure
 from prunescope.viewers.reports import comparison, sweep
+from prunescope.viewers.reports.formatting import Cells, text_table
+from prunescope.viewers.reports.paper_table import PaperTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
+
+
+_T = TypeVar("_T", covariant=True)
 
 
 class Run(RunRecord):
@@ -94,10 +99,30 @@ class Comparison:
     runs: list[Run]
     unpruned: Run
     _divergences: list[Divergence]
+    rivals: list[Run | None]
+    """For each run that cuts before the encoder: one on a smaller input that encodes as much."""
+    _rival_divergences: list[Divergence | None]
+
+    @property
+    def _rows(self) -> list[dict[str, object]]:
+        rows = comparison.comparison_rows(self.runs, self.unpruned, self._divergences)
+        if any(self.rivals):
+            rivals = zip([*self.rivals, None], [*self._rival_divergences, None], strict=True)
+            for row, (rival, divergence) in zip(rows, rivals, strict=True):
+                row["rival_encoded"] = rival and rival.tokens.encoded
+                row["rival_answer"] = rival and rival.answer
+                row["rival_kl"] = divergence and divergence.mean_kl
+        return rows
+
+    def _cells(self) -> Cells:
+        return comparison.comparison_cells(self.runs, self._rows)
+
+    def __str__(self) -> str:
+        return f"{text_table(*self._cells())}\n\n{comparison.ABOUT_TIMES}"
 
     def to_frame(self) -> "DataFrame":
         """A row for each run, and a last one for the unpruned model."""
-        return _frame(comparison.comparison_rows(self.runs, self.unpruned, self._divergences))
+        return _frame(self._rows)
 
     def figure(self, media: Media | Source | None = None) -> "Figure":
         """The runs side by side, as a matplotlib figure. ``media`` is as for `Run.figure`."""
@@ -109,7 +134,7 @@ class Comparison:
         figure = None
         with suppress(InputError):
             figure = self.figure()
-        return comparison.comparison_html(self.runs, self.unpruned, self._divergences, figure)
+        return comparison.comparison_html(self._cells(), self.unpruned.input.notes, figure)
 
     def __repr__(self) -> str:
         methods = shorten(", ".join(run.recipe.method for run in self.runs), 60, placeholder=" …")
@@ -121,6 +146,20 @@ class Evaluation:
     """The summary of a sweep."""
 
     _summary: Summary
+    _table: PaperTable
+
+    def table(self) -> "DataFrame":
+        """Methods by budgets by benchmarks, with the columns of table.csv."""
+        return _frame(self._table.rows())
+
+    def to_latex(self) -> str:
+        """The same table, as in table.tex."""
+        return self._table.as_latex()
+
+    def __str__(self) -> str:
+        if self._summary.by_benchmark:
+            return "\n".join([self._table.as_text(), *sweep.failure_lines(self._summary.failed)])
+        return sweep.for_terminal(self._summary)
 
     def to_frame(self) -> "DataFrame":
         """A row for each recipe, with the columns of summary.csv."""
@@ -132,6 +171,20 @@ class Evaluation:
     def __repr__(self) -> str:
         summary = self._summary
         return f"<Evaluation of {len(summary.rows)} recipes on {summary.questions} questions>"
+
+
+@dataclass(frozen=True)
+class Report(Generic[_T]):
+    """What a command finds. It prints as the command's output."""
+
+    record: _T
+    """The content of the command's JSON."""
+    _text: str
+    files: tuple[str, ...] = ()
+    """Those that it writes, if it is given a folder."""
+
+    def __repr__(self) -> str:
+        return self._text
 
 
 def _frame(rows: list[dict[str, object]]) -> "DataFrame":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from prunescope.core.errors import (
     require_text,
     unknown,
 )
-from prunescope.core.files import make_folder, write_atomically, write_json
+from prunescope.core.files import write_atomically, write_json
 from prunescope.core.layout import MediaKind
 from prunescope.core.local_paths import (
     as_shared,
@@ -23,19 +23,24 @@ from prunescope.core.local_paths import (
 from prunescope.core.recipe import Recipe, plain_name
 from prunescope.engine import with_fast_preset
 from prunescope.inspector.question_files import QuestionOptions, ReadQuestions
+from prunescope.inspector.results import Evaluation
 from prunescope.methods.framework.recipe import ResolvedRecipe, resolve
+from prunescope.questions.benchmarks import benchmarks_of
+from prunescope.questions.marking.marks import MetricFunction
 from prunescope.questions.prompts import prompt_options
+from prunescope.questions.requests import UNNAMED
 from prunescope.records.journal import RESULTS_FILE
 from prunescope.records.questions import PromptOptions
-from prunescope.records.sweep import Plan, Summary, series_id
+from prunescope.records.study import Arm
+from prunescope.records.sweep import PLAN_FILE
 from prunescope.studies import grid
-from prunescope.studies.frames import UNNAMED, with_frames
-from prunescope.studies.running import running
-from prunescope.studies.summary import summarise
+from prunescope.studies.study import AnswerStudy, planning
+from prunescope.studies.sweep import Sweep
 from prunescope.studies.workers import Workers
 from prunescope.viewers.reports import sweep as report
+from prunescope.viewers.reports.paper_table import PaperTable
 
-_OUTPUTS = (RESULTS_FILE, "summary.json", "summary.csv", "report.html")
+_OUTPUTS = (RESULTS_FILE, "summary.json", "summary.csv", "report.html", "table.tex")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,30 +63,27 @@ class PlannedSweep:
 
     found: ReadQuestions
     options: PromptOptions
-    recipes: list[Recipe]
-    """With the controls."""
+    arms: list[Arm]
     encoders: list[Recipe]
     """As the user named them, since a route is for one model only."""
     against: str
     timed: int
+    metric: MetricFunction | None
 
 
 def run_sweep(
     workers: Workers,
-    file: Path,
+    questions: object,
     folder: Path,
     base: Recipe,
     knobs: grid.Knobs,
     given: SweepOptions,
     note: Callable[[str], None],
-) -> Summary:
-    """``base`` supplies whatever is not swept."""
-    if base.frame_range or base.budget_counts != "kept":
-        raise InputError(
-            "A sweep samples whole inputs and its budgets count kept tokens, so it takes no "
-            "frame_range or budget_counts. Each of its rows reports the layer average."
-        )
-    read = cache(partial(given.read, file, note, workers.report))
+) -> Evaluation:
+    """``questions`` are one or more benchmarks, and ``base`` supplies whatever is not swept."""
+    if base.frame_range:
+        raise InputError("A sweep samples whole inputs, so it takes no frame_range.")
+    read = cache(lambda: given.read(benchmarks_of(questions, folder), note, workers.report))
     if base.fast:
         base = base.override(
             tiles=max(grid.counts_of(given.tiles, "tiles")) if given.tiles else None
@@ -101,10 +103,10 @@ def plan_sweep(
     tiles = [] if tiles is None else grid.counts_of(tiles, "tiles")
     encoders = _encoders(base, resolved, given.encoder)
     swept = _methods_and_budgets(base, resolved, given, knobs)
-    chosen = grid.recipe_grid(*swept, encoders, frames, tiles)
+    chosen = grid.recipe_grid(*swept, encoders, frames, tiles, base.budget_counts)
     optional = not require_flag("no_controls", given.no_controls)
     against = require_text("against", "" if is_unset(given.against) else given.against)
-    labels = [*dict.fromkeys(map(series_id, grid.with_controls(chosen, optional=optional)))]
+    labels = [*dict.fromkeys(arm.series for arm in grid.with_controls(chosen, optional=optional))]
     if against and against not in labels:
         raise unknown("recipe", against, labels)
     options = prompt_options(
@@ -125,38 +127,37 @@ def plan_sweep(
     return PlannedSweep(
         found=found,
         options=options,
-        recipes=grid.with_controls(chosen, optional=optional, shrinks=shrinks),
+        arms=grid.with_controls(chosen, optional=optional, shrinks=shrinks),
         encoders=encoders,
         against=against or "random",
         timed=max(0, timed),
+        metric=given.metric_function,
     )
 
 
 def carry_out_sweep(
     workers: Workers, planned: PlannedSweep, folder: Path, note: Callable[[str], None]
-) -> Summary:
-    spec, found = workers.spec, planned.found
-    plan = Plan(
-        model=spec.model,
-        dtype=spec.dtype,
-        weights=spec.scorers.digest if spec.scorers else None,
-        prompt_options=planned.options,
-        recipes=planned.recipes,
-        questions=found.questions,
-    )
-    for line in found.about(planned.options):
+) -> Evaluation:
+    found, options = planned.found, planned.options
+    for line in found.about(options):
         note(line)
-    make_folder(folder)
     workers.keep_encodings_in(folder)
-    model = workers.describe(planned.encoders)
-    options = with_frames(plan.prompt_options, found.questions, model, note)
-    plan = replace(plan, model_fingerprint=model.fingerprint, prompt_options=options)
-    with running(workers, plan, folder, _OUTPUTS, found.unusable, planned.timed) as sweep:
-        summary = summarise(sweep, planned.against)
+    work = workers, folder / PLAN_FILE, "sweep", _OUTPUTS, found.questions, options, note
+    with planning(*work, arms=planned.arms, encoders=planned.encoders) as plan:
+        study = AnswerStudy(folder, plan, workers, planned.metric)
+        summary = Sweep.run(folder, study, found.unusable, planned.timed).summary(planned.against)
         write_json(folder / "summary.json", summary)
-        write_atomically(folder / "summary.csv", report.as_spreadsheet(summary))
-        write_atomically(folder / "report.html", report.as_page(as_shared(summary)).encode())
-    return summary
+        table = PaperTable(shared := as_shared(summary), found.name)
+        contents = {
+            "summary.csv": report.as_spreadsheet(summary),
+            "report.html": report.as_page(shared).encode(),
+            "table.txt": table.as_text().encode(errors="replace"),
+            "table.csv": table.as_spreadsheet(),
+            "table.tex": table.as_latex().encode(errors="replace"),
+        }
+        for name, content in contents.items():
+            write_atomically(folder / name, content)
+    return Evaluation(summary, table)
 
 
 def _with_preset(

@@ -3,28 +3,27 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import get_args
 
-from prunescope.core.errors import InputError, require_count, require_integer
+from prunescope.core.errors import InputError, require_count, require_integer, unknown
 from prunescope.core.files import write_atomically, write_json
 from prunescope.core.local_paths import (
     as_shared,
 )
 from prunescope.core.recipe import Recipe
-from prunescope.inspector.question_files import QuestionOptions, ReadQuestions, options_among
+from prunescope.inspector.question_files import ReadQuestions, SamplingOptions
 from prunescope.methods.framework.serving_flags import serving_flags
-from prunescope.records.journal import RESULTS_FILE, keep_earlier, lock_folder
+from prunescope.questions.benchmarks import benchmarks_of
+from prunescope.questions.marking.marks import MetricFunction
+from prunescope.records.journal import RESULTS_FILE, keep_earlier
 from prunescope.records.questions import PromptOptions, Question
-from prunescope.records.tuning import PLAN_FILE, RECIPE_FILE, TUNING_FILE, Tuning, TuningPlan
+from prunescope.records.study import Arm
+from prunescope.records.tuning import PLAN_FILE, RECIPE_FILE, TUNING_FILE, Minimised, Tuning
 from prunescope.studies import grid
-from prunescope.studies.frames import with_frames
-from prunescope.studies.tuning.losses import fewest_inputs
-from prunescope.studies.tuning.measurements import Measurements
-from prunescope.studies.tuning.parts import split, with_search_part
-from prunescope.studies.tuning.space import Probe, Space, explore
+from prunescope.studies.study import AnswerStudy, planning
+from prunescope.studies.tuning.scoring import fewest_inputs, parts_of, with_search_part
 from prunescope.studies.tuning.tuner import Tuner, counted
 from prunescope.studies.workers import Workers
 from prunescope.viewers.reports import tuning as report
@@ -36,7 +35,7 @@ _OUTPUTS = (RESULTS_FILE, *_RESULT)
 
 
 @dataclass(frozen=True, kw_only=True)
-class TuneOptions(QuestionOptions):
+class TuneOptions(SamplingOptions):
     """The flags of `tune`, as they were given."""
 
     max_loss: float
@@ -44,11 +43,7 @@ class TuneOptions(QuestionOptions):
     trials: int | None = None
     methods: object = None
     timed: int = 3
-    frames: object = None
-    tiles: object = None
-    window: Any = None
-    crop: Any = None
-    sampling: Any = None
+    minimise: str = "first-token"
 
 
 @dataclass(frozen=True)
@@ -83,8 +78,10 @@ class PlannedTuning:
 
     found: ReadQuestions
     options: PromptOptions
-    recipes: list[Recipe]
+    arms: list[Arm]
     """One for each method that was named."""
+    minimised: Minimised
+    metric: MetricFunction | None
     max_loss: float
     seed: int
     trials: int
@@ -93,16 +90,23 @@ class PlannedTuning:
 
 
 def run_tuning(
-    workers: Workers, file: Path, folder: Path, given: TuneOptions, note: Callable[[str], None]
+    workers: Workers,
+    questions: object,
+    folder: Path,
+    given: TuneOptions,
+    note: Callable[[str], None],
 ) -> Tuning:
-    planned = plan_tuning(partial(given.read, file, note, workers.report), given)
+    planned = plan_tuning(
+        lambda: given.read(benchmarks_of(questions, folder), note, workers.report), given
+    )
     return carry_out_tuning(workers, planned, folder, note)
 
 
 def plan_tuning(read: Callable[[], ReadQuestions], given: TuneOptions) -> PlannedTuning:
     """A slip in the flags is refused before the wait for ``read``."""
-    sizes = {name: _one_count(getattr(given, name), name) for name in ("frames", "tiles")}
-    options = options_among(vars(given) | sizes)
+    options, times = given.prompt_options(), {t.replace("_", "-"): t for t in get_args(Minimised)}
+    if (minimised := times.get(str(given.minimise).lower().replace("_", "-"))) is None:
+        raise unknown("time to minimise", given.minimise, times)
     max_loss, seed = _checked_loss(given.max_loss), require_integer("seed", given.seed)
     trials = require_count("trials", _TRIALS if given.trials is None else given.trials)
     timed = require_count("timed", given.timed)
@@ -115,7 +119,9 @@ def plan_tuning(read: Callable[[], ReadQuestions], given: TuneOptions) -> Planne
     return PlannedTuning(
         found=found,
         options=options,
-        recipes=named,
+        arms=list(map(Arm, named)),
+        minimised=minimised,
+        metric=given.metric_function,
         max_loss=max_loss,
         seed=seed,
         trials=trials,
@@ -130,41 +136,18 @@ def carry_out_tuning(
     for line in [*planned.found.about(planned.options), *planned.warnings]:
         note(line)
     workers.keep_encodings_in(folder)
-    model, spec, asked = workers.describe(), workers.spec, planned.found.questions
-    options = with_frames(planned.options, asked, model, note)
-    plan = TuningPlan(
-        model=spec.model,
-        model_fingerprint=model.fingerprint,
-        hardware=model.hardware,
-        weights=spec.scorers.digest if spec.scorers else None,
-        seed=planned.seed,
-        prompt_options=options,
-        questions=asked,
-    )
-
-    def space_for(few: list[Question]) -> Space:
-        methods = [str(recipe.method) for recipe in planned.recipes]
-        [space] = workers.run(explore, [Probe(options, few, methods)])
-        return space
-
-    with lock_folder(folder / PLAN_FILE, plan, "tuning", _OUTPUTS, free=["questions"]):
+    work = workers, folder / PLAN_FILE, "tuning", _OUTPUTS, planned.found.questions
+    with planning(*work, planned.options, note, seed=planned.seed) as plan:
         earlier = Tuning.open(folder) if (folder / TUNING_FILE).exists() else None
-        measurements = Measurements(workers, folder, options)
-        tuner = Tuner(measurements, plan, planned.max_loss, planned.trials, planned.timed)
+        study = AnswerStudy(folder, plan, workers, planned.metric)
+        methods = [str(arm.recipe.method) for arm in planned.arms]
+        aim = planned.max_loss, planned.minimised
+        tuner = Tuner(study, *aim, planned.trials, planned.timed, methods)
         finished = earlier and earlier.verdict
         with keep_earlier(folder, *_RESULT) if finished else nullcontext():
-            for tuning in tuner.states(space_for, earlier.attempts if earlier else []):
+            for tuning in tuner.states(earlier.attempts if earlier else []):
                 _store(tuning, folder)
     return tuning
-
-
-def _one_count(given: object, what: str) -> int | None:
-    if given is None:
-        return None
-    count, *others = grid.counts_of(given, what)
-    if others:
-        raise InputError(f"Give the tuner one count of {what}. It tries fewer by itself.")
-    return count
 
 
 def _checked_loss(given: object) -> float:
@@ -177,7 +160,7 @@ def _checked_loss(given: object) -> float:
 
 
 def _warnings(questions: Sequence[Question], limit: float, seed: int) -> list[str]:
-    searched, held_out = split(questions, seed)
+    searched, held_out = parts_of(questions, seed)
     if len(held_out) >= (fewest := fewest_inputs(limit, [*map(len, searched + held_out)])):
         return []
     return [

@@ -11,7 +11,8 @@ from prunescope.engine import check_question
 from prunescope.questions import cells
 from prunescope.questions.columns import Cells, listed
 from prunescope.questions.finding import Finder
-from prunescope.questions.marking.metrics import METRICS
+from prunescope.questions.marking.metrics import ACCURACY, METRICS
+from prunescope.questions.marking.texts import FOR_LABELS, has_long_label
 from prunescope.questions.marking.words import words_of
 from prunescope.records.questions import Question, Source
 
@@ -54,6 +55,8 @@ class Builder:
         options = cells.options_of(row.get("options"))
         metric = "choice" if options else self._metric
         answers = self._answers(row, options, metric)
+        is_long = has_long_label(answers)
+        metric = "" if metric == ACCURACY else metric or FOR_LABELS * is_long
         votes = len(answers) >= (_FEWEST_VOTES if metric in _VOTED else _VOTES)
         scoring = str(row.get("scoring", "vqa" if votes else "any")).lower()
         if scoring not in ("any", "vqa"):
@@ -83,7 +86,8 @@ class Builder:
             options=options,
             hint=hint,
             metric=metric,
-            revision=METRICS[metric].revision if metric else 0,
+            # Such a question was once asked for one word.
+            revision=(METRICS[metric].revision if metric else 0) + is_long,
             open_ended=metric == "medical" and _is_open(row, answers),
             group=self._group(self._given[at], text, metric),
         )

@@ -11,10 +11,11 @@ from prunescope.core.errors import InputError, require_count, require_text, unkn
 from prunescope.core.recipe import Recipe, crop_text
 from prunescope.media import Media
 from prunescope.questions import load_input
-from prunescope.questions.marking import MATCHES, describe, expected
+from prunescope.questions.marking import MATCHES, describe
 from prunescope.questions.marking.metrics import METRICS
+from prunescope.questions.marking.texts import LONG_METRICS, has_long_label
 from prunescope.records.questions import RULES, PromptOptions, Question
-from prunescope.records.sweep import Failure
+from prunescope.records.study import Failure
 
 OPTIONS = tuple(field.name for field in fields(PromptOptions))
 _ASKS_FOR_A_WORD = re.compile(r"\b(?:(?:one|single|1)[- ]word|(?:in|with) a word)\b", re.IGNORECASE)
@@ -50,6 +51,8 @@ def prompt_of(question: Question, options: PromptOptions) -> str:
     wanted = bool(question.answers) and not _ASKS_FOR_A_WORD.search(text)
     if question.metric and not _given(options, "suffix"):
         suffix, gap = METRICS[question.metric].suffix, "\n"
+    if has_long_label(question.answers) and not _given(options, "suffix"):
+        wanted = False
     if question.metric == "mme" and suffix:
         text = _MME_ENDING.sub("", text)
     if question.hint:
@@ -65,12 +68,13 @@ def answer_length(question: Question, options: PromptOptions) -> int:
     """The most tokens that its answer may have."""
     if not question.answers:
         return options.long_tokens
-    if _given(options, "short_tokens"):
-        return options.short_tokens
+    is_long = question.metric in LONG_METRICS
+    if _given(options, name := "long_tokens" if is_long else "short_tokens"):
+        return int(getattr(options, name))
     usual = METRICS[question.metric].tokens if question.metric else options.short_tokens
     # A right answer that cannot fit would be marked wrong under every recipe.
     needed = min(len(_TOKEN.findall(label.encode())) for label in question.answers)
-    return usual if needed < usual else max(2 * needed, options.long_tokens)
+    return usual if needed < usual and not is_long else max(2 * needed, options.long_tokens)
 
 
 def preview(questions: Sequence[Question], options: PromptOptions) -> dict[str, str]:
@@ -83,7 +87,7 @@ def preview(questions: Sequence[Question], options: PromptOptions) -> dict[str, 
 
 
 def expected_text(question: Question) -> str:
-    return " | ".join(dict.fromkeys(expected(question)))
+    return " | ".join(dict.fromkeys(question.answers))
 
 
 def _given(options: PromptOptions, name: str) -> bool:

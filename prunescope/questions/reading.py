@@ -113,7 +113,7 @@ def _questions(path: Path, reading: Reading, note: _Note, fail: _Fail) -> list[Q
 
     by_index = {id_of(row["id"]): row["media"] for row in rows if {"id", "media"} <= row.keys()}
     finder = Finder(path, root, by_index if "index" in map(plain, headings) else {}, reading.within)
-    builder = Builder(rows, "" if metric == ACCURACY else metric or layout, finder, note)
+    builder = Builder(rows, metric or layout, finder, note)
     questions = []
     for at, (line, cells) in enumerate(found):
         try:

@@ -13,9 +13,9 @@ from prunescope.core.local_paths import (
 )
 from prunescope.records.fields import Later
 from prunescope.records.run import Coverage, Point
-from prunescope.records.sweep import Interval, StoredRecipe
+from prunescope.records.study import Entry, Interval, StoredRecipe
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 COHORT_FILE = "cohort.json"
 
 
@@ -53,7 +53,17 @@ class Lesion:
     diameter: float
     centre: tuple[float, float, float]
     fates: dict[str, Fate]
-    """By `recipe_id`, as are the next two."""
+    """By the name of the recipe, as are a scan's ``kl`` and ``on_air``."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanOutcome(Entry):
+    """One scan under one recipe, as the study's journal has it."""
+
+    lesions: list[Lesion]
+    kl: float
+    on_air: float
+    notes: list[LocalText]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
@@ -21,7 +21,6 @@ from prunescope.core.files import (
 )
 from prunescope.core.local_paths import paths_file
 from prunescope.core.progress import Progress, tracked
-from prunescope.records.questions import Question
 from prunescope.records.tables import bad_line
 
 RESULTS_FILE, TIMINGS_FILE = "results.jsonl", "timings.jsonl"
@@ -29,27 +28,14 @@ EARLIER_FOLDER = "earlier"
 _NO_SETTINGS = ("format_version", "model", "embedder")  # a model is known by its fingerprint
 
 
-class _Entry(Protocol):
-    @property
-    def question(self) -> str: ...
-
-    @property
-    def setting(self) -> str: ...
-
-
-_T = TypeVar("_T")
 _P = TypeVar("_P")
-_E = TypeVar("_E", bound=_Entry)
-
-
-def _ids_of(entry: _Entry) -> Hashable:
-    return entry.question, entry.setting
+_E = TypeVar("_E")
 
 
 class Journal(Generic[_E]):
     """A file with one entry to a line. It only grows, so no finished work is ever lost."""
 
-    def __init__(self, path: Path, kind: type[_E], key: Callable[[_E], Hashable] = _ids_of) -> None:
+    def __init__(self, path: Path, kind: type[_E], key: Callable[[_E], Hashable]) -> None:
         """``key`` gives all that an entry depends on. Of entries with one key, the first counts."""
         self._path, self._key = path, key
         self._format: TypeAdapter[_E] = TypeAdapter(kind)
@@ -65,20 +51,6 @@ class Journal(Generic[_E]):
                     raise bad_line(path, number, "it is damaged; delete it to redo it") from error
                 self.entries.setdefault(key(entry), entry)
                 self._whole += len(line)
-
-    def missing(
-        self,
-        groups: Iterable[Sequence[Question]],
-        wanted: Callable[[Question], Iterable[_T]],
-        key_of: Callable[[Question, _T], Hashable],
-    ) -> tuple[list[list[tuple[Question, list[_T]]]], int]:
-        """By group and question, whatever is ``wanted`` and has no entry; and how many in all."""
-
-        def left(question: Question) -> list[_T]:
-            return [one for one in wanted(question) if key_of(question, one) not in self.entries]
-
-        work = [[(q, todo) for q in group if (todo := left(q))] for group in groups]
-        return [*filter(None, work)], sum(len(todo) for some in work for _, todo in some)
 
     def extend(
         self,
@@ -122,13 +94,13 @@ def lock_folder(
             stack.enter_context(FileLock(folder / ".lock", timeout=0))
         except Timeout as error:
             raise InputError(f"Another process is working in {str(folder)!r}.") from error
-        patterns = [work] if work else [RESULTS_FILE, TIMINGS_FILE]
+        patterns = [work] if work else ["results*.jsonl", TIMINGS_FILE]
         begun = [path for one in patterns for path in folder.glob(one) if path.stat().st_size]
         # A plan that failed before its first answer, as for a mistyped model, holds no claim.
         if file.exists() and begun:
             stored = read_versioned(file, type(plan), noun, given.format_version)
             ignored = (*_NO_SETTINGS, *free)
-            if differing := [name for name in _differences(stored, plan) if name not in ignored]:
+            if differing := list(_differences(stored, plan, ignored)):
                 raise _refusal(folder, noun, differing)
         elif not file.exists() and (
             taken := [
@@ -178,10 +150,10 @@ def _refusal(folder: Path, noun: str, names: Sequence[str]) -> InputError:
     )
 
 
-def _differences(stored: Any, given: Any) -> Iterator[str]:
-    for field in dataclasses.fields(given):
-        old, new = getattr(stored, field.name), getattr(given, field.name)
+def _differences(stored: Any, given: Any, ignored: Sequence[str]) -> Iterator[str]:
+    for name in (field.name for field in dataclasses.fields(given) if field.name not in ignored):
+        old, new = getattr(stored, name), getattr(given, name)
         if dataclasses.is_dataclass(new):
-            yield from _differences(old, new)
+            yield from _differences(old, new, ignored)
         elif old != new:
-            yield field.name
+            yield name

@@ -6,9 +6,28 @@ from prunescope.core.local_paths import (
     LocalName,
     ModelName,
 )
-from prunescope.records.sweep import Interval
+from prunescope.records.study import Entry, Interval
 
 FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Nodule:
+    """What one recipe made of one planted nodule. `Recall` has the means of these."""
+
+    diameter: float
+    kept: bool
+    kept_without: bool
+    chance: float
+    tokens: int
+    in_view: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlantedOutcome(Entry):
+    """Some sites of one scan under one recipe, as the study's journal has them."""
+
+    nodules: list[Nodule]
 
 
 @dataclass(frozen=True)

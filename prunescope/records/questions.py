@@ -75,6 +75,8 @@ class Question:
     """The pictures after the first, if it has several."""
     revision: _Later[int] = 0
     """That of its metric, so that answers are not reused once it marks them otherwise."""
+    benchmark: _Later[str] = field(default="", compare=False)
+    """The name of its file, in a sweep of several."""
 
     @property
     def sources(self) -> tuple[Source, ...]:

@@ -8,26 +8,11 @@ from prunescope.core.files import read_versioned
 from prunescope.core.local_paths import (
     ModelName,
 )
-from prunescope.records.fields import Later
-from prunescope.records.questions import Question
-from prunescope.records.sweep import Interval, StoredPromptOptions
+from prunescope.records.study import Interval
 
 FORMAT_VERSION = 2
 Route = tuple[int, ...]
 Split = Literal["scout", "development", "selection", "sealed"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class SearchPlan:
-    """All that the stored answers depend on. Searches that agree on it share a folder."""
-
-    format_version: int = FORMAT_VERSION
-    model: ModelName
-    model_fingerprint: Later[str | None] = None
-    dtype: str | None
-    prompt_options: StoredPromptOptions
-    seed: int
-    questions: list[Question]
 
 
 @dataclass(frozen=True, kw_only=True)

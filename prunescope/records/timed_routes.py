@@ -12,28 +12,24 @@ from prunescope.core.local_paths import (
 from prunescope.records import routes
 from prunescope.records.routes import Routes, Split
 from prunescope.records.run import Hardware
-from prunescope.records.sweep import Interval
+from prunescope.records.study import Interval
 
-FORMAT_VERSION = 1
-TRIALS_FILE = "results-timed.jsonl"
-STOCK = "none"
-"""The spec of the encoder as it is."""
+FORMAT_VERSION = 2
+"""In 1, a search had four splits, and on a CPU its times were CPU times."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trial:
-    """One question under one route. Times are the route's, then the stock encoder's beside it."""
+class TimedResult:
+    """A line of results-timed.jsonl, in format 1. Times are the route's, then the stock's."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     question: str
     setting: str
-    """The route's spec, and the digest of any plug-in that it names."""
     kl: float
     encode_ms: tuple[float, float]
     first_token_ms: tuple[float, float]
     hardware: Hardware
     answer: str | None = None
-    """Only the sealed split is answered."""
     score: float | None = None
 
 

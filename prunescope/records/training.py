@@ -7,7 +7,7 @@ from prunescope.core.local_paths import (
 )
 from prunescope.records.fields import Later
 from prunescope.records.questions import Question
-from prunescope.records.sweep import StoredPromptOptions
+from prunescope.records.study import Entry, StoredPromptOptions
 
 FORMAT_VERSION = 2
 WEIGHTS_VERSION = 1
@@ -37,12 +37,10 @@ class FittingPlan:
     questions: list[Question]
 
 
-@dataclass(frozen=True)
-class Trial:
+@dataclass(frozen=True, kw_only=True)
+class FittingAnswer(Entry):
     """One answer of the development sweep."""
 
-    question: str
-    setting: str
     answer: str
     score: float | None
     confidence: float

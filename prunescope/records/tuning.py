@@ -11,32 +11,19 @@ from prunescope.core.local_paths import (
 )
 from prunescope.core.pareto import speed_front
 from prunescope.core.recipe import Recipe
-from prunescope.records.questions import PromptOptions, Question
+from prunescope.records.fields import Later
 from prunescope.records.run import Hardware
-from prunescope.records.sweep import Interval, StoredRecipe
+from prunescope.records.study import Interval, StoredRecipe
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PLAN_FILE, TUNING_FILE, RECIPE_FILE = "tuning-plan.json", "tuning.json", "recipe.json"
 
+Minimised = Literal["first_token", "end_to_end"]
 Measure = Literal["accuracy", "agreement"]
 Status = Literal["complete", "lossy", "slow", "outdone", "failed"]
 """All but the first were stopped early."""
 Outcome = Literal["held", "undecided", "broke", "failed"]
 Verdict = Literal["held", "too few", "broke", "no faster", "none found"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class TuningPlan:
-    """All that the stored answers and times depend on. The limit and the trials may change."""
-
-    format_version: int = FORMAT_VERSION
-    model: ModelName
-    model_fingerprint: str
-    hardware: Hardware
-    weights: str | None
-    seed: int
-    prompt_options: PromptOptions
-    questions: list[Question]
 
 
 @dataclass(frozen=True)
@@ -59,7 +46,7 @@ class Trial:
     recipe: StoredRecipe
     status: Status
     speed_up: float | None = None
-    """To the first token, with nothing cached."""
+    """Of the time that is minimised, with nothing cached."""
     loss: Loss | None = None
     """On as much of the search part as it answered."""
     forecast: float | None = None
@@ -80,6 +67,7 @@ class Finalist:
     accuracy: float | None = None
     loss: Loss | None = None
     first_token_ms: float | None = None
+    end_to_end_ms: Later[float | None] = None
     speed_up: float | None = None
     speed_up_range: Interval | None = None
     """Over the rounds of timing."""
@@ -92,6 +80,7 @@ class Tuning:
     hardware: Hardware
     max_loss: float
     measure: Measure
+    minimised: Minimised = "first_token"
     search: Part
     confirmation: Part
     planned: int

@@ -1,1 +1,1 @@
-"""Sweeps, lesion recall, route search, benchmarks and checks of a checkpoint."""
+"""Recipes against the unpruned model: on one input, and over files of questions."""

@@ -1,174 +1,175 @@
-"""The answers in a folder, and running the model for those that are missing or out of date."""
+"""The model's work in a study: the questions about one input, under each arm."""
 
-import logging
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import cache
-from pathlib import Path
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import groupby
+from statistics import fmean
 from typing import TypeVar
 
-from prunescope.core.errors import InputError
-from prunescope.core.recipe import Recipe
-from prunescope.engine import Engine
-from prunescope.methods.framework.allocation import spread
-from prunescope.questions import by_input
-from prunescope.records.journal import RESULTS_FILE, TIMINGS_FILE, Journal
+import numpy as np
+
+from prunescope.core.errors import OUT_OF_MEMORY, InputError, WriteError, out_of_memory
+from prunescope.core.layout import clipped
+from prunescope.core.roles import Role, role_maps
+from prunescope.core.selection import Pruning
+from prunescope.engine import Engine, Execution, Request
+from prunescope.media.base import Media
+from prunescope.media.masks import Mask, load_mask
+from prunescope.methods.framework.encoder_spec import make_encoder
+from prunescope.methods.framework.redundancy import redundancy_curve
+from prunescope.questions import marking
+from prunescope.questions.prompts import open_input
+from prunescope.questions.requests import request_of
 from prunescope.records.questions import PromptOptions, Question
-from prunescope.records.run import Hardware
-from prunescope.records.sweep import Failure, Latency, Result, recipe_id
-from prunescope.studies.digests import code_digest, question_digest
-from prunescope.studies.grid import suited_kinds
-from prunescope.studies.measuring import Task, measure, time_uncached
-from prunescope.studies.workers import Workers
+from prunescope.records.study import BASELINE, Arm, Entry, Latency, Result
+from prunescope.studies.comparison import Side, compare
 
-_E = TypeVar("_E", Result, Latency)
+_E = TypeVar("_E", bound=Entry)
 
 
-class Answers:
-    """Results and uncached timings, filed by what was asked and by the code that answered.
+@dataclass(frozen=True)
+class Asked:
+    """One question on a worker. Its input and mask are opened once, when they are first needed."""
 
-    None is computed twice, and none is deleted: those of other questions or other code are just
-    not read. What fails is noted in ``failures`` and tried again by the next run.
-    """
+    engine: Engine
+    question: Question
+    options: PromptOptions
+    media: Callable[[], Media]
+    masks: Callable[[str], Mask]
 
-    def __init__(
-        self,
-        folder: Path,
-        options: PromptOptions,
-        code: Callable[[Recipe], str | None] = code_digest,
-        *,
-        strict: bool = False,
-    ) -> None:
-        """``code`` gives the digest of a recipe's methods. With ``strict``, a failure is raised."""
-        self._options, self._strict = options, strict
-        self._code = cache(code)
-        self._results = Journal(folder / RESULTS_FILE, Result, _key_of)
-        self._latencies = Journal(folder / TIMINGS_FILE, Latency, _key_of)
-        self._digests: dict[str, str] = {}
-        self._hardware = next(
-            (t.hardware for t in reversed(self._latencies.entries.values())), None
-        )
-        self.failures: dict[tuple[str | None, str | None], Failure] = {}
+    @property
+    def mask(self) -> Mask | None:
+        return self.masks(self.question.mask) if self.question.mask else None
 
-    def result(self, question: Question, recipe: Recipe) -> Result | None:
-        return self.results([question], recipe)[0]
+    def request(self, arm: Arm) -> Request:
+        request = request_of(self.media(), self.question, self.options, arm.runnable, self.mask)
+        if arm.control == "smaller input":
+            return self.engine.start(request).rival() or request.unpruned()
+        return request
 
-    def results(self, questions: Iterable[Question], recipe: Recipe) -> list[Result | None]:
-        return self._found(self._results, questions, recipe)
-
-    def latencies(
-        self, questions: Sequence[Question], recipes: Iterable[Recipe]
-    ) -> dict[Recipe, dict[Question, Latency]]:
-        """The times that can be compared: from one machine, and on inputs that all recipes had."""
-        found = {
-            recipe: {q: one for q, one in zip(questions, own, strict=True) if one}
-            for recipe in recipes
-            for own in [self._found(self._latencies, questions, recipe, self._hardware)]
-        }
-        shared: dict[str, set[Question]] = {}
-        for own in found.values():
-            for kind in {question.kind for question in own}:
-                shared[kind] = shared.get(kind, set(own)) & set(own)
-        return {
-            recipe: {q: one for q, one in own.items() if q in shared[q.kind]}
-            for recipe, own in found.items()
-        }
-
-    def obtain(
-        self,
-        workers: Workers,
-        questions: Sequence[Question],
-        recipes: Sequence[Recipe],
-        title: str = "Answering",
-        job: Callable[[Engine, Task], Iterator[Result | Failure]] = measure,
-    ) -> None:
-        self._complete(self._results, workers, job, questions, recipes, title)
-
-    def time(
-        self,
-        workers: Workers,
-        questions: Sequence[Question],
-        recipes: Sequence[Recipe],
-        inputs: int,
-    ) -> None:
-        """On one question of each of a few evenly spaced inputs, of each kind."""
-        failed, few = {question for question, _ in self.failures}, list[Question]()
-        usable = [
-            question for question in questions if question.media and question.id not in failed
-        ]
-        for kind in dict.fromkeys(question.kind for question in usable or questions):
-            groups = by_input(q for q in usable or questions if q.kind == kind)
-            few += [groups[at][0] for at in spread(min(inputs, len(groups)), len(groups))]
-        if few:
-            self._hardware = here = workers.describe().hardware
-            title = "Timing with no cache"
-            self._complete(self._latencies, workers, time_uncached, few, recipes, title, here)
-
-    def _asked(self, question: Question) -> str:
-        if question.id not in self._digests:
-            self._digests[question.id] = question_digest(question)
-        return self._digests[question.id]
-
-    def _found(
-        self,
-        journal: Journal[_E],
-        questions: Iterable[Question],
-        recipe: Recipe,
-        hardware: Hardware | None = None,
-    ) -> list[_E | None]:
-        setting, code = recipe_id(recipe), self._code(recipe)
-        get = journal.entries.get
-        return [
-            get((self._asked(q), setting, code, hardware)) or get((q.id, setting, code, hardware))
-            for q in questions
-        ]
-
-    def _complete(
-        self,
-        journal: Journal[_E],
-        workers: Workers,
-        job: Callable[[Engine, Task], Iterator[_E | Failure]],
-        questions: Sequence[Question],
-        recipes: Sequence[Recipe],
-        title: str,
-        timed_on: Hardware | None = None,
-    ) -> None:
-        asked = {question.id: self._asked(question) for question in questions}
-        ids = {recipe: recipe_id(recipe) for recipe in recipes}
-        code = {setting: self._code(recipe) for recipe, setting in ids.items()}
-        kinds = {recipe: suited_kinds(recipe) for recipe in recipes}
-
-        def wanted(question: Question) -> Iterator[Recipe]:
-            for recipe, setting in ids.items():
-                if question.kind in kinds[recipe] and (question.id, setting) not in self.failures:
-                    yield recipe
-
-        def key(question: Question, recipe: Recipe) -> Hashable:
-            return asked[question.id], (setting := ids[recipe]), code[setting], timed_on
-
-        def stamped(found: _E | Failure) -> _E | None:
-            if not isinstance(found, Failure):
-                return replace(found, asked=asked[found.question], code=code[found.setting])
-            if self._strict:
-                raise InputError(found.message)
-            self.failures[found.question, found.setting] = found
-            return None
-
-        work, count = journal.missing(by_input(questions), wanted, key)
-        changed = {
-            e.setting for e in journal.entries.values() if e.code != code.get(e.setting, e.code)
-        }
-        if redone := changed & {ids[one] for some in work for _, left in some for one in left}:
-            logging.getLogger(__name__).warning(
-                "Running %s again, as its code, values or files have changed.",
-                ", ".join(sorted(redone)),
-            )
-        tasks = [Task(self._options, some) for some in work]
-        found = workers.run(job, tasks, alone=timed_on is not None)
-        journal.extend(map(stamped, found), title, count, workers.report)
+    def start(self, arm: Arm) -> Execution:
+        return self.engine.start(self.request(arm))
 
 
-def _key_of(entry: Result | Latency) -> Hashable:
-    """The first release named a question by its id alone."""
-    hardware = entry.hardware if isinstance(entry, Latency) else None
-    return entry.asked or entry.question, entry.setting, entry.code, hardware
+Job = Callable[[Asked, list[Arm]], Iterator[tuple[Arm, _E]]]
+"""Yields an entry for each arm."""
+Work = list[tuple[Question, list[Arm]]]
+"""All about one input."""
+
+
+def work_on(
+    job: Job[_E], options: PromptOptions, shares_blocks: bool, engine: Engine, work: Work
+) -> Iterator[tuple[str, Arm, _E | str]]:
+    """For each question and arm: the question's id, the arm, and its entry or why it has none."""
+    engine = engine.with_empty_cache(keep_blocks=True) if shares_blocks else engine
+    media = cache(partial(open_input, work[0][0]))
+    masks = cache(lambda path: load_mask(path, media()))
+    for question, arms in work:
+        for arm, found in _or_causes(job, Asked(engine, question, options, media, masks), arms):
+            yield question.id, arm, found
+    engine.clear_cache()
+
+
+def _or_causes(job: Job[_E], asked: Asked, arms: list[Arm]) -> Iterator[tuple[Arm, _E | str]]:
+    """After a fault, the arms that are left are tried one by one."""
+    left = list(arms)
+    try:
+        for arm, entry in job(asked, arms):
+            left.remove(arm)
+            yield arm, entry
+    except WriteError:
+        raise
+    except (InputError, MemoryError, RuntimeError) as error:
+        if not (isinstance(error, InputError) or out_of_memory(error)):
+            raise
+        cause = str(error) if isinstance(error, InputError) else OUT_OF_MEMORY
+    for arm in left:
+        yield from [(arm, cause)] if len(arms) == 1 else _or_causes(job, asked, [arm])
+
+
+def by_encoding(work: Work) -> Work:
+    """The same, with the arms that share an encoding together, and routes that begin alike."""
+
+    def order(pair: tuple[Question, Arm]) -> tuple[object, ...]:
+        recipe = pair[1].recipe
+        plan = make_encoder(recipe.encoder)
+        skipped = [-block for block in plan.skipped]
+        return recipe.frames or 0, recipe.tiles or 0, str(plan.merging or ""), skipped
+
+    pairs = sorted(((question, arm) for question, arms in work for arm in arms), key=order)
+    groups = groupby(pairs, lambda pair: (pair[0], order(pair)))
+    return [(question, [arm for _, arm in group]) for (question, _), group in groups]
+
+
+def check_arms(options: PromptOptions, engine: Engine, work: Work) -> Iterator[None]:
+    """Refuse what the model cannot do whatever is asked, such as a cut at a layer that it lacks."""
+    for question, arms in work:
+        request = partial(request_of, open_input(question), replace(question, text="?"), options)
+        try:
+            engine.start(request(BASELINE.recipe))
+        except InputError:  # the fault is this input's own, and will be listed with it
+            continue
+        for arm in arms:
+            engine.start(request(arm.runnable))
+    yield None
+
+
+def time_uncached(asked: Asked, arms: list[Arm]) -> Iterator[tuple[Arm, Latency]]:
+    for arm in arms:
+        run = asked.engine.with_empty_cache().run(asked.request(arm))
+        yield arm, Latency(timings_ms=run.timings_ms, hardware=run.hardware)
+
+
+def answer(asked: Asked, arms: list[Arm]) -> Iterator[tuple[Arm, Result]]:
+    baseline = asked.start(BASELINE)
+    for arm, side in compare((arm, asked.start(arm), baseline) for arm in arms):
+        result = _result(side, asked.question, asked.options)
+        pruning = side.run.select()
+        yield arm, _with_evidence(result, pruning, asked.media(), asked.question, asked.mask)
+
+
+def _result(side: Side, question: Question, options: PromptOptions) -> Result:
+    run, cost, kept = side.record, side.record.cost, side.run.kept_tokens()
+    return Result(
+        answer=run.answer,
+        score=marking.score(run.answer, question, options),
+        agrees=marking.agree(run.answer, side.unpruned.answer, question, options),
+        kl=side.divergence.mean_kl,
+        first_token_kl=side.divergence.first_token_kl,
+        total=side.unpruned.tokens.total,
+        encoded=run.tokens.encoded,
+        kept=run.tokens.kept,
+        layer_average=run.tokens.layer_average,
+        gflop=(cost.estimated_encoder_flops + cost.estimated_prefill_flops) / 1e9,
+        encoder_gflop=cost.estimated_encoder_flops / 1e9,
+        language_gflop=cost.estimated_prefill_flops / 1e9,
+        kv_cache_mb=cost.kv_cache_bytes / 1e6,
+        redundancy=redundancy_curve(kept)[-1] if len(kept) > 1 else None,
+        question_text=run.question,
+        expected=list(question.answers),
+        finished=run.finished,
+    )
+
+
+def _with_evidence(
+    result: Result, pruning: Pruning, media: Media, question: Question, mask: Mask | None
+) -> Result:
+    if not (mask or question.boxes):
+        return result
+    boxed = np.zeros(media.size[::-1], dtype=bool)
+    for x0, y0, x1, y1 in (clipped(box, media.size) for box in question.boxes):
+        boxed[math.floor(y0) : math.ceil(y1), math.floor(x0) : math.ceil(x1)] = True
+    left, top, right, bottom = pruning.layout.crop or (0, 0, *media.size)
+    found, sampled, chance, shown = 0, 0, [], np.s_[top:bottom, left:right]
+    for frame, roles in role_maps(pruning, media.size).items():
+        evidence, kept = mask.labels[frame] > 0 if mask else boxed, roles >= Role.KEPT
+        found, sampled = found + int(kept[evidence].sum()), sampled + int(evidence[shown].sum())
+        chance.append(float(kept[shown].mean()))
+    return replace(
+        result,
+        evidence_recall=found / sampled if sampled else None,
+        evidence_chance=fmean(chance) if sampled else None,
+        evidence_sampled=sampled / int(mask.sizes[1:].sum()) if mask else None,
+    )

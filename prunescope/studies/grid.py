@@ -1,8 +1,6 @@
 """The recipes of a sweep: every method at every budget, knob value and encoder, and controls."""
 
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import product
 
 from prunescope.core.budget import Budget, parse_budget
@@ -12,10 +10,9 @@ from prunescope.core.layout import MediaKind, layout_kind
 from prunescope.core.recipe import Recipe, plain_name
 from prunescope.methods.framework.base import Method, takes_budget
 from prunescope.methods.framework.knobs import changed_knobs, knobs_of
-from prunescope.methods.framework.recipe import ResolvedRecipe, resolve
-from prunescope.methods.framework.reversal import Reversed
+from prunescope.methods.framework.recipe import resolve
 from prunescope.records.questions import PromptOptions
-from prunescope.records.sweep import REVERSED, RIVAL, recipe_id
+from prunescope.records.study import BASELINE, BLIND, Arm
 
 Knobs = Sequence[tuple[str, object]]
 """Each name is ``KNOB``, for all the methods that have it, or ``METHOD.KNOB``."""
@@ -43,6 +40,7 @@ def recipe_grid(
     encoders: Sequence[Recipe] = (),
     frames: Sequence[int] = (),
     tiles: Sequence[int] = (),
+    budget_counts: str = "kept",
 ) -> list[Recipe]:
     """A knob's value may be a list, or text such as ``1,2``. The largest size goes unnamed."""
     amounts = [parse_budget(budget) for budget in listed(budgets, "budget")]
@@ -58,7 +56,11 @@ def recipe_grid(
         )
         for budget in _budgets_of(method, amounts)
     )
-    return _distinct(recipe for recipe in recipes if not (recipe.tiles == 1 and _glances(recipe)))
+    return _distinct(
+        recipe.override(budget_counts=budget_counts) if recipe.budget else recipe
+        for recipe in recipes
+        if not (recipe.tiles == 1 and _glances(recipe))
+    )
 
 
 def _glances(recipe: Recipe) -> bool:
@@ -67,25 +69,38 @@ def _glances(recipe: Recipe) -> bool:
 
 def with_controls(
     recipes: Sequence[Recipe], *, optional: bool = True, shrinks: bool = True
-) -> list[Recipe]:
-    """The unpruned model, and a smaller input after each cut before the encoder.
+) -> list[Arm]:
+    """The recipes as arms, with the unpruned model, and a rival for each cut before the encoder.
 
-    The ``optional`` ones are fewer tiles or frames at each budget, if the input ``shrinks`` at
-    all; each ranking reversed at its first budget; and the floor.
+    The ``optional`` controls are fewer tiles or frames at each budget, if the input ``shrinks``
+    at all; each ranking reversed at its first budget; and the floor.
     """
-    reversals: dict[str | None, Recipe] = {}
+    arms, reversals = [BASELINE], dict[str | None, Arm]()
     for recipe in recipes:
+        arms += [BLIND if recipe == BLIND.recipe else Arm(recipe), *_rival_of(recipe)]
         plain = not (recipe.set or recipe.encoder or recipe.frames or recipe.tiles)
         if plain and recipe.method != "random" and resolve(recipe).method.nested:
-            reversals.setdefault(
-                recipe.method, replace(recipe, method=f"{recipe.method}{REVERSED}")
-            )
+            reversals.setdefault(recipe.method, Arm(recipe, "reversed"))
     smaller = [
-        Recipe(method=SMALLER_INPUT, budget=r.budget) for r in recipes if r.budget and shrinks
+        Arm(Recipe(method=SMALLER_INPUT, budget=recipe.budget, budget_counts=recipe.budget_counts))
+        for recipe in recipes
+        if recipe.budget and shrinks
     ]
-    controls = [*smaller, *reversals.values(), Recipe(method="manual")] if optional else []
-    paired = (one for recipe in recipes for one in (recipe, *_rival_of(recipe)))
-    return _distinct([Recipe(method=UNPRUNED), *paired, *controls])
+    return list(dict.fromkeys(arms + [*smaller, *reversals.values(), BLIND] * optional))
+
+
+def _rival_of(recipe: Recipe) -> list[Arm]:
+    if (choice := resolve(recipe).block_choice) is None:
+        return []
+    first = Recipe(
+        method=choice.method.name,
+        budget=choice.budget if takes_budget(choice.method) else None,
+        set=changed_knobs(choice.method),
+        encoder=choice.encoder.spec,
+        frames=recipe.frames,
+        tiles=recipe.tiles,
+    )
+    return [Arm(first, "smaller input")]
 
 
 def can_shrink(options: PromptOptions, kinds: set[MediaKind]) -> bool:
@@ -95,69 +110,16 @@ def can_shrink(options: PromptOptions, kinds: set[MediaKind]) -> bool:
     )
 
 
-def is_timed(recipe: Recipe) -> bool:
-    """A reversed control is not, as nobody would deploy one."""
-    return not str(recipe.method).endswith(REVERSED)
-
-
 def at_budget_of(other: Recipe, recipe: Recipe) -> bool:
     """Whether ``other`` has the same budget, or takes none. One token is not 100%."""
     return other.budget is None or Recipe(budget=other.budget) == Recipe(budget=recipe.budget)
 
 
-def without_rival(recipe: Recipe) -> Recipe:
-    """For a smaller input like some method, that method. Any other recipe stays as it is."""
-    return replace(recipe, method=str(recipe.method).removeprefix(RIVAL))
-
-
-def _rival_of(recipe: Recipe) -> list[Recipe]:
-    if (choice := resolve(recipe).block_choice) is None:
-        return []
-    budget = choice.budget if takes_budget(choice.method) else None
-    first = Recipe(budget=budget, set=changed_knobs(choice.method), frames=recipe.frames)
-    return [
-        replace(
-            first,
-            tiles=recipe.tiles,
-            method=RIVAL + choice.method.name,
-            encoder=choice.encoder.spec,
-        )
-    ]
-
-
-def _stages(recipe: Recipe) -> ResolvedRecipe:
-    return resolve(without_rival(recipe))
-
-
-def shuffled_for(fingerprint: str, recipe: Recipe) -> Recipe:
-    """Random selection with a seed of this input's own, or it would keep the same places in all."""
-    if recipe.method != "random":
-        return recipe
-    seed = int(recipe.set.get("seed", 0)) + zlib.crc32(fingerprint.encode())
-    return recipe.override(set={"seed": seed % 2**32})
-
-
-def suited_kinds(recipe: Recipe) -> set[MediaKind]:
-    return _stages(recipe).suits
-
-
-def methods_of(recipe: Recipe) -> list[Method]:
-    """Its token method, and any that its encoder names."""
-    return [
-        method.ranker if isinstance(method, Reversed) else method
-        for method in _stages(recipe).methods
-    ]
-
-
-def uses_trained_scorer(recipe: Recipe) -> bool:
-    return any("trained_saliency" in method.reads for method in _stages(recipe).methods)
-
-
 def check_suited(recipes: Sequence[Recipe], kinds: set[MediaKind]) -> None:
     """A method is left out for the inputs that it does not suit, but must suit some."""
     for recipe in recipes:
-        if not kinds & suited_kinds(recipe):
-            _stages(recipe).check_kind(min(kinds))
+        if not kinds & (resolved := resolve(recipe)).suits:
+            resolved.check_kind(min(kinds))
 
 
 def knobs_by_method(methods: Sequence[Method], knobs: Knobs) -> dict[str, list[tuple[str, object]]]:
@@ -198,8 +160,8 @@ def _budgets_of(method: Method, budgets: Sequence[Budget]) -> Sequence[Budget | 
 
 
 def _distinct(recipes: Iterable[Recipe]) -> list[Recipe]:
-    by_id: dict[str, Recipe] = {}
+    by_name: dict[str, Recipe] = {}
     for recipe in recipes:
-        if (other := by_id.setdefault(recipe_id(recipe), recipe)) != recipe:
-            raise InputError(f"{other} and {recipe} are too alike to be stored apart.")
-    return list(by_id.values())
+        if (other := by_name.setdefault(Arm(recipe).name, recipe)) != recipe:
+            raise InputError(f"{other} and {recipe} are too alike to be told apart in a table.")
+    return list(by_name.values())

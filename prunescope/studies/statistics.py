@@ -11,8 +11,9 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.stats import quantile_test
 
-from prunescope.records.sweep import FEWEST_INPUTS, Interval
+from prunescope.records.study import FEWEST_INPUTS, Interval
 
 Floats = NDArray[np.float64]
 Estimate = tuple[float | None, Interval | None]
@@ -102,9 +103,8 @@ def _ends(values: Floats, bounds: Interval) -> Interval:
     least, most = (values.min(), values.max()) if len(values) else (0, 0)
     reach = (most - least) * (2 + 40 / max(1, len(values)))
     low, high = bounds
-    return low if math.isfinite(low) else least - reach, high if math.isfinite(
-        high
-    ) else most + reach
+    low = low if math.isfinite(low) else least - reach
+    return low, high if math.isfinite(high) else most + reach
 
 
 def _kinds_of(sums: Floats) -> tuple[Floats, NDArray[np.intp]]:
@@ -114,3 +114,10 @@ def _kinds_of(sums: Floats) -> tuple[Floats, NDArray[np.intp]]:
         return kinds, counts
     groups = np.array_split(np.random.default_rng(0).permutation(sums), _MOST_KINDS)
     return np.array([group.sum(axis=0) for group in groups]), np.ones(_MOST_KINDS, np.intp)
+
+
+def median_of(values: Sequence[float]) -> tuple[float, Interval | None]:
+    """With its 95% interval from the order of the values, which needs six of them."""
+    low, high = map(float, quantile_test(values).confidence_interval())
+    has_width = math.isfinite(high - low) and low < high
+    return float(np.median(values)), (low, high) if has_width else None

@@ -7,9 +7,10 @@ import torch
 
 import prunescope as ps
 from prunescope.core.progress import Monitor
-from prunescope.engine import Request, answer_together, soonest_first
+from prunescope.engine import Request, answer_together
 from prunescope.engine.decoding import Continuation
 from prunescope.engine.parity import decoded_logits
+from prunescope.studies.comparison import compare
 from tests.engine.stock import QUESTION, families_and_kinds, merging_method, started
 from tests.models.test_families import CLOSE
 
@@ -123,7 +124,13 @@ def test_the_run_with_least_to_encode_goes_first(fresh, examples, a, b, groups):
     runs = {
         n: watched_run(fresh, examples["image"], max_new_tokens=2, **r) for n, r in recipes.items()
     }
-    for group in soonest_first(runs):
-        answer_together(list(group.values()))
-        found.append("".join(group))
+    names, batch = {run: name for name, run in runs.items()}, []
+
+    def note_batch(*_):
+        found.extend(["".join(sorted(batch))] * bool(batch))
+        batch.clear()
+
+    pairs = [(name, runs[name], runs["u"]) for name in "ab"]
+    sides = compare(pairs, soonest=True, before=lambda r: batch.append(names[r]), after=note_batch)
+    assert sorted(dict(sides)) == ["a", "b"]
     assert found == groups

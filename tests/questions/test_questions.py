@@ -17,6 +17,7 @@ from prunescope.questions.prompts import open_input
 from prunescope.records.questions import Question
 from prunescope.studies.sweep import Sweep
 from tests.samples import COFFEE
+from tests.studies.arms import arm_named
 
 
 @pytest.fixture
@@ -344,7 +345,7 @@ def test_a_sweep_and_a_tuning_ask_with_all_of_a_rows_pictures(tiny, tmp_path):
     sweep = Sweep.open(tmp_path / "out")
     assert sweep.failures == []
     dive, focus = (
-        sweep.answers.results(sweep.plan.questions, sweep.recipe(f"{name} at 50%"))
+        sweep.study.results(sweep.plan.questions, arm_named(sweep, f"{name} at 50%"))
         for name in ("dive", "focus")
     )
     assert [one.kept for one in dive] == [160, 320, 480]

@@ -12,7 +12,7 @@ from prunescope.core.local_paths import as_shared
 from prunescope.media.masks.points import position_of
 from prunescope.records.cohort import Cohort
 from prunescope.records.skip import Match
-from prunescope.records.sweep import Failure
+from prunescope.records.study import Failure
 from prunescope.skip.index import index_file
 from prunescope.studies.sweep import Sweep
 from tests.samples import COFFEE, STORED, phantom, write_dicom, write_nifti, write_picture

@@ -13,18 +13,21 @@ from prunescope.methods.qvs import QvsScorer
 from prunescope.questions import read_questions
 from prunescope.records.journal import Journal
 from prunescope.records.questions import PromptOptions
-from prunescope.records.training import Calibration, FittingPlan, TrainingPlan, Trial
+from prunescope.records.skip import Budgets
+from prunescope.records.training import Calibration, FittingPlan, TrainingPlan
+from prunescope.records.tuning import Trial
 from prunescope.skip.controller import FittedParts
 from prunescope.skip.training import examples as examples_module
+from prunescope.skip.training import fitting
 from prunescope.skip.training.examples import Example, make_example
-from prunescope.skip.training.fitting import DraftOutcome, draft_thresholds, fit_controller
+from prunescope.skip.training.fitting import Corpus, DraftOutcome, draft_thresholds, fit_controller
 from prunescope.skip.training.gate import gated_logits
 from prunescope.skip.training.qvs import gated_divergence, phases, train_scorer
-from prunescope.skip.training.trials import CONTROL, DRAFT, Corpus, Trials
 from prunescope.skip.weights import Weights, WeightSource
 from prunescope.studies.workers import ModelSpec, Workers
 from tests.engine.stock import started
 from tests.samples import COFFEE, STORED
+from tests.studies.test_sweep import lines_of
 
 CPU = torch.device("cpu")
 OLD_EXAMPLE = "examples/0.safetensors"
@@ -179,18 +182,28 @@ def test_drafts_are_taken_where_they_lose_nothing():
     assert draft_thresholds([*harmless, *hidden, *sure_but_wrong]) is None
 
 
-def test_questions_without_labels_are_fitted_to_the_dense_answer(tiny_model, trained, tmp_path):
+def test_questions_without_labels_are_fitted_to_the_dense_answer(
+    tiny_model, trained, tmp_path, monkeypatch
+):
     (file := tmp_path / "questions.csv").write_text(
         f"image,question,answer\n{COFFEE},Which cup?,\n{COFFEE},Which bar?,Pikolo\n"
     )
     questions = read_questions(file)
     options = PromptOptions(tiles=1, frames=1, short_tokens=2, long_tokens=2)
     corpus = Corpus(ps.assets.PASSAGES, DEFAULT_EMBEDDER, "")
-    trials = Trials(tmp_path, questions, options, corpus)
     workers = Workers(ModelSpec(tiny_model, scorers=WeightSource.at(trained)))
-    trials.obtain(workers, [DRAFT], "Drafting")
-    entries = Journal(tmp_path / "results.jsonl", Trial).entries
+    plan = FittingPlan(qvs="", embedder=DEFAULT_EMBEDDER, passages="", questions=questions)
+    marks = []
+    monkeypatch.setattr(fitting, "fit_controller", lambda _, outcomes, __: marks.append(outcomes))
+    fitted = fitting.fit_parts(tmp_path, plan, corpus, options, workers, 0).calibration
+    said = {
+        (r["question"], r["setting"]): r["answer"] for r in lines_of(tmp_path / "results.jsonl")
+    }
     unlabelled, labelled = (question.id for question in questions)
-    assert set(entries) == {(unlabelled, CONTROL), (unlabelled, DRAFT), (labelled, DRAFT)}
-    agrees = entries[unlabelled, DRAFT].answer == entries[unlabelled, CONTROL].answer
-    assert trials.scores(DRAFT) == [agrees, 0]
+    assert (labelled, "dense") not in said
+    variants = [
+        fitting.Variant(budgets=Budgets(*choice), edge_threshold=fitted.edge_threshold)
+        for choice in fitted.choices
+    ]
+    agrees = [said[unlabelled, one.name] == said[unlabelled, "dense"] for one in variants]
+    assert marks[0].tolist() == [agrees, [0] * len(variants)]

@@ -5,9 +5,9 @@ import pytest
 from scipy.stats import binom, binomtest
 
 from prunescope.records.questions import Question
-from prunescope.studies.routes.splits import POINTS, mean_over_cells
+from prunescope.studies.splits import POINTS, mean_over_cells
 from prunescope.studies.statistics import DIFFERENCE, POSITIVE, SHARE, Mean, Ratio
-from prunescope.studies.tuning.losses import Losses, confidence_of, fewest_inputs
+from prunescope.studies.tuning.scoring import Losses, confidence_of, fewest_inputs
 
 DRAWS = 200
 

@@ -4,6 +4,7 @@ import random
 import shutil
 from collections import Counter
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,14 +18,19 @@ from prunescope.questions import read_questions
 from prunescope.records.questions import Question
 from prunescope.records.routes import Routes
 from prunescope.studies.routes import evolution
-from prunescope.studies.routes.damage import damage_of
+from prunescope.studies.routes.damage import DamageScorer, damage_of
 from prunescope.studies.routes.evolution import Damage
-from prunescope.studies.routes.splits import cells_of, split_by_input
+from prunescope.studies.splits import cells_of
 from tests.engine.stock import watch_blocks
 from tests.samples import COFFEE
 from tests.studies.test_sweep import QUICK, lines_of
 
 routes_of_four = st.sets(st.integers(0, 11), min_size=4, max_size=4).map(lambda s: tuple(sorted(s)))
+
+
+def four_splits(questions, seed):
+    plan = SimpleNamespace(questions=questions, seed=seed)
+    return DamageScorer(SimpleNamespace(plan=plan), None).splits
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -108,7 +114,7 @@ def test_splits_share_no_input_and_have_their_sizes(rows, seed):
         Question(str(at), at, str(i), "?", capability=c, source=s)
         for at, (i, c, s) in enumerate(rows)
     ]
-    splits = split_by_input(questions, seed)
+    splits = four_splits(questions, seed)
     inputs = [{question.media for question in split} for split in splits.values()]
     total = len({question.media for question in questions})
     assert sum(map(len, inputs)) == total
@@ -170,7 +176,7 @@ def test_a_search_freezes_its_routes_before_it_opens_the_sealed_split(
     }
     assert len(blocks) < 0.75 * 4 * len(encoded), "routes should share their leading blocks"
 
-    sealed = split_by_input(questions, 0)["sealed"]
+    sealed = four_splits(questions, 0)["sealed"]
     is_sealed = [result["question"] in {q.id for q in sealed} for result in results]
     assert is_sealed == sorted(is_sealed)
     assert sum(is_sealed) <= len(sealed) * 8  # unpruned, three routes, three random ones and MPM

@@ -14,8 +14,7 @@ from safetensors.torch import load_file, save_file
 from prunescope import assets
 from prunescope.methods import load_plugin
 from prunescope.methods.dive import Dive
-from prunescope.studies import measuring
-from prunescope.studies.summary import summarise
+from prunescope.studies import answers
 from prunescope.studies.sweep import Sweep
 from prunescope.studies.tuning.search import Search
 from tests.samples import CHEST, COFFEE, STORED, write_picture
@@ -90,13 +89,13 @@ def sweep(prunescope, write, tmp_path):
 @pytest.fixture
 def answered(monkeypatch):
     """Each question and method that the model was asked."""
-    calls, result = [], measuring._result
+    calls, result = [], answers._result
 
-    def noting(own, unpruned, question, recipe, options):
-        calls.append((question.text, recipe.method))
-        return result(own, unpruned, question, recipe, options)
+    def noting(side, question, options):
+        calls.append((question.text, side.record.recipe.method))
+        return result(side, question, options)
 
-    monkeypatch.setattr(measuring, "_result", noting)
+    monkeypatch.setattr(answers, "_result", noting)
     return calls
 
 
@@ -104,7 +103,7 @@ def test_an_edited_plug_in_is_run_again(sweep, plugin, answered, tmp_path):
     def kl(sign):
         answered.clear()
         assert sweep("--plugin", plugin(PLUGIN.format(sign)), "--methods=mine")[0] == 0
-        opened = summarise(Sweep.open(tmp_path / "out")).rows[-1].kl
+        opened = Sweep.open(tmp_path / "out").summary().rows[-1].kl
         assert opened == rows_of(tmp_path / "out")["mine at 50%"]["kl"]
         return opened
 

@@ -10,10 +10,10 @@ from pydantic import TypeAdapter
 from prunescope.engine import vision
 from prunescope.records.sweep import cheapest
 from prunescope.records.tables import as_csv
-from prunescope.studies import measuring
-from prunescope.studies.summary import summarise
+from prunescope.studies import answers
 from prunescope.studies.sweep import Sweep
 from tests.samples import CHEST, CHEST_LABELS, COFFEE, STORED
+from tests.studies.arms import arm_named, result_of
 
 QUICK = ["--tiles", 1, "--short-tokens", 1, "--timed", 0]
 
@@ -120,9 +120,9 @@ def test_inputs_are_encoded_once_and_timed_with_no_cache(sweep, encodings, tmp_p
 
 
 @pytest.mark.slow
-def test_a_killed_sweep_resumes_with_nothing_lost_or_doubled(sweep, tmp_path, monkeypatch):
+def test_an_interrupted_sweep_resumes_with_nothing_lost_or_doubled(sweep, tmp_path, monkeypatch):
     sweep(out="whole")
-    calls, result = [], measuring._result
+    calls, result = [], answers._result
 
     def dying(*given):
         calls.append(1)
@@ -130,7 +130,7 @@ def test_a_killed_sweep_resumes_with_nothing_lost_or_doubled(sweep, tmp_path, mo
             raise KeyboardInterrupt
         return result(*given)
 
-    monkeypatch.setattr(measuring, "_result", dying)
+    monkeypatch.setattr(answers, "_result", dying)
     assert sweep()[0] == 130
     with (journal := tmp_path / "out" / "results.jsonl").open("a") as file:
         file.write('{"question": "8", "sett')
@@ -205,17 +205,17 @@ def test_a_slip_is_named_and_leaves_the_folder_usable(sweep, more, cause):
 
 
 def without_intervals(row):
-    """The first release gave them on however few inputs."""
+    """The first release gave them on however few inputs, and lacked three of today's fields."""
     return {
         name: without_intervals(value) if isinstance(value, dict) else value
         for name, value in row.items()
-        if not name.endswith("interval")
+        if not name.endswith("interval") and name not in ("control", "budget_counts", "speedup")
     }
 
 
 def test_a_version_1_sweep_opens_whole():
     sweep = Sweep.open(STORED / "sweep-1")
-    summary = summarise(sweep, "random")
+    summary = sweep.summary("random")
     rows = TypeAdapter(type(summary)).dump_python(summary, mode="json")["rows"]
     stored = list(rows_of(STORED / "sweep-1").values())
     assert list(map(without_intervals, rows)) == list(map(without_intervals, stored))
@@ -223,7 +223,7 @@ def test_a_version_1_sweep_opens_whole():
     assert "rules 1" in summary.marking
     assert cheapest(summary, 0, "gflop").setting == "dive at 50%"  # random is cheaper, but loses
     assert cheapest(summary, 100, "layer_average").setting == "no visual tokens"
-    assert (broken := sweep.broken_by(sweep.recipe("random at 50%")))
+    assert (broken := sweep.broken_by(arm_named(sweep, "random at 50%")))
     assert all(own.score < full.score for _, own, full in broken)
 
 
@@ -280,7 +280,7 @@ def test_a_smaller_input_stands_beside_each_cut_before_the_encoder(
     sweep = Sweep.open(tmp_path)
     for question in sweep.plan.questions:
         asked = question.media, f"{question.text} Answer with one word."
-        result = sweep.answers.result(question, sweep.recipe("smaller input like focus at 40%"))
+        result = result_of(sweep, question, "smaller input like focus at 40%")
         assert result.answer == tiny.run(*asked, tiles=1, max_new_tokens=2).answer
 
 

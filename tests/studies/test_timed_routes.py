@@ -1,27 +1,23 @@
 import json
-import random
 import re
 from dataclasses import replace
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.route_search import WIDE, least_damage, timed_landscape
+from benchmarks.route_search import WIDE, least_damage
 from prunescope import assets
-from prunescope.engine import context
-from prunescope.methods.framework.encoder import EncoderPlan
 from prunescope.methods.framework.encoder_spec import make_encoder
 from prunescope.questions import read_questions
-from prunescope.records.timed_routes import TRIALS_FILE, load_search
-from prunescope.studies.routes import proposing
-from prunescope.studies.routes.proposing import Point
-from prunescope.studies.routes.space import Space
-from prunescope.studies.routes.splits import split_by_input
+from prunescope.records.timed_routes import load_search
+from prunescope.studies.routes.damage import recipe_of
+from prunescope.studies.routes.speedup import EncoderSpace
+from prunescope.studies.splits import flat
+from prunescope.studies.tuning.scoring import parts_of
 from prunescope.viewers.reports import timed_routes as report
-from tests.engine.stock import watch_blocks
 from tests.samples import COFFEE, STORED
 from tests.studies.test_sweep import QUICK, lines_of
 
@@ -30,7 +26,7 @@ from tests.studies.test_sweep import QUICK, lines_of
     ("merges", "skips", "precisions"), [(0, 2, []), (1, 0, ["int8"]), (3, 2, ["bf16", "int8"])]
 )
 def test_a_space_lists_each_of_its_routes_once(merges, skips, precisions):
-    space, expected = Space(3, merges, skips, precisions), set()
+    space, expected = EncoderSpace(3, merges, skips, precisions), set()
     for merged, kinds in product(
         product([0, 1], repeat=3), product(["full", "skip", *precisions], repeat=3)
     ):
@@ -47,39 +43,23 @@ def test_a_space_lists_each_of_its_routes_once(merges, skips, precisions):
                 "skip" if b in route.skipped else route.precision_of(b) or "full" for b in range(3)
             ),
         )
-        for route in space
+        for route in (make_encoder(recipe.encoder) for recipe in space.recipes(0))
     ]
     assert sorted(listed) == sorted(expected - {((0, 0, 0), ("full",) * 3)})
     assert space.size == len(listed)
-    assert all(space.holds(route) and make_encoder(route.spec) == route for route in space)
+    assert all(map(space.holds, space.recipes(0)))
 
 
 @pytest.mark.parametrize("spec", ["none", "tome:8", "mpm:1,2", "skip:1", "bf16", "focus+int8"])
 def test_a_space_holds_nothing_else(spec):
-    assert not Space(6, 1, 0, ["int8"]).holds(make_encoder(spec))
+    assert not EncoderSpace(6, 1, 0, ["int8"]).holds(recipe_of(spec))
 
 
-@given(st.lists(st.tuples(st.integers(0, 4), st.integers(1, 4)), min_size=1, unique=True))
-def test_the_front_and_the_ranking(pairs):
-    points = {EncoderPlan(skipped=(at,)): Point(*pair) for at, pair in enumerate(pairs)}
-    unbeaten = {
-        p for p in pairs if not any(q != p and q[0] <= p[0] and q[1] >= p[1] for q in pairs)
-    }
-    assert {points[route] for route in proposing.front(points)} == unbeaten
-    best, fast = points[proposing.ranked(points, 3)[0]], [kl for kl, speed in pairs if speed >= 3]
-    if fast:
-        assert (best.kl, best.speedup >= 3) == (min(fast), True)
-    else:
-        assert best.speedup == max(speed for _, speed in pairs)
-
-
-def test_the_guess_of_speed_is_fitted_to_what_was_measured():
-    chance, judge = random.Random(0), timed_landscape(0)
-    seen, unseen = (judge([WIDE.drawn(chance) for _ in range(20)]) for _ in range(2))
-    speedup_of = proposing.fitted_speedup(WIDE, seen)
-    assert [*map(speedup_of, unseen)] == pytest.approx(
-        [p.speedup for p in unseen.values()], rel=0.01
-    )
+@given(st.fixed_dictionaries({name: st.sampled_from(axis) for name, axis in WIDE.axes.items()}))
+def test_every_point_is_a_route_that_leads_back_to_it(point):
+    if (recipe := WIDE.recipe_at(point)).encoder:
+        assert WIDE.holds(recipe)
+        assert WIDE.recipe_at(point | WIDE.point_of(recipe)) == recipe
 
 
 def test_the_search_beats_as_many_random_routes():
@@ -88,16 +68,7 @@ def test_the_search_beats_as_many_random_routes():
 
 
 @pytest.fixture
-def search(prunescope, labelled, tmp_path, monkeypatch):
-    """On a clock that moves only when a block runs, by its count of rows."""
-    now = [0.0]
-
-    def count(_, rows):
-        now[0] += rows.shape[-2]
-
-    watch_blocks(monkeypatch, count)
-    monkeypatch.setattr(context.time, "thread_time", lambda: now[0])
-
+def search(prunescope, labelled, tmp_path, block_clock):
     def search(*more, questions=labelled):
         status, *said = prunescope("routes", questions, *QUICK, "--out", tmp_path, *more)
         return load_search(tmp_path / "routes.json") if status == 0 else said[1]
@@ -110,18 +81,24 @@ def test_a_timed_search_is_frozen_before_the_sealed_split_and_resumes(
     search, prunescope, tiny, labelled, tmp_path
 ):
     flags = "--speedup=1.3", "--population=3", "--generations=2", "--beside=skip:1,2"
-    routes, file = search(*flags), tmp_path / TRIALS_FILE
-    trials, sealed = lines_of(file), split_by_input(read_questions(labelled), 0)["sealed"]
+    routes, file = search(*flags), tmp_path / "results.jsonl"
+    trials, sealed = lines_of(file), flat(parts_of(read_questions(labelled), 0)[1])
     is_sealed = [trial["question"] in {q.id for q in sealed} for trial in trials]
     assert is_sealed == sorted(is_sealed)
     assert [found.encoder for found in routes.beside] == ["mpm:2,5", "int8", "skip:1,2"]
-    opened = {trial["setting"] for trial, seen in zip(trials, is_sealed, strict=True) if seen}
-    assert opened == {"none", routes.searched.encoder, "mpm:2,5", "int8", "skip:1,2"}
+    opened = {trial["setting"] for trial in compress(trials, is_sealed)}
+    finalists = routes.searched.encoder, "mpm:2,5", "int8", "skip:1,2"
+    assert opened == {"none", *(f"none + {encoder}" for encoder in finalists)}
+
     # Four blocks of six, whether or not the first was shared with the stock encoder.
     scouted = {one.encoder: one for one in routes.scouted}
     assert (scouted["skip:1,2"].speedup, routes.beside[2].encoder_speedup.value) == (1.5, 1.5)
     assert routes.reached
-    assert routes.searched.encoder in scouted
+    fast = [one for one in routes.scouted[3:] if one.speedup >= 1.3]
+    assert scouted[routes.searched.encoder].kl <= min(one.kl for one in fast)
+    for one in routes.scouted:
+        beaten = any(o.kl < one.kl and o.speedup >= one.speedup for o in routes.scouted)
+        assert not (beaten and one.on_front)
 
     def measured(question, encoder):
         prompt, asking = f"{question.text} Answer with one word.", {"tiles": 1, "max_new_tokens": 1}
@@ -137,9 +114,7 @@ def test_a_timed_search_is_frozen_before_the_sealed_split_and_resumes(
     assert routes.beside[2].points_above_searched.value == pytest.approx(
         lost["skip:1,2"] - lost[routes.searched.encoder]
     )
-    kl = np.mean(
-        [t["kl"] for t in trials if t["setting"] == "skip:1,2" and t["answer"] is not None]
-    )
+    kl = np.mean([t["kl"] for t in compress(trials, is_sealed) if "skip:1,2" in t["setting"]])
     assert routes.beside[2].kl.value == pytest.approx(kl)
 
     whole = file.read_bytes()
@@ -149,10 +124,6 @@ def test_a_timed_search_is_frozen_before_the_sealed_split_and_resumes(
     assert routes.searched.encoder in (tmp_path / "routes-1.3x.html").read_text()
     ask = "run", COFFEE, "-q?", "--max-new-tokens=1", "--json", f"--encoder={tmp_path}/routes.json"
     assert json.loads(prunescope(*ask)[1])["recipe"]["encoder"] == routes.searched.encoder
-
-    assert "other settings (seed)" in search(*flags, "--seed=1")
-    file.write_bytes(whole.replace(b'"threads":', b'"threads":9'))
-    assert "were timed on" in search(*flags)
 
 
 def test_a_small_space_is_tried_whole_and_a_missed_target_is_said(search, labelled, tmp_path):
@@ -185,18 +156,6 @@ def test_a_small_space_is_tried_whole_and_a_missed_target_is_said(search, labell
 )
 def test_a_timed_search_that_cannot_work_is_refused(search, flags, cause):
     assert cause in search(*flags)
-
-
-def test_many_harmless_routes_do_not_upset_the_model_of_damage():
-    def judge(routes):
-        return {
-            r: Point(len(r.merges_before) + len(r.skipped), 1 + len(WIDE.lowered(r)) / 12)
-            for r in routes
-        }
-
-    points = proposing.explore(judge, WIDE, 1.1, 25, 4, 0, [make_encoder("mpm:2,5")])
-    assert len(points) == 101
-    assert points[proposing.ranked(points, 1.1)[0]].kl == 0
 
 
 def test_the_views_offer_the_pick_its_rivals_and_the_front():

@@ -1,7 +1,11 @@
 import json
 import random
 import shutil
+import tempfile
 from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,19 +17,22 @@ from prunescope.inspector.tuning import TuneOptions, run_tuning
 from prunescope.questions import read_questions
 from prunescope.questions.prompts import prompt_options
 from prunescope.records.questions import PromptOptions, Question
-from prunescope.records.run import Hardware
-from prunescope.records.sweep import Failure, Result, recipe_id
-from prunescope.records.tuning import Tuning, TuningPlan
-from prunescope.studies.measuring import BASELINE
-from prunescope.studies.tuning.parts import flat, split
-from prunescope.studies.tuning.space import FULL, Probe, Space, explore
+from prunescope.records.run import Hardware, Timings
+from prunescope.records.study import BASELINE, Arm, Latency, Plan, Result
+from prunescope.records.tuning import Tuning
+from prunescope.studies.splits import flat
+from prunescope.studies.study import AnswerStudy
+from prunescope.studies.tuning.scoring import parts_of
+from prunescope.studies.tuning.space import FULL, Probe, RecipeSpace, explore
 from prunescope.studies.tuning.tuner import Tuner
 from prunescope.studies.workers import ModelSpec, Workers
 from prunescope.viewers.reports import tuning as report
+from tests.records.test_formats import with_todays_recipes
 from tests.samples import CHEST, STORED
 
 FAST, ONE_TILE = ps.Recipe(method="focus", budget=0.3), ps.Recipe(method="none", tiles=1)
-SMALL = Space(
+UNPRUNED, HARDWARE = BASELINE.recipe, Hardware("cpu", "a fake", "float32", 1)
+SMALL = RecipeSpace(
     sizes=[FULL, (1, None)],
     methods={"none": [FULL, (1, None)], "dive": [FULL]},
     reductions=[None],
@@ -43,54 +50,60 @@ def steps(recipe):
     """Its share of the time, and of the answers that it gets wrong. DIVE at 30% is the best."""
     if recipe.method == "dive":
         return 0.2 + recipe.budget / 2, 0.3 * (recipe.budget < 0.3)
-    return {BASELINE: (1, 0), FAST: (0.5, 0.3), ONE_TILE: (0.2, 0.5)}[recipe]
+    return {UNPRUNED: (1, 0), FAST: (0.5, 0.3), ONE_TILE: (0.2, 0.5)}[recipe]
 
 
 class World:
-    """Stands in for a model, with a known time and loss for each recipe."""
+    """Stands in for the workers and their model, with a known time and loss for each recipe."""
 
     def __init__(self, truth=steps, inputs=200, *, labelled=True, right=1):
-        self.truth, self.right, self.results, self.order = truth, right, {}, []
+        self.truth, self.right, self.order = truth, right, []
+        self.folder = tempfile.TemporaryDirectory()
         self.questions = [
-            Question(f"{n}", n, f"{n // 2}", "?", ("yes",) * labelled, fingerprint=f"{n // 2}")
+            Question(f"{n}", n, f"{n // 2}", f"{n}?", ("yes",) * labelled, fingerprint=f"{n // 2}")
             for n in range(2 * inputs)
         ]
 
     def report(self, _):
         pass
 
-    def obtain(self, questions, recipes, _):
-        for recipe in recipes:
-            setting, (_, wrong) = recipe_id(recipe), self.truth(recipe)
-            for q in (q for q in questions if (q.id, recipe) not in self.results):
-                self.order.append((q, recipe))
-                share = wrong(q) if callable(wrong) else wrong
-                same = random.Random(q.id + setting).random() >= (share or 0)
-                score = self.right * same if q.answers else None
-                result = Result(q.id, setting, "", score, same, 1 - same, 0, 1, 1, 1, 1, None)
-                self.results[q.id, recipe] = None if share is None else result
+    def describe(self):
+        return SimpleNamespace(hardware=HARDWARE)
 
-    def result(self, question, recipe):
-        return self.results.get((question.id, recipe))
+    def run(self, job, tasks, alone=False):
+        if job is explore:
+            yield SMALL
+            return
+        for question, arms in chain(*tasks):
+            for arm in arms:
+                yield question.id, arm, (self.timed if alone else self.answered)(question, arm)
 
-    def failures(self, recipe):
-        lost = [id for (id, own), found in self.results.items() if own == recipe and not found]
-        return [Failure(int(id), "<b>It broke.", id, recipe_id(recipe)) for id in lost]
+    def answered(self, question, arm):
+        self.order.append((question, arm.recipe))
+        wrong = self.truth(arm.recipe)[1]
+        if (share := wrong(question) if callable(wrong) else wrong) is None:
+            return "<b>It broke."
+        same = random.Random(question.id + arm.name).random() >= share
+        sizes = dict.fromkeys(["first_token_kl", "total", "kept", "layer_average", "gflop"], 1)
+        score = self.right * same if question.answers else None
+        return Result(answer="", score=score, agrees=same, kl=1 - same, redundancy=None, **sizes)
 
-    def time(self, questions, recipes, name, turn=0):
-        return {recipe: [1000 * self.truth(recipe)[0]] * len(questions) for recipe in recipes}
+    def timed(self, question, arm):
+        """Keeping fewer tokens makes the answer longer."""
+        decode = 1000 * (arm.recipe.method == "dive" and arm.recipe.budget < 0.5)
+        timings = Timings(0, 1000 * self.truth(arm.recipe)[0], 0, 0, decode)
+        return Latency(timings_ms=timings, hardware=HARDWARE)
 
-    def tune(self, limit=8, trials=8, attempts=(), space=SMALL):
-        plan = TuningPlan(
+    def tune(self, limit=8, trials=8, attempts=(), minimised="first_token"):
+        plan = Plan(
             model="fake",
-            model_fingerprint="",
-            hardware=Hardware("cpu", "a fake", "float32", 1),
-            weights=None,
-            seed=0,
+            dtype=None,
+            hardware=HARDWARE,
             prompt_options=PromptOptions(4, window="lung", crop=None),
             questions=self.questions,
         )
-        *_, last = Tuner(self, plan, limit, trials, 2).states(lambda _: space, attempts)
+        study = AnswerStudy(Path(self.folder.name), plan, self)
+        *_, last = Tuner(study, limit, minimised, trials, 2, []).states(attempts)
         return last
 
 
@@ -100,20 +113,20 @@ def test_it_finds_the_known_best_and_searches_only_its_own_part(labelled):
     assert (tuning.verdict, tuning.measure) == ("held", "accuracy" if labelled else "agreement")
     assert tuning.recipe == dive(0.3).override(window="lung")
     assert [(one.recipe, one.outcome) for one in tuning.finalists] == [
-        *((BASELINE, None), (dive(0.3), "held"), (FAST, None), (ONE_TILE, None))
+        *((UNPRUNED, None), (dive(0.3), "held"), (FAST, None), (ONE_TILE, None))
     ]
     assert tuning.finalists[1].speed_up == pytest.approx(1 / 0.35)
     trials = {trial.recipe: trial for trial in tuning.trials}
     assert (trials[ONE_TILE].status, trials[ONE_TILE].loss.inputs) == ("lossy", 10)
     assert (trials[dive(0.7)].status, trials[dive(0.7)].loss) == ("slow", None)
-    held_out = {question.fingerprint for question in flat(split(world.questions, 0)[1])}
+    held_out = {question.fingerprint for question in flat(parts_of(world.questions, 0)[1])}
     seen = [question.fingerprint in held_out for question, _ in world.order]
     assert seen == sorted(seen)
     assert sum(seen) == 4 * tuning.confirmation.questions == 4 * 240
 
 
 def test_a_choice_that_breaks_is_not_followed_by_a_bolder_one():
-    held_out = {question.id for question in flat(split(World().questions, 0)[1])}
+    held_out = {question.id for question in flat(parts_of(World().questions, 0)[1])}
     bolder = {dive(0.3): lambda q: 0.3 * (q.id in held_out)}
     bolder[dive(0.2)] = lambda q: 0.04 * (q.id not in held_out)
     world = World(lambda recipe: (steps(recipe)[0], bolder.get(recipe, steps(recipe)[1])))
@@ -127,18 +140,23 @@ def test_a_choice_that_breaks_is_not_followed_by_a_bolder_one():
 
 def test_too_few_inputs_confirm_nothing_and_say_how_many_would():
     tuning = World(inputs=30).tune()
-    assert (tuning.verdict, tuning.chosen) == ("too few", BASELINE)
+    assert (tuning.verdict, tuning.chosen) == ("too few", UNPRUNED)
     assert f"about {tuning.needed_inputs} inputs" in report.as_text(tuning)
     assert World(inputs=tuning.needed_inputs).tune().verdict == "held"
 
 
 def test_a_recipe_that_was_fast_only_by_luck_is_not_chosen():
     world = World()
-    time = world.time
-    world.time = lambda few, recipes, name, turn=0: (
-        time(few, recipes, name) if "search" in name else dict.fromkeys(recipes, (1000,))
-    )
+    timed, held_out = world.timed, flat(parts_of(world.questions, 0)[1])
+    world.timed = lambda question, arm: timed(question, BASELINE if question in held_out else arm)
     assert world.tune().verdict == "no faster"
+
+
+def test_from_end_to_end_another_recipe_can_be_the_fastest():
+    tuning = World().tune(minimised="end_to_end")
+    assert tuning.chosen == dive(0.5)
+    assert tuning.finalists[1].speed_up == pytest.approx(1 / 0.45)
+    assert "from end to end" in report.as_text(tuning)
 
 
 def test_more_trials_go_on_and_another_choice_counts_as_another_attempt():
@@ -153,7 +171,7 @@ def test_more_trials_go_on_and_another_choice_counts_as_another_attempt():
 
 
 def test_failures_and_a_model_that_is_never_right_prove_nothing():
-    faults = {dive(0.3): None, BASELINE: lambda q: None if q.id == "7" else 0}
+    faults = {dive(0.3): None, UNPRUNED: lambda q: None if q.id == "7" else 0}
     world = World(lambda recipe: (steps(recipe)[0], faults.get(recipe, steps(recipe)[1])), right=0)
     tuning = world.tune()
     assert (tuning.measure, tuning.chosen) == ("agreement", dive(0.5))
@@ -195,7 +213,7 @@ def test_a_stopped_tuning_resumes_and_its_recipe_repeats_the_confirmed_run(
         run_tuning(workers, labelled, tmp_path, given, print)
     assert "Not finished: 1 of 2" in report.as_fragment(Tuning.open(tmp_path))
     assert not (tmp_path / "recipe.json").exists()
-    before = {name: (tmp_path / name).read_text() for name in ("results.jsonl", "rounds.jsonl")}
+    before = {name: (tmp_path / name).read_text() for name in ("results.jsonl", "timings.jsonl")}
 
     flags = "--max-loss=95", "--trials=2", "--timed=1", "--short-tokens=1", "--limit=10"
     status, out, _ = prunescope("tune", labelled, *flags, "--methods=dive", "--out", tmp_path)
@@ -208,7 +226,7 @@ def test_a_stopped_tuning_resumes_and_its_recipe_repeats_the_confirmed_run(
     assert "Pareto front of the search" in (tmp_path / "report.html").read_text()
     by_id = {question.id: question for question in questions}
     results = map(json.loads, (tmp_path / "results.jsonl").read_text().splitlines())
-    *_, stored = (one for one in results if one["setting"] == recipe_id(tuning.chosen))
+    *_, stored = (one for one in results if one["setting"] == Arm(tuning.chosen).name)
     asked = by_id[stored["question"]].media, stored["question_text"]
     run = tiny.run(*asked, recipe=tmp_path / "recipe.json", max_new_tokens=1)
     assert (run.answer, run.tokens.kept) == (stored["answer"], stored["kept"])
@@ -229,6 +247,7 @@ def test_python_tunes_and_says_when_there_is_too_little_to_tell(tiny, labelled, 
         ("--max-loss=0", "above 0"),
         ("--max-loss=nan", "above 0"),
         ("--trials=0", "at least 1"),
+        ("--minimise=end", "Unknown time to minimise"),
         ("--methods=dvie", "Did you mean 'dive'"),
         ("--methods=fastvid", "fastvid"),
         ("--limit=1", "at least 2 inputs"),
@@ -245,7 +264,7 @@ def test_a_slip_is_refused_before_the_model_loads(prunescope, labelled, tmp_path
 def test_the_stored_format_opens_whole(tmp_path):
     tuning = Tuning.open(shutil.copy(STORED / "tuning-1.json", tmp_path / "tuning.json").parent)
     stored = json.loads((STORED / "tuning-1.json").read_text())
-    assert TypeAdapter(Tuning).dump_python(tuning, mode="json") == stored
+    assert TypeAdapter(Tuning).dump_python(tuning, mode="json") == with_todays_recipes(stored)
     assert tuning.recipe == dive(0.3).override(window="lung")
     plotted = report.pareto_plot(tuning).data[-1]
     assert np.allclose(plotted.x, [1 / 0.35, 2, 5])

@@ -6,7 +6,8 @@ from itertools import cycle, groupby
 import plotly.graph_objects as go
 
 from prunescope.core.defaults import UNPRUNED
-from prunescope.records.sweep import BLIND, Interval, Row, Summary
+from prunescope.records.study import Interval
+from prunescope.records.sweep import Row, Summary
 from prunescope.viewers.figures.plots import blank_figure
 
 # Okabe-Ito. The lists differ in length, so no two series share both colour and shape.
@@ -49,7 +50,8 @@ def quality_plot(summary: Summary, axis: str) -> go.Figure:
     styles = dict(zip(labels, zip(cycle(_COLOURS), cycle(_SYMBOLS)), strict=False))
     for label, group in groupby(points, lambda point: point[0].label):
         rows, xs, ys, ends = zip(*sorted(group, key=lambda point: point[1]), strict=True)
-        if label in (UNPRUNED, BLIND):
+        is_blind = rows[0].control == "no visual tokens"
+        if label == UNPRUNED or is_blind:
             name = "unpruned" if label == UNPRUNED else label
             figure.add_hline(
                 ys[0],
@@ -57,7 +59,7 @@ def quality_plot(summary: Summary, axis: str) -> go.Figure:
                 annotation={"text": name},
                 annotation_position="top left",
             )
-            if axis == "budget" or label == BLIND:
+            if axis == "budget" or is_blind:
                 continue
         colour, symbol = styles.get(label, (_COLOURS[-1], "circle-open"))
         figure.add_scatter(
@@ -65,7 +67,7 @@ def quality_plot(summary: Summary, axis: str) -> go.Figure:
             y=ys,
             name="unpruned" if label == UNPRUNED else escape(label),
             mode="lines+markers",
-            visible="legendonly" if rows[0].method.endswith(" reversed") else True,
+            visible="legendonly" if rows[0].control == "reversed" else True,
             line={"color": colour, "width": 1.5},
             marker={"symbol": symbol, "size": 9},
             error_y={
@@ -81,7 +83,7 @@ def quality_plot(summary: Summary, axis: str) -> go.Figure:
             hoverinfo="text",
         )
     accuracy = _shows_accuracy(summary)
-    quality = "Accuracy, % of unpruned" if accuracy else "Same answer as unpruned, %"
+    quality = "Accuracy, % of unpruned" if accuracy else "Agreement with unpruned, %"
     figure.update_layout(
         showlegend=True,
         legend={"orientation": "v", "x": 1.01, "y": 1, "yanchor": "top", "font_size": 11},

@@ -3,7 +3,7 @@
 from html import escape
 
 from prunescope.records.cohort import Cohort, CohortRow, Fate
-from prunescope.records.sweep import FEWEST_INPUTS, Interval, recipe_id
+from prunescope.records.study import FEWEST_INPUTS, Arm, Interval
 from prunescope.records.tables import as_csv
 from prunescope.viewers.reports.formatting import with_interval
 from prunescope.viewers.reports.tables import framed_table, text_cells
@@ -59,7 +59,7 @@ def about(cohort: Cohort) -> list[str]:
 
 def lesion_table(cohort: Cohort) -> str:
     """A click on a row's name picks ``CASE:LABEL``."""
-    settings = list(map(recipe_id, cohort.recipes))
+    settings = [Arm(recipe).name for recipe in cohort.recipes]
     rows = [
         f'<th><button data-pick="{index}:{lesion.label}">'
         f"{escape(result.case.name)}: {escape(lesion.name)}</button></th>"

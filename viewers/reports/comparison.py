@@ -2,15 +2,19 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
+from typing import Any
 
 from matplotlib.figure import Figure
 
 from prunescope.records.run import Divergence, RunRecord
 from prunescope.viewers.figures.overlays import rendered
 from prunescope.viewers.reports import wording
+from prunescope.viewers.reports.formatting import Cells
 from prunescope.viewers.reports.tables import html_table
+
+ABOUT_TIMES = "Speed-ups are to the first token. A shared stage counts as the time it first took."
 
 
 def comparison_rows(
@@ -46,21 +50,21 @@ def run_html(run: RunRecord, figure: Figure | None) -> str:
     return f"<div>{_picture(figure)}<p><i>{question}</i></p><p><b>{answer}</b></p>{details}</div>"
 
 
-def comparison_html(
-    runs: Sequence[RunRecord],
-    unpruned: RunRecord,
-    divergences: Sequence[Divergence],
-    figure: Figure | None,
-) -> str:
+def comparison_cells(runs: Sequence[RunRecord], rows: Sequence[Mapping[str, Any]]) -> Cells:
+    """``rows`` are those of ``runs`` and then the unpruned one. Any rival follows its run."""
     names = [*(f"{n}  {wording.recipe_name(run)}" for n, run in enumerate(runs, 1)), "Unpruned"]
-    forms = "{encoded}", "{kept}", "{layer_average:.0f}", "{answer}", "{kl:.3f}", "{speedup:.2f}×"
-    rows = [
-        [name, *(form.format(**row) for form in forms)]
-        for name, row in zip(names, comparison_rows(runs, unpruned, divergences), strict=True)
-    ]
-    table = html_table(["", "Encoded", "Kept", "Layer average", "Answer", "KL", "Speed-up"], rows)
-    timing = "Speed-ups are to the first token. A shared stage counts as the time it first took."
-    return f"<div>{_picture(figure)}{table}{_small([timing, *unpruned.input.notes])}</div>"
+    own = "{encoded}", "{kept}", "{layer_average:.0f}", "{answer}", "{kl:.3f}", "{speedup:.2f}×"
+    rival = *["{rival_encoded}"] * 3, "{rival_answer}", "{rival_kl:.3f}", "–"
+    cells = []
+    for name, row in zip(names, rows, strict=True):
+        cells.append([name, *(form.format(**row) for form in own)])
+        if row.get("rival_encoded"):
+            cells.append(["   A smaller input instead", *(form.format(**row) for form in rival)])
+    return ["", "Encoded", "Kept", "Layer average", "Answer", "KL", "Speed-up"], cells
+
+
+def comparison_html(cells: Cells, notes: Sequence[str], figure: Figure | None) -> str:
+    return f"<div>{_picture(figure)}{html_table(*cells)}{_small([ABOUT_TIMES, *notes])}</div>"
 
 
 def _picture(figure: Figure | None) -> str:

@@ -1,12 +1,13 @@
 """What the reports share: a number with its interval, a table as text, and a page of views."""
 
+import re
 from collections.abc import Mapping, Sequence
 from html import escape
 
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
-from prunescope.records.sweep import Interval
+from prunescope.records.study import Interval
 
 Cells = tuple[list[str], list[list[str]]]
 """A header, and the rows under it."""
@@ -42,6 +43,7 @@ def filled_columns(rows: Sequence[Mapping[str, str]]) -> Cells:
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     """A Markdown table whose columns line up in a terminal too."""
+    rows = [[re.sub(r"\s*[\n\r]\s*", " ", cell) for cell in row] for row in rows]
     widths = [max(3, *map(len, column)) for column in zip(header, *rows, strict=True)]
     lines = [header, ["-" * width for width in widths], *rows]
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

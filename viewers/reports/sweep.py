@@ -10,19 +10,12 @@ import plotly.graph_objects as go
 
 from prunescope.core.defaults import UNPRUNED
 from prunescope.records.questions import Question
-from prunescope.records.sweep import (
-    COSTS,
-    FAILURES_FILE,
-    FEWEST_INPUTS,
-    Failure,
-    Result,
-    Row,
-    Summary,
-    cheapest,
-)
+from prunescope.records.study import FEWEST_INPUTS, Failure, Result
+from prunescope.records.sweep import COSTS, FAILURES_FILE, Row, Summary, cheapest
 from prunescope.records.tables import as_csv
 from prunescope.viewers.figures.sweep_plots import quality_plot
 from prunescope.viewers.reports.formatting import Cells, standalone, text_table, with_interval
+from prunescope.viewers.reports.paper_table import matching_note
 from prunescope.viewers.reports.tables import framed_table, html_table, text_cells
 
 _MOST_BROKEN, _MOST_LISTED = 2000, 10
@@ -76,11 +69,12 @@ def main_cells(summary: Summary, rows: Sequence[Row] | None = None) -> Cells:
 
 
 def result_cells(summary: Summary) -> list[Cells]:
-    """The main table, and with several kinds of input, one for each."""
+    """The main table, and with several benchmarks or kinds of input, one for each."""
     tables = [main_cells(summary)]
-    for kind, rows in (summary.by_kind or {}).items():
+    kinds = {f"the {_KINDS[kind]}": rows for kind, rows in (summary.by_kind or {}).items()}
+    for name, rows in (*(summary.by_benchmark or {}).items(), *kinds.items()):
         header, cells = main_cells(summary, rows)
-        tables += [([f"On the {_KINDS[kind]} alone", *header[1:]], cells)] * bool(rows)
+        tables += [([f"On {name} alone", *header[1:]], cells)] * bool(rows)
     return tables
 
 
@@ -137,19 +131,20 @@ def about(summary: Summary) -> str:
             f"Times are means over {summary.timed} uncached inputs, on {hardware.name} in "
             f"{hardware.dtype}."
         )
-    return " ".join(parts)
+    return " ".join([*parts, *matching_note(summary.rows)])
 
 
 def failure_lines(failures: Sequence[Failure] | None) -> list[str]:
     """One for each cause, with the lines and recipes that it held for."""
-    by_cause: dict[str, list[Failure]] = {}
+    by_cause: dict[tuple[str, str | None], list[Failure]] = {}
     for failure in failures or ():
-        by_cause.setdefault(failure.cause.rstrip("."), []).append(failure)
+        by_cause.setdefault((failure.cause.rstrip("."), failure.benchmark), []).append(failure)
     lines = []
-    for cause, found in islice(by_cause.items(), _MOST_LISTED):
+    for (cause, benchmark), found in islice(by_cause.items(), _MOST_LISTED):
         numbers = sorted({failure.line for failure in found})
         settings = [*dict.fromkeys(failure.setting for failure in found if failure.setting)]
         which = f"line{'s' * (len(numbers) > 1)} {_few(numbers)}"
+        which += f" of {benchmark}" * bool(benchmark)
         under = f" under {_few(settings)}" if settings and UNPRUNED not in settings else ""
         lines.append(f"Left out {which}{under}: {cause}.")
     more = f"There are {len(by_cause) - _MOST_LISTED} more causes, which {FAILURES_FILE} lists."

@@ -13,7 +13,9 @@ from prunescope.viewers.reports.tables import text_cells
 
 def about(routes: TimedRoutes) -> list[str]:
     hardware, found = routes.hardware, routes.searched
-    clock = "CPU time" if hardware.device == "cpu" else "wall-clock time"
+    clock = (
+        "CPU time" if (hardware.device, routes.format_version) == ("cpu", 1) else "wall-clock time"
+    )
     points = ", and the points of accuracy lost" * bool(found.points_lost)
     aim = f"{routes.target:g} times as fast"
     tried = (
@@ -69,7 +71,7 @@ def front_table(routes: TimedRoutes) -> str:
 
 
 def pareto_plot(routes: TimedRoutes) -> go.Figure:
-    """All on the scout split, which is the only one that every route was scored on."""
+    """All on the first inputs of the scout split, on which every route was scored."""
     figure, rivals = blank_figure(420), {found.encoder for found in routes.beside}
     picked = [one for one in routes.scouted if one.encoder == routes.searched.encoder]
     series = [

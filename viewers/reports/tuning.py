@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 from prunescope.core.defaults import UNPRUNED
 from prunescope.core.recipe import Recipe
 from prunescope.core.serving import ServingFlags
-from prunescope.records.sweep import recipe_id
+from prunescope.records.study import Arm
 from prunescope.records.tuning import Finalist, Loss, Trial, Tuning
 from prunescope.viewers.figures.plots import blank_figure
 from prunescope.viewers.reports.formatting import Cells, standalone, text_table, with_interval
@@ -21,6 +21,10 @@ _OUTCOMES = {
     "broke": "did not hold",
     "failed": "failed to run",
     None: "for comparison",
+}
+_TIMES = {
+    "first_token": ("First token", "to the first token"),
+    "end_to_end": ("End to end", "from end to end"),
 }
 _STATUSES = {
     "complete": "complete",
@@ -51,7 +55,7 @@ def verdict(tuning: Tuning) -> list[str]:
         if one.outcome == "held" and one.recipe == tuning.chosen:
             lines.append(
                 f"On inputs that the search never saw, it loses {_loss(one.loss)} points, with a "
-                f"speed-up of {_speed_up(one)} to the first token."
+                f"speed-up of {_speed_up(one)} {_TIMES[tuning.minimised][1]}."
             )
         elif one.outcome and one.outcome != "held":
             lines.append(_miss(one, tuning))
@@ -95,13 +99,14 @@ def about(tuning: Tuning) -> list[str]:
 
 
 def finalist_cells(tuning: Tuning) -> Cells:
-    header = ["Recipe", "Accuracy, %", "Loss, points", "First token, s", "Speed-up", "Outcome"]
+    time = _TIMES[tuning.minimised][0]
+    header = ["Recipe", "Accuracy, %", "Loss, points", f"{time}, s", "Speed-up", "Outcome"]
     return header, [
         [
             _name(one.recipe) + f" ({one.role})" * bool(one.role),
             with_interval(one.accuracy, None, ".1f", 100),
             _loss(one.loss),
-            with_interval(one.first_token_ms, None, ".2f", 1e-3),
+            with_interval(getattr(one, f"{tuning.minimised}_ms"), None, ".2f", 1e-3),
             _speed_up(one),
             "chosen" if one.recipe == tuning.chosen else _OUTCOMES[one.outcome],
         ]
@@ -163,7 +168,7 @@ def pareto_plot(tuning: Tuning) -> go.Figure:
     figure.add_hline(
         tuning.max_loss, line=line, annotation_text="the limit", annotation_position="top left"
     )
-    figure.update_xaxes(title="Speed-up to the first token, uncached")
+    figure.update_xaxes(title=f"Speed-up {_TIMES[tuning.minimised][1]}, uncached")
     return figure.update_yaxes(title=f"Points of {tuning.measure} lost")
 
 
@@ -202,7 +207,7 @@ def details(tuning: Tuning, served: ServingFlags | None) -> str:
 
 
 def _name(recipe: Recipe | None) -> str:
-    name = recipe_id(recipe) if recipe else UNPRUNED
+    name = Arm(recipe).name if recipe else UNPRUNED
     if name == UNPRUNED:
         return "unpruned"
     return name.replace(UNPRUNED, "all tokens", 1) if recipe and recipe.method == UNPRUNED else name

@@ -10,8 +10,9 @@ from prunescope.app.page.state import Answer, SceneOverlay, State
 from prunescope.app.page.tasks.task import Task
 from prunescope.core.errors import InputError
 from prunescope.core.progress import Progress
-from prunescope.engine import Execution, answer_together, soonest_first
+from prunescope.engine import Execution
 from prunescope.records.run import RunRecord
+from prunescope.studies import comparison
 from prunescope.viewers.reports.wording import shown_answer
 
 CURVE_PERCENTS = (100, 50, 20, 10, 5, 2, 75, 35, 15)  # coarse first, so that a shape shows early
@@ -27,22 +28,28 @@ def compare(task: Task) -> None:
         for name in SIDES
         if not shown.side(name).has_finished(shown.query(name)) or shown.answers()[name].recorded
     }
-    runs = {(name, "answer"): _start(task, name, "answer", q) for name, q in queries.items()}
-    for name, query in queries.items():
-        runs[name, "unpruned"] = _start(task, name, "unpruned", query.unpruned())
-    records: dict[tuple[SideName, str], RunRecord] = {}
-    for group in soonest_first(runs):
-        for name in (name for name, part in group if part == "answer"):
-            _show_overlay(task, name, runs[name, "answer"])  # it is ready long before any answer
-        answer_together(list(group.values()))
-        for (name, part), execution in group.items():
-            records[name, part] = run = execution.record()
-            query = queries[name] if part == "answer" else queries[name].unpruned()
-            task.show(name, **{part: Answer(query, shown_answer(run), run)})
-    for name in queries:
-        task.add_to_answer(name, unpruned=records[name, "unpruned"])
-    for name in queries:
-        _measure(task, name, runs[name, "answer"], runs[name, "unpruned"])
+    parts: dict[Execution, tuple[SideName, str, Query]] = {}
+
+    def start(name: SideName, part: str, query: Query) -> Execution:
+        label = f"Side {name.upper()}" if part == "answer" else "Unpruned"
+        monitor = task.job.monitor(label, partial(_stream, task, name, part, query))
+        parts[run := task.engine.start(task.request(query), monitor)] = name, part, query
+        return run
+
+    def draw(run: Execution) -> None:
+        if parts[run][1] == "answer":  # its overlay is ready long before any answer
+            _show_overlay(task, parts[run][0], run)
+
+    def show(run: Execution, record: RunRecord) -> None:
+        name, part, query = parts[run]
+        task.show(name, **{part: Answer(query, shown_answer(record), record)})
+
+    pairs = [
+        (name, start(name, "answer", query), start(name, "unpruned", query.unpruned()))
+        for name, query in queries.items()
+    ]
+    for name, side in list(comparison.compare(pairs, soonest=True, before=draw, after=show)):
+        _measure(task, name, side)
     task.update(State.remembering)
 
 
@@ -77,12 +84,6 @@ def _settle_count(task: Task) -> None:
         )
 
 
-def _start(task: Task, name: SideName, part: str, query: Query) -> Execution:
-    label = f"Side {name.upper()}" if part == "answer" else "Unpruned"
-    monitor = task.job.monitor(label, partial(_stream, task, name, part, query))
-    return task.engine.start(task.request(query), monitor)
-
-
 def _stream(task: Task, name: SideName, part: str, query: Query, text: str) -> None:
     task.show(name, **{part: Answer(query, text)})
 
@@ -93,18 +94,17 @@ def _show_overlay(task: Task, name: SideName, execution: Execution) -> None:
     task.show(name, overlay=task.overlay(query, execution), curve=curve, before=None)
 
 
-def _measure(task: Task, name: SideName, own: Execution, unpruned: Execution) -> None:
-    task.add_to_answer(name, divergence=own.divergence_from(unpruned))
+def _measure(task: Task, name: SideName, side: comparison.Side) -> None:
+    own, unpruned = side.run, side.baseline
+    task.add_to_answer(name, unpruned=side.unpruned, divergence=side.divergence)
     reduced = own.recipe.encoder.inside != unpruned.recipe.encoder and not own.recipe.block_choice
     if reduced and (drawn := task.shown.side(name).overlay):
         overlay = replace(drawn.overlay, drift=_drift(own, unpruned))
         task.show(name, overlay=replace(drawn, overlay=overlay))
     if (query := task.shown.query(name)).earlier:
         task.show(name, before=_turn_before(task, query, own))
-    if request := own.rival():
-        rival = task.engine.start(request, task.job.monitor("A smaller input"))
-        task.add_to_answer(name, rival=(rival.record(), rival.divergence_from(unpruned)))
-    task.add_to_answer(name, done=True)
+    rival = side.rival(task.engine, task.job.monitor("A smaller input"))
+    task.add_to_answer(name, rival=rival, done=True)
 
 
 def _turn_before(task: Task, query: Query, own: Execution) -> SceneOverlay | None:

@@ -15,13 +15,12 @@ from prunescope.inspector.tuning import PlannedTuning
 from prunescope.methods.framework.recipe import resolve
 from prunescope.questions import by_input
 from prunescope.questions.prompts import naming, open_input
+from prunescope.questions.requests import request_of, with_frames
 from prunescope.records.questions import PromptOptions, Question
-from prunescope.studies.frames import with_frames
-from prunescope.studies.grid import is_timed, suited_kinds, without_rival
-from prunescope.studies.measuring import BASELINE
-from prunescope.studies.requests import request_of
-from prunescope.studies.tuning.confirmation import MOST_CANDIDATES, ROUNDS
-from prunescope.studies.tuning.parts import flat, split
+from prunescope.records.study import BASELINE, Arm
+from prunescope.studies.splits import flat
+from prunescope.studies.tuning.confirmation import MOST_CANDIDATES
+from prunescope.studies.tuning.scoring import ROUNDS, parts_of
 
 _Clock = Callable[[], float]
 
@@ -42,7 +41,7 @@ class _Cost(NamedTuple):
     uncached: float
 
 
-_Kind = tuple[list[Question], dict[Recipe, _Cost]]
+_Kind = tuple[list[Question], dict[Arm, _Cost]]
 """The questions on one kind of input, and what each recipe costs on it."""
 
 
@@ -55,8 +54,8 @@ def estimate(engine: Engine, planned: Planned, clock: _Clock) -> Estimate:
     for kind in dict.fromkeys(question.kind for question in seen):
         own = [question for question in seen if question.kind == kind]
         probe = _probe(engine, own, options, clock)
-        recipes = [one for one in [BASELINE, *planned.recipes] if kind in suited_kinds(one)]
-        kinds.append((own, {recipe: probe.cost(recipe) for recipe in recipes}))
+        arms = [arm for arm in [BASELINE, *planned.arms] if kind in resolve(arm.recipe).suits]
+        kinds.append((own, {arm: probe.cost(arm.runnable) for arm in arms}))
     if isinstance(planned, PlannedSweep):
         return _sweep(kinds, planned.timed)
     costs = [costs[BASELINE] for own, costs in kinds for _ in own]
@@ -68,11 +67,11 @@ def _sweep(kinds: list[_Kind], timed_inputs: int) -> Estimate:
     answering, answers, timings = 0.0, 0, list[float]()
     for questions, costs in kinds:
         inputs = len(by_input(questions))
-        encodings = {_encoding_of(recipe): cost.encoding for recipe, cost in costs.items()}
+        encodings = {_encoding_of(arm): cost.encoding for arm, cost in costs.items()}
         answering += inputs * sum(encodings.values())
         answering += len(questions) * sum(cost.answering for cost in costs.values())
         answers += len(questions) * len(costs)
-        timed = [cost.uncached for recipe, cost in costs.items() if is_timed(recipe)]
+        timed = [cost.uncached for arm, cost in costs.items() if arm.control != "reversed"]
         timings += timed * min(inputs, timed_inputs)
     return {
         "Answering": Stage(answering, answers),
@@ -87,17 +86,17 @@ def _tuning(full: _Cost, questions: list[Question], planned: PlannedTuning) -> E
         rounds = min(len(inputs), planned.timed)
         return encoding + answering + rounds * full.uncached * timed
 
-    trials, (searched, held_out) = planned.trials, split(questions, planned.seed)
+    trials, (searched, held_out) = planned.trials, parts_of(questions, planned.seed)
     search = seconds(searched, trials * _TRIAL_REACH, trials * (_TRIAL_COSTS + _UNPRUNED_RUNS))
     confirming = seconds(held_out, MOST_CANDIDATES, ROUNDS * (1 + MOST_CANDIDATES * _TRIAL_COSTS))
     return {"Tuning": Stage(search, trials), "Confirmation": Stage(confirming, 1)}
 
 
-def _encoding_of(recipe: Recipe) -> object:
+def _encoding_of(arm: Arm) -> object:
     """Equal for recipes that share their encodings."""
-    resolved = resolve(without_rival(recipe))
+    resolved = resolve(recipe := arm.recipe)
     own = resolved.shrinks or resolved.block_choice
-    return recipe if own else (recipe.tiles, recipe.frames)
+    return arm if own else (recipe.tiles, recipe.frames)
 
 
 def _probe(
@@ -123,16 +122,18 @@ class _Probe:
         start = clock()
         self._engine, self._asked = engine, (open_input(question), question, options)
         self._opening = 1000 * (clock() - start)
-        full, blind = self._start(BASELINE), self._start(Recipe(method="manual"))
+        full, blind = self._start(BASELINE.recipe), self._start(Recipe(method="manual"))
         self._tokens = len(full.layout)
         self._full, self._blind = full.record().timings_ms, blind.record().timings_ms
         blind.divergence_from(full)
         start = clock()
-        self._start(BASELINE).record()  # all cached, so this is what a run takes beside its stages
+        self._start(
+            BASELINE.recipe
+        ).record()  # all cached, so this is what a run takes beside its stages
         self._marking = blind.timings.decode - self._blind.decode + 1000 * (clock() - start)
 
     def cost(self, recipe: Recipe) -> _Cost:
-        started, full, text = self._start(without_rival(recipe)), self._full, self._blind.prefill
+        started, full, text = self._start(recipe), self._full, self._blind.prefill
         resolved, total = started.recipe, len(started.layout)
         depth = self._engine.model.decoder_depth
         keep = min(total, resolved.asked(total, depth))

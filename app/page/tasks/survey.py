@@ -12,9 +12,10 @@ from prunescope.app.page.tasks.task import Task
 from prunescope.core.defaults import UNPRUNED
 from prunescope.core.layout import layout_kind
 from prunescope.core.progress import CancelledError, Progress
-from prunescope.engine import LARGEST_BATCH, Execution, answer_together, check_question
+from prunescope.engine import LARGEST_BATCH, Execution, check_question
 from prunescope.methods.framework.base import Method
 from prunescope.records.run import RunRecord
+from prunescope.studies.comparison import compare
 from prunescope.viewers.reports.wording import shown_answer
 
 
@@ -42,14 +43,15 @@ def begin(task: Task) -> None:
 def survey(task: Task) -> None:
     begun = task.update(lambda state: state).survey
     assert begun
-    baseline = task.engine.start(task.request(begun.query.unpruned()), task.job.monitor())
-    unpruned = baseline.record()
+    request = task.request(begun.query.unpruned())
+    unpruned = task.engine.start(request, task.job.monitor()).record()  # alone, to be timed so
     waiting = [row.method for row in begun.rows if not (row.answer or row.refusal)]
     while waiting:
-        done, batch = len(begun.rows) - len(waiting), waiting[:LARGEST_BATCH]
+        done, batch = len(begun.rows) - len(waiting), waiting[: LARGEST_BATCH - 1]
         task.job.monitor().report(Progress("Running every method", done, len(begun.rows), "done"))
+        baseline = task.engine.start(request, task.job.quiet_monitor())
         _run(task, {name: _query(begun, name) for name in batch}, baseline, unpruned)
-        del waiting[:LARGEST_BATCH]
+        del waiting[: LARGEST_BATCH - 1]
 
 
 def _run(task: Task, queries: dict[str, Query], baseline: Execution, unpruned: RunRecord) -> None:
@@ -59,13 +61,10 @@ def _run(task: Task, queries: dict[str, Query], baseline: Execution, unpruned: R
             execution = task.engine.start(task.request(query), task.job.quiet_monitor())
             _fill(task, name, overlay=task.overlay(query, execution, scrubs=False))
             started[name] = execution
-    answer_together(list(started.values()))
-    for name, execution in started.items():
-        run = unpruned if name == UNPRUNED else execution.record()
-        divergence = execution.divergence_from(baseline)
-        _fill(
-            task, name, answer=Answer(queries[name], shown_answer(run), run, unpruned, divergence)
-        )
+    for name, side in compare((name, run, baseline) for name, run in started.items()):
+        run = unpruned if name == UNPRUNED else side.record
+        answer = Answer(queries[name], shown_answer(run), run, unpruned, side.divergence)
+        _fill(task, name, answer=answer)
 
 
 def _query(begun: Survey, method: str) -> Query:

@@ -8,17 +8,14 @@ from prunescope.app.page.session import Session
 from prunescope.app.page.state import Input
 from prunescope.core.defaults import SMALLER_INPUT, UNPRUNED
 from prunescope.core.errors import InputError
-from prunescope.core.files import read_versioned
-from prunescope.core.recipe import Recipe
 from prunescope.media.masks import load_mask
 from prunescope.questions import load_input
 from prunescope.questions.prompts import prompt_of
+from prunescope.questions.requests import request_of
 from prunescope.records import tuning
 from prunescope.records.questions import PromptOptions, Question
-from prunescope.records.sweep import RIVAL
+from prunescope.records.study import BASELINE, Arm, Plan
 from prunescope.studies.grid import at_budget_of
-from prunescope.studies.measuring import BASELINE
-from prunescope.studies.requests import request_of
 from prunescope.studies.sweep import Sweep
 
 _CHANGED = "The input has changed since, so the answers may differ."
@@ -29,36 +26,39 @@ def open_question(session: Session, question: Question, options: PromptOptions) 
     opening.open_input(session, _input_of(question), {}, lent=lent)
 
 
-def comparable(sweep: Sweep, recipe: Recipe) -> list[Recipe]:
+def comparable(sweep: Sweep, arm: Arm) -> list[Arm]:
     """The others that can be on side B, as the sides share one budget of the same tokens."""
     return [
         other
-        for other in sweep.plan.recipes
-        if other != recipe and not (_is_rival(other) or _is_rival(recipe))
-        if (other.tiles, other.frames) == (recipe.tiles, recipe.frames)
-        if other.method != UNPRUNED and at_budget_of(other, recipe)
+        for other in sweep.plan.arms
+        if other != arm and "smaller input" not in (other.control, arm.control)
+        if (other.recipe.tiles, other.recipe.frames) == (arm.recipe.tiles, arm.recipe.frames)
+        if other.recipe.method != UNPRUNED and at_budget_of(other.recipe, arm.recipe)
     ]
 
 
 def open_broken(session: Session, sweep: Sweep, question_id: str, a: str, b: str) -> None:
-    """``a`` and ``b`` are the ids of the sweep's recipes for the two sides."""
-    plan, recipe, other = sweep.plan, sweep.recipe(a), sweep.recipe(b)
+    """``a`` and ``b`` are the keys of the sweep's arms for the two sides."""
+    plan, arm, other = sweep.plan, sweep.arm(a), sweep.arm(b)
     question = next((one for one in plan.questions if one.id == question_id), None)
-    if not (question and (result := sweep.answers.result(question, recipe))):
+    if not (question and (result := sweep.study.results([question], arm)[0])):
         raise InputError("That question is no longer in this sweep.")
-    if other not in (BASELINE, *comparable(sweep, recipe)):
-        raise InputError(f"The sides share one budget and input, so {b} cannot be beside {a}.")
+    if other not in (BASELINE, *comparable(sweep, arm)):
+        raise InputError(
+            f"The sides share one budget and input, so {other.name} cannot be beside {arm.name}."
+        )
     model, given = _model(session, plan.model, plan.model_fingerprint), _input_of(question)
-    if _is_rival(recipe):  # which Inspect runs as downscale
+    recipe = arm.runnable
+    if arm.control == "smaller input":  # which Inspect runs as downscale
         recipe = replace(recipe, method=SMALLER_INPUT, budget=result.kept, set={})
     first, second, baseline = (
         request_of(given.media, question, plan.prompt_options, one, given.mask)
-        for one in (recipe, other, BASELINE)
+        for one in (recipe, other.runnable, BASELINE.recipe)
     )
     lent = opening.pair_settings(first.recipe, second.recipe, baseline.recipe)
-    beside = "the unpruned run" if other == BASELINE else b
+    beside = "the unpruned run" if other == BASELINE else other.name
     notices = [
-        f"Side A repeats the sweep's {a}, and side B is {beside}.",
+        f"Side A repeats the sweep's {arm.name}, and side B is {beside}.",
         f"Answers to this question stop at {first.recipe.max_new_tokens} tokens, as in the sweep.",
     ]
     if given.media.fingerprint != question.fingerprint:
@@ -75,11 +75,10 @@ def open_tuned(session: Session, folder: Path) -> None:
     """
     if not (recipe := tuning.Tuning.open(folder).recipe):
         raise InputError("This tuning has no recipe yet.")
-    file = folder / tuning.PLAN_FILE
-    plan = read_versioned(file, tuning.TuningPlan, "tuning", tuning.FORMAT_VERSION)
+    plan = Plan.load(folder / tuning.PLAN_FILE, "tuning")
     question, options = next(one for one in plan.questions if one.media), plan.prompt_options
     frames = options.frames if recipe.frames else None  # a recipe for pictures names none
-    baseline = BASELINE.override(tiles=options.tiles, frames=frames)
+    baseline = BASELINE.recipe.override(tiles=options.tiles, frames=frames)
     changes = opening.pair_settings(recipe, baseline, baseline)
     del changes["max_new_tokens"]  # a tuned recipe has no say in it
     changes["model"] = _model(session, plan.model, plan.model_fingerprint)
@@ -91,11 +90,6 @@ def open_tuned(session: Session, folder: Path) -> None:
     except InputError:  # the recipe is of use without the tuning's inputs too
         given, lent = session.state.input, {}
     opening.open_input(session, given, changes, [notice], lent)
-
-
-def _is_rival(recipe: Recipe) -> bool:
-    """Whether it is a smaller input with as many tokens as some method encodes."""
-    return str(recipe.method).startswith(RIVAL)
 
 
 def _model(session: Session, name: str, fingerprint: str | None) -> str:

@@ -15,6 +15,7 @@ from prunescope.engine import Engine
 from prunescope.inspector.question_files import QuestionOptions, ReadQuestions
 from prunescope.inspector.sweeps import PlannedSweep, SweepOptions, carry_out_sweep, plan_sweep
 from prunescope.inspector.tuning import PlannedTuning, TuneOptions, carry_out_tuning, plan_tuning
+from prunescope.questions.benchmarks import Benchmark
 from prunescope.questions.reading import MissingInputError
 from prunescope.records.page_sweep import PageSweep
 from prunescope.skip.weights import WeightSource
@@ -43,11 +44,13 @@ def read(file: QuestionFile, settings: PageSweep, report: Callable[[Progress], N
     notes: list[str] = []
     try:
         restore_folders(file, settings.column)
-        found = given.read(file.path, notes.append, report, within=file.within)
+        found = given.read(
+            [Benchmark(file.path.stem, file.path)], notes.append, report, within=file.within
+        )
     except MissingInputError as error:
         hint = _UPLOAD_HINT if file.within else _PICKED_HINT
         raise InputError(f"{error.cause} {hint}") from error
-    return Content(found.questions, found.unusable, notes)
+    return Content(found.questions, found.unusable, notes, name=found.name)
 
 
 def plan(settings: PageSweep, content: Content) -> Planned:

@@ -12,7 +12,7 @@ from prunescope.app.page.state import Comparison, SceneOverlay, State
 from prunescope.core.selection import Selection
 from prunescope.engine import Engine, Execution, Request, check_question
 from prunescope.inspector.overlays import overlay_of
-from prunescope.methods.framework.recipe import resolve
+from prunescope.studies.comparison import in_precision
 
 Update = Callable[[Callable[[State], State]], State]
 """Applies a change and returns the new state. It raises CancelledError once the job is replaced."""
@@ -48,10 +48,8 @@ class Task:
 
     def request(self, query: Query) -> Request:
         """In the precision that every run shares, unless its encoder names another."""
-        recipe, given = query.recipe, self.shown.scene.input
-        shared = self.host.runtime().precision(query.speed)
-        if shared and not recipe.fast and not resolve(recipe).encoder.precision:
-            recipe = recipe.override(encoder="+".join(filter(None, [recipe.encoder, shared])))
+        recipe = in_precision(query.recipe, self.host.runtime().precision(query.speed))
+        given = self.shown.scene.input
         media = given.media_at(len(query.earlier))
         if not query.earlier:
             return Request(media, query.question, recipe, given.mask)

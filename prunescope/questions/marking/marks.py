@@ -1,12 +1,17 @@
 """One answer's mark, and whether two answers agree."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
+from numbers import Real
 
-from prunescope.questions.marking import metrics, words
+from prunescope.core.errors import InputError, one_line
+from prunescope.questions.marking import metrics, texts, words
 from prunescope.questions.marking.letters import picked
 from prunescope.records.questions import PromptOptions, Question
+from prunescope.records.study import Failure
 
+MetricFunction = Callable[[str, list[str]], float]
+"""Marks an answer from 0 to 1, given what was expected."""
 MATCHES = ("first-word", "exact", "contains")
 
 
@@ -19,6 +24,8 @@ def matches(answer: str, expected: str, match: str) -> bool:
 def score(answer: str, question: Question, options: PromptOptions) -> float | None:
     if not question.answers:
         return None
+    if question.metric in texts.LONG_METRICS:
+        return texts.similarity(question.metric, answer, question.answers)
     scores = [_mark(answer.strip(), one, question, options.match) for one in question.answers]
     return metrics.by_votes([one == 1 for one in scores]) if question.voted else float(max(scores))
 
@@ -37,6 +44,31 @@ def agree(answer: str, unpruned: str, question: Question, options: PromptOptions
     return said[:count] == other[:count] if said or other else answer.strip() == unpruned.strip()
 
 
+def likeness(answer: str, unpruned: str, question: Question) -> float | None:
+    """How far a long answer agrees with the unpruned one. None if they can only agree or not."""
+    if question.metric in texts.LONG_METRICS:
+        return texts.similarity(question.metric, answer, [unpruned])
+    if question.answers or question.options or question.metric or not texts.is_long(unpruned):
+        return None
+    return texts.similarity(texts.FOR_AGREEMENT, answer, [unpruned])
+
+
+def by_function(
+    metric: MetricFunction, answer: str, expected: tuple[str, ...], question: Question
+) -> float:
+    """The mark that a caller's function gives. Any fault of it names the row."""
+    try:
+        mark = metric(answer, list(expected))
+        is_number = isinstance(mark, Real) or getattr(mark, "shape", None) == ()
+        if is_number and 0 <= float(mark) <= 1:
+            return float(mark)
+        cause = f"returned {mark!r:.60}, and must return a number from 0 to 1"
+    except Exception as error:
+        cause = f"raised {type(error).__name__}: {one_line(error)}"
+    where = question.benchmark or None
+    raise InputError(Failure(question.line, f"the metric {cause}.", benchmark=where).message)
+
+
 def reading(answer: str, question: Question) -> str | None:
     """What the answer picks, if the question offers a choice: a letter, or yes or no."""
     if question.metric == "pope":
@@ -51,13 +83,15 @@ def reading(answer: str, question: Question) -> str | None:
     return None
 
 
-def expected(question: Question) -> list[str]:
-    return list(question.answers)
-
-
-def describe(questions: Iterable[Question], options: PromptOptions) -> str:
+def describe(
+    questions: Sequence[Question], options: PromptOptions, function: MetricFunction | None = None
+) -> str:
+    if function:
+        return f"Marked by the function {getattr(function, '__name__', type(function).__name__)}."
     titles = dict.fromkeys(_title(question, options) for question in questions if question.answers)
-    by = " and ".join(titles) or "agreement with the unpruned model"
+    named = {question.metric for question in questions}.intersection(texts.LONG_METRICS)
+    degrees = f" by {metrics.METRICS[min(named)].title}" if named else ""
+    by = " and ".join(titles) or f"agreement with the unpruned model{degrees}"
     whose = ", the first release's" if options.rules == 1 else ""
     return f"Marked by {by}, under rules {options.rules}{whose}."
 

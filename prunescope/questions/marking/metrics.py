@@ -34,6 +34,9 @@ METRICS = {
         "Answer with the option's letter from the given choices directly.",
     ),
     "medical": Metric("medical scores (accuracy if closed, recall if open)", tokens=32),
+    "edit": Metric("one minus the normalised edit distance (edit)", ""),
+    "rouge-l": Metric("ROUGE-L's F-measure", ""),
+    "bleu": Metric("sentence BLEU", ""),
 }
 
 _VQA_MARKS = ';/[]"{}()=+\\_-><@`,?!'

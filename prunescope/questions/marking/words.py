@@ -15,18 +15,18 @@ _SAME = {word: str(value) for value, word in enumerate(_NUMBERS.split())}
 _SAME |= {"true": "yes", "false": "no", "否": "不是"}
 _SIGNS = {"\u2212": "-", "\u2013": "-", "\u2010": "-", "\u2044": "/", "\u2019": "'", "°": " "}
 _SIGNS |= {"≤": "<=", "≥": ">=", "\ufe0f": ""}
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, Japanese and Chinese
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, Japanese and Chinese
 # `\w` leaves out vowel and tone marks. Other scripts' punctuation has gone before this is used.
-_LETTER = rf"[^\x00-/:-`{{-\x7f{_UNSPACED}]"
+_LETTER = rf"[^\x00-/:-`{{-\x7f{UNSPACED}]"
 _WORD = re.compile(
-    rf"""[<>]=?(?=\s*[-+.]?\d) | [{_UNSPACED}]+
+    rf"""[<>]=?(?=\s*[-+.]?\d) | [{UNSPACED}]+
     | (?:(?<![\w.-])[-+]?\.?)? \d+ (?:[-./:,]\d+)* (?:e[-+]\d+)? {_LETTER}* (?:\+(?!\w))?
     | (?:yes|no)(?!{_LETTER}) | {_LETTER}+ (?:(?:\++|[-\#])(?![\w-]))?""",
     re.VERBOSE,
 )
 _ARTICLE = re.compile(r"(?<![\w-])(?:a|an|the)\s+(?!(?:and|or|is)\b)(?=[\"'(*<>]*[-.]?\w)")
 _UNIT = re.compile(r"(?<=\d)(?=(?:[mck]?m|[mk]?g|ml|ms|cc|hu|[ap]m)\b)")
-_PARTICLE = re.compile(f"(?<=[{_UNSPACED}])(?:的|了|啊|呀|です|ครับ|ค่ะ)$")
+_PARTICLE = re.compile(f"(?<=[{UNSPACED}])(?:的|了|啊|呀|です|ครับ|ค่ะ)$")
 _NEGATIONS = ("not", "isnt", "arent", "non")
 _GOES_ON = ("hundred", "thousand", "million", "billion", "dozen")
 
@@ -48,7 +48,7 @@ def matches(answer: str, expected: str, match: str) -> bool:
     said, wanted = words_of(answer), words_of(expected)
     if not wanted or match == "exact":
         return said == wanted if wanted else answer.strip() == expected.strip()
-    if match == "contains" and re.fullmatch(f"[{_UNSPACED}]+", whole := "".join(wanted)):
+    if match == "contains" and re.fullmatch(f"[{UNSPACED}]+", whole := "".join(wanted)):
         return bool(re.search(f"(?<![不没非无])(?<!ไม่){whole}", " ".join(said)))
     return any(
         said[start : start + len(wanted)] == wanted and _meant(said, start, start + len(wanted))

@@ -18,10 +18,10 @@ from prunescope.methods.qvs import place_facts
 from prunescope.models.inputs import PromptInputs
 from prunescope.questions import by_input
 from prunescope.questions.prompts import naming, open_input
+from prunescope.questions.requests import request_of
 from prunescope.records.questions import PromptOptions, Question
+from prunescope.records.study import BASELINE
 from prunescope.skip.training.gate import gated_logits
-from prunescope.studies.measuring import BASELINE
-from prunescope.studies.requests import request_of
 from prunescope.studies.workers import Workers
 
 FOLDER = "examples"
@@ -93,6 +93,6 @@ def _make(
     media = open_input(questions[0])
     for question in questions:
         with naming(question):
-            run = engine.start(request_of(media, question, options, BASELINE))
+            run = engine.start(request_of(media, question, options, BASELINE.recipe))
             yield question.id, make_example(run).to_bytes()
     engine.clear_cache()

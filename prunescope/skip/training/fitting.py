@@ -1,7 +1,10 @@
 """Fits the edge threshold, the budget controller and the fast path, in that order."""
 
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from itertools import product, starmap
+from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
@@ -10,11 +13,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from prunescope.records.skip import Budgets
-from prunescope.records.training import Calibration, FittingPlan
+from prunescope.core.progress import Monitor
+from prunescope.core.recipe import Recipe
+from prunescope.questions import marking
+from prunescope.questions.prompts import prompt_of
+from prunescope.records.journal import RESULTS_FILE
+from prunescope.records.questions import PromptOptions
+from prunescope.records.skip import DENSE, Budgets, Parts
+from prunescope.records.study import BASELINE, Arm, digest
+from prunescope.records.training import Calibration, FittingAnswer, FittingPlan
 from prunescope.skip.controller import Controller, FittedParts
-from prunescope.skip.pipeline import FIXED_BUDGETS
-from prunescope.skip.training.trials import DRAFT, SlowPath, Trials
+from prunescope.skip.index import PassageIndex, index_file
+from prunescope.skip.passages import read_passages
+from prunescope.skip.pipeline import FIXED_BUDGETS, SkipRun
+from prunescope.studies.answers import Asked
+from prunescope.studies.study import Study
 from prunescope.studies.workers import Workers
 
 _EDGE_THRESHOLDS = (0.0, 0.8, 0.9, 0.95)
@@ -34,23 +47,104 @@ class DraftOutcome(NamedTuple):
     """The draft's mark, less that of the answer from passages."""
 
 
-def fit_parts(trials: Trials, workers: Workers, plan: FittingPlan, seed: int) -> FittedParts:
-    sparse = [SlowPath(FIXED_BUDGETS, threshold) for threshold in _EDGE_THRESHOLDS]
-    trials.obtain(workers, [DRAFT, *sparse], "Trying edge thresholds")
-    accuracy = {variant.edge_threshold: fmean(trials.scores(variant)) for variant in sparse}
+@dataclass(frozen=True, kw_only=True)
+class Variant(Arm):
+    """A way to answer: by a draft, or with these budgets and this edge threshold."""
+
+    recipe: Recipe = BASELINE.recipe
+    budgets: Budgets | None = None
+    edge_threshold: float = 0
+    is_dense: bool = False
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.budgets, self.edge_threshold, self.is_dense)
+
+    @cached_property
+    def name(self) -> str:
+        if self.is_dense or not self.budgets:
+            return "dense" if self.is_dense else "draft"
+        share, count = self.budgets.visual_share, self.budgets.passages
+        return f"{share:.0%} and {count} passages by one query, edges from {self.edge_threshold}"
+
+
+_DRAFT, _CONTROL = Variant(), Variant(budgets=FIXED_BUDGETS, is_dense=True)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Passages by their path, so that each worker opens the index once."""
+
+    path: Path
+    embedder: str
+    digest: str
+
+
+@lru_cache(maxsize=1)
+def index_of(corpus: Corpus) -> PassageIndex:
+    file = index_file(corpus.path, corpus.embedder)
+    return PassageIndex(read_passages([corpus.path]), corpus.embedder, file)
+
+
+def _try(corpus: Corpus, asked: Asked, arms: list[Arm]) -> Iterator[tuple[Arm, FittingAnswer]]:
+    for arm in arms:
+        assert isinstance(arm, Variant)
+        parts = DENSE if arm.is_dense else Parts()
+        run = SkipRun(asked.engine, index_of(corpus), asked.request(arm), parts, Monitor())
+        said = run.slow_path(arm.budgets, arm.edge_threshold)[0] if arm.budgets else run.draft()
+        found = FittingAnswer(
+            answer=said.text,
+            score=marking.score(said.text, asked.question, asked.options),
+            confidence=said.probability,
+            prompt_tokens=run.prompt_lengths[-1],
+            features=None if arm.budgets else run.features().tolist(),
+        )
+        yield arm, found
+
+
+def fit_parts(
+    folder: Path,
+    plan: FittingPlan,
+    corpus: Corpus,
+    options: PromptOptions,
+    workers: Workers,
+    seed: int,
+) -> FittedParts:
+    job, questions = partial(_try, corpus), plan.questions
+    study = Study(folder / RESULTS_FILE, FittingAnswer, job, options, workers, strict=True)
+
+    def answers(variant: Variant) -> list[FittingAnswer]:
+        return list(filter(None, study.results(questions, variant)))
+
+    def scores(variant: Variant) -> list[float]:
+        """For each question: its mark, or with no label, whether the dense pipeline agrees."""
+        rows = zip(questions, answers(variant), study.results(questions, _CONTROL), strict=True)
+        return [
+            marking.agree(own.answer, dense.answer, question, options)
+            if dense and own.score is None
+            else own.score or 0
+            for question, own, dense in rows
+        ]
+
+    study.obtain([q for q in questions if not q.answers], [_CONTROL], "Answering densely")
+    sparse = {at: Variant(budgets=FIXED_BUDGETS, edge_threshold=at) for at in _EDGE_THRESHOLDS}
+    study.obtain(questions, [_DRAFT, *sparse.values()], "Trying edge thresholds")
+    accuracy = {at: fmean(scores(variant)) for at, variant in sparse.items()}
     edge = max(at for at in accuracy if accuracy[at] >= max(accuracy.values()) - _EDGE_TOLERANCE)
 
-    variants = [SlowPath(Budgets(*pair), edge) for pair in product(_SHARES, _PASSAGE_COUNTS)]
-    trials.obtain(workers, variants, "Trying budgets")
-    variants.sort(key=lambda variant: fmean(trial.prompt_tokens for trial in trials.of(variant)))
-    drafts = trials.of(DRAFT)
+    budgets = starmap(Budgets, product(_SHARES, _PASSAGE_COUNTS))
+    variants = {one: Variant(budgets=one, edge_threshold=edge) for one in budgets}
+    study.obtain(questions, list(variants.values()), "Trying budgets")
+    choices = sorted(variants, key=lambda b: fmean(a.prompt_tokens for a in answers(variants[b])))
+    drafts = answers(_DRAFT)
     features = torch.tensor([draft.features for draft in drafts])
-    outcomes = torch.tensor([trials.scores(variant) for variant in variants]).T
+    outcomes = torch.tensor([scores(variants[choice]) for choice in choices]).T
     controller = fit_controller(features, outcomes, seed)
 
-    gains = np.subtract(trials.scores(DRAFT), trials.scores(SlowPath(FIXED_BUDGETS, edge)))
-    confidences = [draft.confidence for draft in drafts]
-    drafted = list(map(DraftOutcome, trials.matches(), confidences, gains.tolist()))
+    index, gains = index_of(corpus), np.subtract(scores(_DRAFT), scores(sparse[edge]), dtype=float)
+    vectors = index.embedder.queries([prompt_of(question, options) for question in questions])
+    matches = [index.best_match(vector)[1] for vector in vectors]
+    drafted = list(map(DraftOutcome, matches, [d.confidence for d in drafts], gains.tolist()))
     match, confidence = draft_thresholds(drafted) or (None, None)
 
     calibration = Calibration(
@@ -59,7 +153,7 @@ def fit_parts(trials: Trials, workers: Workers, plan: FittingPlan, seed: int) ->
         embedder_fingerprint=plan.model_fingerprint,
         features=features.shape[1],
         questions=len(drafts),
-        choices=[(variant.budgets.visual_share, variant.budgets.passages) for variant in variants],
+        choices=[(choice.visual_share, choice.passages) for choice in choices],
         edge_threshold=edge,
         draft_threshold=confidence,
         match_threshold=match,

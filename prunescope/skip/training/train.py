@@ -1,7 +1,6 @@
 """The whole training: QVS for a model, and with passages, SKIP's other parts."""
 
 import hashlib
-import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,8 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from prunescope.assets import QVS_FILE
-from prunescope.core.errors import InputError
-from prunescope.questions import by_input
+from prunescope.questions.requests import with_frames
 from prunescope.records.journal import RESULTS_FILE, lock_folder
 from prunescope.records.questions import Question
 from prunescope.records.tensors import write_tensors
@@ -19,27 +17,20 @@ from prunescope.skip.embedder import open_embedder
 from prunescope.skip.index import PassageIndex, index_file
 from prunescope.skip.passages import Passage
 from prunescope.skip.training import examples
-from prunescope.skip.training.fitting import fit_parts
+from prunescope.skip.training.fitting import Corpus, fit_parts
 from prunescope.skip.training.qvs import phases, train_scorer
-from prunescope.skip.training.trials import Corpus, Trials
 from prunescope.skip.weights import WeightSource
-from prunescope.studies.frames import with_frames
+from prunescope.studies.splits import flat, split
 from prunescope.studies.workers import Workers
 
-_DEVELOPMENT_SHARE = 0.3
 _CHECKPOINT = "checkpoint.pt"
 _WORK = f"{examples.FOLDER}/*", QVS_FILE, _CHECKPOINT
 
 
 def hold_out(questions: Sequence[Question], seed: int) -> tuple[list[Question], list[Question]]:
-    """The training split and the development split, which share no input."""
-    groups = by_input(questions)
-    if len(groups) < 2:
-        raise InputError("Training with passages needs questions on at least two inputs.")
-    random.Random(seed).shuffle(groups)
-    held = max(1, round(_DEVELOPMENT_SHARE * len(groups)))
-    training, development = groups[held:], groups[:held]
-    return [q for group in training for q in group], [q for group in development for q in group]
+    """The training split, and a development split of 30%."""
+    parts = split(questions, seed, ("training", "development"), (0, 1, 0, 0, 1, 0, 0, 0, 1, 0))
+    return flat(parts["training"]), flat(parts["development"])
 
 
 class Training:
@@ -104,8 +95,8 @@ class Training:
             lock_folder(folder / "fitting.json", plan, "development sweep", [RESULTS_FILE]),
             self._timed("Fitting the other parts"),
         ):
-            trials = Trials(folder, questions, self._plan.prompt_options, corpus)
-            fitted = fit_parts(trials, self._workers, plan, self._plan.seed)
+            options, seed = self._plan.prompt_options, self._plan.seed
+            fitted = fit_parts(folder, plan, corpus, options, self._workers, seed)
             fitted.save(self._folder)
         return fitted.calibration
 

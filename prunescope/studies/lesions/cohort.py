@@ -1,6 +1,8 @@
 """Recall of real lesions over many scans."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from math import inf
 from statistics import fmean
@@ -12,9 +14,10 @@ from scipy.stats import hypergeom
 
 from prunescope.core.errors import InputError
 from prunescope.core.progress import tracked
+from prunescope.core.recipe import Recipe
 from prunescope.core.roles import unmerged
 from prunescope.core.selection import Pruning
-from prunescope.engine import Engine, Request
+from prunescope.engine import Execution, Request
 from prunescope.media.body import body_of
 from prunescope.media.masks import Mask
 from prunescope.media.masks.coverage import coverage, footprints
@@ -22,11 +25,13 @@ from prunescope.media.masks.lesions import diameter_of
 from prunescope.media.masks.points import position_of
 from prunescope.media.sampling import take_sample
 from prunescope.media.volume import Volume
-from prunescope.records.cohort import Case, CaseResult, Cohort, CohortRow, Fate, Lesion
-from prunescope.records.sweep import recipe_id
-from prunescope.studies.grid import shuffled_for
+from prunescope.questions.requests import shuffled_for
+from prunescope.records.cohort import Case, CaseResult, Cohort, CohortRow, Fate, Lesion, ScanOutcome
+from prunescope.records.study import BASELINE, Arm
+from prunescope.studies.answers import Asked
+from prunescope.studies.comparison import compare
 from prunescope.studies.lesions.cases import open_case
-from prunescope.studies.lesions.protocol import Protocol
+from prunescope.studies.lesions.protocol import LesionProtocol
 from prunescope.studies.statistics import SHARE, Mean
 from prunescope.studies.workers import Workers
 
@@ -34,78 +39,86 @@ ALL_SIZES = "all"
 
 
 def cohort_recall(
-    protocol: Protocol,
+    protocol: LesionProtocol,
     cases: Sequence[Case],
     edges: Sequence[float],
     workers: Workers,
     note: Callable[[str], None],
 ) -> Cohort:
     """``edges`` are the diameters that part the sizes. A scan that fails is listed and left out."""
-    failed, usable = dict[str, str](), []
+    failed, opened = dict[str, str](), []
     for case in tracked(cases, "Opening", len(cases), "scans", workers.report):
         try:  # all are opened first, so that a slip in the pairing shows before the model loads
             scan, mask = open_case(case)
             take_sample(scan, protocol.shared, mask=mask)
-            usable.append(case)
+            opened.append((case, scan.fingerprint, mask.fingerprint, dict(mask.names)))
         except InputError as error:
             failed[case.name] = str(error)
-    if not usable:
+    if not opened:
         raise InputError(next(iter(failed.values())))
-    if protocol.encoders:
-        workers.describe(protocol.encoders)
     protocol = protocol.with_frames(workers, note)
-    tasks = [(protocol, case) for case in usable]
-    measured = tracked(workers.run(_measure, tasks), "Running", len(tasks), "scans", workers.report)
-    found = dict(measured)
-    failed |= {name: cause for name, cause in found.items() if isinstance(cause, str)}
-    results = [one for case in usable if isinstance(one := found[case.name], CaseResult)]
+    questions = [protocol.asking(case.path, case.points, *content) for case, *content in opened]
+    by_id = {question.id: case for question, (case, *_) in zip(questions, opened, strict=True)}
+    job, results = partial(_measure, protocol.shared, by_id), []
+    with protocol.study(
+        workers, "cohort", list(dict.fromkeys(questions)), ScanOutcome, job
+    ) as study:
+        causes = {id: failure.cause for (id, _), failure in study.failures.items()}
+        for question, (case, scan_digest, mask_digest, _) in zip(questions, opened, strict=True):
+            if question.id in causes:
+                failed[case.name] = causes[question.id]
+                continue
+            found = {a.name: one for a in protocol.arms if (one := study.results([question], a)[0])}
+            results.append(_case_result(case, scan_digest, mask_digest, found))
     if not results:
-        raise InputError(failed[usable[0].name])
+        raise InputError(failed[opened[0][0].name])
     return Cohort(
         model=workers.spec.model,
         question=protocol.question,
         shared=protocol.shared.to_dict(),
-        recipes=protocol.recipes,
-        rows=summarise(results, list(map(recipe_id, protocol.recipes)), edges),
+        recipes=[arm.recipe for arm in protocol.arms],
+        rows=summarise(results, [arm.name for arm in protocol.arms], edges),
         cases=results,
         failed=failed,
     )
 
 
-def _measure(engine: Engine, task: tuple[Protocol, Case]) -> Iterator[tuple[str, CaseResult | str]]:
-    try:
-        yield task[1].name, _case_result(engine, *task)
-    except InputError as error:
-        yield task[1].name, str(error)
-    engine.clear_cache()
-
-
-def _case_result(engine: Engine, protocol: Protocol, case: Case) -> CaseResult:
-    (scan, mask), shared = open_case(case), protocol.shared
-    sample = take_sample(scan, shared, mask=mask)
-    unpruned = engine.start(Request(scan, protocol.question, shared.unpruned(), mask))
-    in_body = np.array([body_of(scan).share(at.frame, at.box) for at in unpruned.layout.places])
-    fates, kl, on_air = {}, {}, {}
-    for recipe in protocol.recipes:
-        complete = shuffled_for(scan.fingerprint, recipe).override(**shared.to_dict())
-        name = recipe_id(recipe)
-        own = engine.start(Request(scan, protocol.question, complete, mask))
-        fates[name] = dict(_fates(mask, scan, own.select(), in_body >= 0.5))
-        kl[name] = own.divergence_from(unpruned).mean_kl
-        kept = own.select().selection.kept
-        on_air[name] = float((in_body[kept] < 0.5).sum() / max(1, len(kept)))
+def _case_result(case: Case, scan: str, mask: str, found: dict[str, ScanOutcome]) -> CaseResult:
+    by_lesion = zip(*(outcome.lesions for outcome in found.values()), strict=True)
     lesions = [
-        Lesion(
-            label,
-            mask.names[label],
-            diameter_of(mask, label, scan.spacing),
-            centre,
-            {name: found[label] for name, found in fates.items()},
-        )
-        for label, centre in _centres(mask, scan)
+        replace(same[0], fates={name: fate for one in same for name, fate in one.fates.items()})
+        for same in by_lesion
     ]
-    notes = [*scan.notes, *mask.notes, *sample.notes]
-    return CaseResult(case, scan.fingerprint, mask.fingerprint, lesions, kl, on_air, notes)
+    kl = {name: outcome.kl for name, outcome in found.items()}
+    on_air = {name: outcome.on_air for name, outcome in found.items()}
+    return CaseResult(case, scan, mask, lesions, kl, on_air, next(iter(found.values())).notes)
+
+
+def _measure(
+    shared: Recipe, cases: dict[str, Case], asked: Asked, arms: list[Arm]
+) -> Iterator[tuple[Arm, ScanOutcome]]:
+    scan, mask = open_case(cases[asked.question.id])
+
+    def start(arm: Arm) -> Execution:
+        recipe = shuffled_for(scan.fingerprint, arm.recipe).override(**shared.to_dict())
+        return asked.engine.start(Request(scan, asked.question.text, recipe, mask))
+
+    baseline, centres = start(BASELINE), dict(_centres(mask, scan))
+    diameters = {label: diameter_of(mask, label, scan.spacing) for label in centres}
+    in_body = np.array([body_of(scan).share(at.frame, at.box) for at in baseline.layout.places])
+    notes = [*scan.notes, *mask.notes, *baseline.sample.notes]
+    for arm, side in compare((arm, start(arm), baseline) for arm in arms):
+        fates = dict(_fates(mask, scan, side.run.select(), in_body >= 0.5))
+        lesions = [
+            Lesion(label, mask.names[label], diameters[label], centre, {arm.name: fates[label]})
+            for label, centre in centres.items()
+        ]
+        kept = side.record.selection.kept
+        on_air = float((in_body[kept] < 0.5).sum() / max(1, len(kept)))
+        yield (
+            arm,
+            ScanOutcome(lesions=lesions, kl=side.divergence.mean_kl, on_air=on_air, notes=notes),
+        )
 
 
 def _centres(mask: Mask, scan: Volume) -> Iterator[tuple[int, tuple[float, float, float]]]:

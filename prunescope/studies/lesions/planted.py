@@ -1,7 +1,9 @@
 """How often the token over a planted nodule reaches the model unmerged."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from statistics import fmean
 
@@ -9,19 +11,20 @@ import numpy as np
 
 from prunescope.core.errors import InputError
 from prunescope.core.layout import TokenLayout
-from prunescope.core.progress import Progress
 from prunescope.core.recipe import Recipe
 from prunescope.core.roles import unmerged
 from prunescope.core.selection import Pruning
-from prunescope.engine import Engine, Request
+from prunescope.engine import Request
 from prunescope.media import load
 from prunescope.media.sampling import Sample, take_sample
 from prunescope.media.volume import Volume
-from prunescope.records.lesions import LesionReport, Miss, Recall
-from prunescope.records.sweep import recipe_id
+from prunescope.records.lesions import LesionReport, Miss, Nodule, PlantedOutcome, Recall
+from prunescope.records.questions import Question
+from prunescope.records.study import Arm
+from prunescope.studies.answers import Asked
 from prunescope.studies.lesions import nodules
 from prunescope.studies.lesions.nodules import Voxel
-from prunescope.studies.lesions.protocol import Protocol
+from prunescope.studies.lesions.protocol import LesionProtocol
 from prunescope.studies.statistics import SHARE, Mean
 from prunescope.studies.workers import Workers
 
@@ -41,28 +44,15 @@ class Planting:
 
 
 @dataclass(frozen=True)
-class _Task:
+class _Sites:
     """Some sites on one scan, each to be planted at every diameter."""
 
-    protocol: Protocol
-    planting: Planting
-    path: str
-    sites: list[Voxel]
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    recipe: Recipe
-    diameter: float
-    kept: bool
-    kept_without: bool
-    chance: float
-    tokens: int
-    in_view: bool
+    shared: Recipe
+    voxels: list[Voxel]
 
 
 def planted_recall(
-    protocol: Protocol,
+    protocol: LesionProtocol,
     planting: Planting,
     paths: Sequence[str],
     workers: Workers,
@@ -70,7 +60,7 @@ def planted_recall(
 ) -> LesionReport:
     if protocol.shared.sampling == "mask":
         raise InputError("Planted nodules have no mask to sample by. Use even or mip.")
-    tasks, misses, outcomes = [], [], []
+    tasks, misses = dict[Question, _Sites](), []
     for path in paths:
         if not isinstance(scan := load(path), Volume):
             raise InputError(f"{scan.name!r} is not a scan.")
@@ -84,46 +74,52 @@ def planted_recall(
         )
         sample, own = take_sample(scan, shared), replace(protocol, shared=shared)
         misses += [_sampling_miss(scan, sample, diameter) for diameter in planting.diameters]
-        tasks += [
-            _Task(own, planting, scan.paths[0], sites[at : at + _SITES_IN_A_TASK])
-            for at in range(0, planting.sites, _SITES_IN_A_TASK)
-        ]
-    if protocol.encoders:
-        workers.describe(protocol.encoders)
-    total, recipes = len(paths) * planting.sites * len(planting.diameters), protocol.recipes
-    for outcome in workers.run(_plant, tasks):
-        outcomes.append(outcome)
-        workers.report(Progress("Planting", len(outcomes) // len(recipes), total, "nodules"))
+        for at in range(0, planting.sites, _SITES_IN_A_TASK):
+            some = sites[at : at + _SITES_IN_A_TASK]
+            content = scan.fingerprint, at, some, planting.diameters, planting.tissue
+            tasks[own.asking(scan.paths[0], *content)] = _Sites(shared, some)
+    job, rows = partial(_plant, planting, tasks), []
+    with protocol.study(workers, "planted", list(tasks), PlantedOutcome, job) as study:
+        if study.failures:
+            raise InputError(next(iter(study.failures.values())).cause)
+        for arm in protocol.arms:
+            found = [one for own in study.results(tasks, arm) if own for one in own.nodules]
+            rows += [_recall(found, arm, diameter) for diameter in planting.diameters]
     return LesionReport(
         model=workers.spec.model,
         tissue=planting.tissue,
         seed=planting.seed,
-        rows=[_recall(outcomes, *pair) for pair in product(recipes, planting.diameters)],
+        rows=rows,
         sampling=misses,
         shared=protocol.shared.to_dict(),
         whole_scan=planting.gap_mm is None,
     )
 
 
-def _plant(engine: Engine, task: _Task) -> Iterator[_Outcome]:
-    protocol, scan = task.protocol, load(task.path)
+def _plant(
+    planting: Planting, tasks: dict[Question, _Sites], asked: Asked, arms: list[Arm]
+) -> Iterator[tuple[Arm, PlantedOutcome]]:
+    sites, scan = tasks[asked.question], load(asked.question.media)
     assert isinstance(scan, Volume)
-    shared = protocol.shared.override(max_new_tokens=1).to_dict()
+    shared = sites.shared.override(max_new_tokens=1).to_dict()
 
-    def prunings(volume: Volume) -> list[Pruning]:
-        recipes = (recipe.override(**shared) for recipe in protocol.recipes)
-        return [engine.start(Request(volume, protocol.question, one)).select() for one in recipes]
+    def select(volume: Volume, arm: Arm) -> Pruning:
+        request = Request(volume, asked.question.text, arm.recipe.override(**shared))
+        return asked.engine.start(request).select()
 
-    before = [unmerged(pruning.selection) for pruning in prunings(scan)]
-    for site, diameter in product(task.sites, task.planting.diameters):
-        planted = nodules.plant(scan, site, diameter, task.planting.tissue)
-        after = prunings(planted)
-        frame, in_view = _frame_showing(after[0].layout, scan, planted, site)
-        for recipe, pruning, plain in zip(protocol.recipes, after, before, strict=True):
+    before = {arm: unmerged(select(scan, arm).selection) for arm in arms}
+    found = defaultdict[Arm, list[Nodule]](list)
+    for site, diameter in product(sites.voxels, planting.diameters):
+        planted = nodules.plant(scan, site, diameter, planting.tissue)
+        for arm in arms:
+            pruning = select(planted, arm)
+            frame, in_view = _frame_showing(pruning.layout, scan, planted, site)
             whole, over = unmerged(pruning.selection), tokens_over(pruning.layout, frame, site)
-            kept, without = bool(whole[over].any()), bool(plain[over].any())
+            kept, without = bool(whole[over].any()), bool(before[arm][over].any())
             tokens = len(pruning.selection.kept)
-            yield _Outcome(recipe, diameter, kept, without, whole.mean(), tokens, in_view)
+            found[arm].append(Nodule(diameter, kept, without, float(whole.mean()), tokens, in_view))
+    for arm in arms:
+        yield arm, PlantedOutcome(nodules=found[arm])
 
 
 def _frame_showing(
@@ -155,13 +151,13 @@ def tokens_over(layout: TokenLayout, frame: int | None, site: Voxel) -> list[int
     ]
 
 
-def _recall(outcomes: Sequence[_Outcome], recipe: Recipe, diameter: float) -> Recall:
-    own = [found for found in outcomes if (found.recipe, found.diameter) == (recipe, diameter)]
+def _recall(outcomes: Sequence[Nodule], arm: Arm, diameter: float) -> Recall:
+    own = [found for found in outcomes if found.diameter == diameter]
     hits = sum(outcome.kept for outcome in own)
     names = "kept_without", "chance", "tokens", "in_view"
     means = (fmean(getattr(outcome, name) for outcome in own) for name in names)
     interval = Mean([outcome.kept for outcome in own], range(len(own)), SHARE).interval()
-    return Recall(recipe_id(recipe), diameter, len(own), hits / len(own), interval, *means)
+    return Recall(arm.name, diameter, len(own), hits / len(own), interval, *means)
 
 
 def _sampling_miss(scan: Volume, sample: Sample, diameter: float) -> Miss:

@@ -1,29 +1,22 @@
 """What an encoder reduction costs on each split, with every cell weighing the same."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from statistics import fmean, pstdev
+from typing import get_args
 
 import numpy as np
 
 from prunescope.core.errors import InputError, unknown
 from prunescope.core.recipe import Recipe
-from prunescope.engine import Engine
 from prunescope.methods.framework.encoder import blocks_spec
 from prunescope.records.questions import Question
-from prunescope.records.routes import Route, SearchPlan, Split
-from prunescope.records.sweep import Failure, Interval, Result
-from prunescope.studies.answers import Answers
-from prunescope.studies.measuring import BASELINE, Task, measure
+from prunescope.records.routes import Route, Split
+from prunescope.records.study import BASELINE, Arm, Interval
 from prunescope.studies.routes.evolution import Damage, Damages
-from prunescope.studies.routes.splits import (
-    POINTS,
-    cell_means,
-    cells_of,
-    mean_over_cells,
-    split_by_input,
-)
+from prunescope.studies.splits import POINTS, cell_means, cells_of, flat, mean_over_cells, split
 from prunescope.studies.statistics import POSITIVE, UNBOUNDED, Floats
-from prunescope.studies.workers import Workers
+from prunescope.studies.study import AnswerStudy
 
 
 def spec_of(route: Route) -> str:
@@ -31,16 +24,16 @@ def spec_of(route: Route) -> str:
 
 
 def recipe_of(encoder: str | None) -> Recipe:
-    return BASELINE.override(encoder=encoder)
+    return BASELINE.recipe.override(encoder=encoder)
 
 
-class Scorer:
-    def __init__(
-        self, plan: SearchPlan, capability: str | None, answers: Answers, workers: Workers
-    ) -> None:
-        self.answers, self.workers, self.capability = answers, workers, capability
+class DamageScorer:
+    def __init__(self, study: AnswerStudy, capability: str | None) -> None:
+        self.study, self.capability, plan = study, capability, study.plan
         self.cells = cells_of(plan.questions)
-        self.splits = split_by_input(plan.questions, plan.seed)
+        # 20, 20, 20 and 40% of the inputs.
+        parts = split(plan.questions, plan.seed or 0, get_args(Split), (3, 0, 1, 2, 3))
+        self.splits: dict[Split, list[Question]] = {name: flat(own) for name, own in parts.items()}
         self.labelled = all(question.answers for question in plan.questions)
         self._capability_of = {self.cells[q.id]: q.capability for q in plan.questions}
         if capability and capability not in (known := set(self._capability_of.values())):
@@ -52,14 +45,14 @@ class Scorer:
                 )
 
     def run(self, encoders: Sequence[str], split: Split) -> None:
-        recipes = [recipe_of(encoder) for encoder in dict.fromkeys([None, *encoders])]
-        title = f"Scoring {len(recipes) - 1} routes on the {split} split"
-        self.answers.obtain(self.workers, self.splits[split], recipes, title, _sharing_blocks)
+        arms = [Arm(recipe_of(encoder)) for encoder in dict.fromkeys([None, *encoders])]
+        title = f"Scoring {len(arms) - 1} routes on the {split} split"
+        self.study.obtain(self.splits[split], arms, title)
 
     def judge(self, routes: Sequence[Route], *splits: Split) -> Damages:
-        for split in splits:
-            self.run([spec_of(route) for route in routes], split)
-        questions = [question for split in splits for question in self.splits[split]]
+        for name in splits:
+            self.run([spec_of(route) for route in routes], name)
+        questions = [question for name in splits for question in self.splits[name]]
         return {route: self._damage(self.by_cell(spec_of(route), questions)) for route in routes}
 
     def by_cell(self, encoder: str, questions: Sequence[Question]) -> dict[str, float]:
@@ -74,14 +67,10 @@ class Scorer:
 
     def harm(self, encoder: str, questions: Sequence[Question]) -> Floats:
         """For each question: the points of accuracy lost, or with no labels, the KL."""
-        own, full = (
-            [result for question in questions if (result := self.answers.result(question, recipe))]
-            for recipe in (recipe_of(encoder), BASELINE)
-        )
+        values, arm = partial(self.study.values, questions), Arm(recipe_of(encoder))
         if not self.labelled:
-            return np.array([result.kl for result in own])
-        before, after = (np.array([r.score for r in results], float) for results in (full, own))
-        return np.asarray(100 * (before - after))
+            return values(arm, "kl")
+        return 100 * (values(BASELINE, "score") - values(arm, "score"))
 
     def sealed(
         self, encoders: Sequence[str], rivals: Sequence[str] = ()
@@ -121,7 +110,3 @@ def damage_of(cells: Sequence[float], others: Sequence[float] | None = None) -> 
     collateral = fmean(others)
     loss = 0.45 * mean + 0.3 * worst + 0.15 * collateral + 0.1 * spread
     return Damage((mean, worst, collateral, spread), loss)
-
-
-def _sharing_blocks(engine: Engine, task: Task) -> Iterator[Result | Failure]:
-    return measure(engine.with_empty_cache(keep_blocks=True), task)

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from statistics import fmean
+from statistics import median
 
 from prunescope.core.errors import InputError
 from prunescope.methods.framework.encoder_spec import make_encoder
 from prunescope.records.routes import Candidate, Frozen, Route, Routes, ScoutBest
-from prunescope.studies.routes.damage import Scorer, recipe_of, spec_of
+from prunescope.records.study import Arm
+from prunescope.studies.routes.damage import DamageScorer, recipe_of, spec_of
 from prunescope.studies.routes.evolution import (
     SEEDS,
     Damage,
@@ -21,12 +22,13 @@ from prunescope.studies.routes.evolution import (
     random_routes,
     scout_routes,
 )
+from prunescope.studies.splits import few
 
 _SHORTLIST = _RANDOM_ROUTES = 3
 
 
 @dataclass(frozen=True)
-class Search:
+class SkipSearch:
     skip: int
     population: int
     generations: int
@@ -38,8 +40,8 @@ class Search:
     timed: int
 
 
-def search_routes(scorer: Scorer, search: Search) -> Routes:
-    model = scorer.workers.describe([recipe_of(spec) for spec in search.beside])
+def search_routes(scorer: DamageScorer, search: SkipSearch) -> Routes:
+    model = scorer.study.workers.describe()
     depth, size = model.encoder_depth, search.skip
     if size >= depth:
         raise InputError(f"Cannot skip {size} blocks: this encoder has {depth}, and one must run.")
@@ -74,13 +76,13 @@ def search_routes(scorer: Scorer, search: Search) -> Routes:
     specs = {name: [spec_of(route) for route in routes] for name, routes in frozen.items()}
     everything = [*(spec for group in specs.values() for spec in group), *search.beside]
     scorer.run(everything, "sealed")
-    timed = [recipe_of(spec) for spec in dict.fromkeys([None, *everything])]
-    scorer.answers.time(scorer.workers, scorer.splits["sealed"], timed, search.timed)
+    timed = [Arm(recipe_of(spec)) for spec in dict.fromkeys([None, *everything])]
+    scorer.study.time(few(scorer.splits["sealed"], search.timed), timed)
     sealed = {name: _sealed(scorer, group, specs["searched"]) for name, group in specs.items()}
     seen = [*scorer.splits["scout"], *scorer.splits["development"]]
     by_block = [scorer.by_capability(spec_of(single), seen) for single in singles]
     return Routes(
-        model=scorer.workers.spec.model,
+        model=scorer.study.plan.model,
         fingerprint=model.fingerprint,
         depth=depth,
         capability=scorer.capability,
@@ -117,13 +119,11 @@ def _scout_best(scouted: Damages, history: list[Candidate], depth: int, size: in
     return ScoutBest(ranked[0], lowest, found, visited, len(ranked), math.comb(depth, size))
 
 
-def _sealed(scorer: Scorer, encoders: list[str], searched: list[str]) -> Frozen:
+def _sealed(scorer: DamageScorer, encoders: list[str], searched: list[str]) -> Frozen:
     def speedup(stage: str) -> float | None:
-        recipes = map(recipe_of, [None, *encoders])
-        timed = scorer.answers.latencies(scorer.splits["sealed"], recipes).values()
-        full, *each = ([getattr(t.timings_ms, stage) for t in one.values()] for one in timed)
-        own = [time for times in each for time in times]
-        return fmean(full) / fmean(own) if own and full else None
+        arms, questions = map(Arm, map(recipe_of, encoders)), scorer.splits["sealed"]
+        ratios = [ratio for arm in arms for ratio in scorer.study.speedups(questions, arm, stage)]
+        return median(ratios) if ratios else None
 
     damage, interval = scorer.sealed(encoders)
     excess, excess_interval = scorer.sealed(encoders, searched)

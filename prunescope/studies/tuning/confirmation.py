@@ -7,17 +7,17 @@ fixed sequence is no likelier than a single test to pass a recipe that breaks th
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from statistics import fmean, median
 
 from prunescope.core.recipe import Recipe
-from prunescope.records.sweep import recipe_id
+from prunescope.records.study import BASELINE, Arm
 from prunescope.records.tuning import Finalist, Loss, Outcome, Trial, Verdict, fastest_first
-from prunescope.studies.measuring import BASELINE
-from prunescope.studies.tuning.parts import digest
-from prunescope.studies.tuning.scoring import Scorer
+from prunescope.studies.tuning.scoring import Scorer, final_rounds
 from prunescope.studies.tuning.search import SAFE_SHARE
 
-MOST_CANDIDATES, ROUNDS, _LEAST_SPEED_UP = 4, 3, 1.02
+MOST_CANDIDATES, _LEAST_SPEED_UP = 4, 1.02
+_UNPRUNED = BASELINE.recipe
 
 
 def candidates_of(trials: list[Trial], limit: float) -> list[Trial]:
@@ -45,11 +45,11 @@ def confirm(
         return Finalist(
             recipe=recipe,
             role=references.get(recipe),
-            accuracy=scorer.accuracy(recipe) if losses else None,
+            accuracy=scorer.mean(recipe, "score") if losses else None,
             loss=losses.loss(confidence) if losses else None,
         )
 
-    found = {BASELINE: Finalist(recipe=BASELINE, accuracy=scorer.accuracy(BASELINE))}
+    found = {_UNPRUNED: Finalist(recipe=_UNPRUNED, accuracy=scorer.mean(_UNPRUNED, "score"))}
     for recipe in candidates:
         scorer.obtain([recipe], f"Confirming candidate {len(found)}")
         tested = finalist(recipe)
@@ -67,23 +67,25 @@ def _outcome(loss: Loss | None, limit: float) -> Outcome:
     return "undecided" if loss.points < limit else "broke"
 
 
-def timed_again(scorer: Scorer, finalists: list[Finalist], inputs: int) -> list[Finalist]:
+def timed_again(
+    scorer: Scorer, finalists: list[Finalist], inputs: int, stage: str
+) -> list[Finalist]:
     """The search's own times are single runs, and the fastest of many is partly luck."""
-    recipes = [one.recipe for one in finalists if one.loss or one.recipe == BASELINE]
-    # Another set of finalists is timed afresh, as times from different hours do not compare.
-    questions, name = scorer.few(inputs), "final-" + digest(*map(recipe_id, recipes))
-    rounds = [scorer.measurements.time(questions, recipes, name, turn) for turn in range(ROUNDS)]
+    recipes = [one.recipe for one in finalists if one.loss]
+    speedups = scorer.speedups(recipes, inputs, stage, rounds := final_rounds(recipes))
 
     def timed(one: Finalist) -> Finalist:
-        if not all({one.recipe, BASELINE} <= times.keys() for times in rounds):
+        if not (by_round := speedups.get(one.recipe)):
             return one
-        own, full = ([fmean(times[key]) for times in rounds] for key in (one.recipe, BASELINE))
-        ratios = [theirs / ours for theirs, ours in zip(full, own, strict=True)]
+        latencies = (scorer.study.latencies(scorer.questions, Arm(one.recipe), n) for n in rounds)
+        timings = [latency.timings_ms for found in latencies for latency in found.values()]
+        medians = list(map(median, by_round))
         return replace(
             one,
-            first_token_ms=median(own),
-            speed_up=median(ratios),
-            speed_up_range=None if one.recipe == BASELINE else (min(ratios), max(ratios)),
+            first_token_ms=fmean(timing.first_token for timing in timings),
+            end_to_end_ms=fmean(timing.end_to_end for timing in timings),
+            speed_up=median(chain(*by_round)),
+            speed_up_range=None if one.recipe == _UNPRUNED else (min(medians), max(medians)),
         )
 
     return list(map(timed, finalists))
@@ -102,7 +104,7 @@ def decide(finalists: Sequence[Finalist]) -> tuple[Verdict, Recipe]:
     if faster:
         return "held", max(faster, key=lambda one: one.speed_up or 0).recipe
     if not tested:
-        return "none found", BASELINE
+        return "none found", _UNPRUNED
     if tested[-1].outcome == "undecided":
-        return "too few", BASELINE
-    return "no faster" if held else "broke", BASELINE
+        return "too few", _UNPRUNED
+    return "no faster" if held else "broke", _UNPRUNED

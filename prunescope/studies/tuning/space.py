@@ -1,8 +1,10 @@
 """The recipes that this model, this processor and these inputs can take."""
 
+import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 from prunescope.assets import ROUTE_PREFIX, ROUTE_PRESETS
 from prunescope.core.defaults import DEFAULT_METHOD, UNPRUNED
@@ -11,14 +13,16 @@ from prunescope.core.recipe import Recipe
 from prunescope.engine import Engine, with_fast_preset
 from prunescope.media import Media
 from prunescope.methods.framework.base import takes_budget
+from prunescope.methods.framework.encoder import LOW_PRECISIONS
 from prunescope.methods.framework.encoder_spec import MERGINGS
 from prunescope.methods.framework.recipe import resolve
 from prunescope.methods.framework.registry import built_in_methods, token_methods
 from prunescope.questions.prompts import naming, open_input
+from prunescope.questions.requests import request_of
 from prunescope.records.questions import PromptOptions, Question
+from prunescope.records.study import BASELINE
 from prunescope.studies.grid import method_named
-from prunescope.studies.measuring import BASELINE
-from prunescope.studies.requests import request_of
+from prunescope.studies.tuning.search import Point
 
 BUDGETS = (0.1, 0.2, 0.3, 0.5, 0.7)
 _FIRST_BUDGET, _MOST_TILES, _FRAME_SHARES = 0.3, 8, (0.75, 0.5, 0.25, 0.125)
@@ -31,7 +35,7 @@ FULL: Size = (None, None)
 
 
 @dataclass(frozen=True)
-class Space:
+class RecipeSpace:
     sizes: list[Size]
     """From `FULL` to the smallest."""
     methods: dict[str, list[Size]]
@@ -59,14 +63,43 @@ class Space:
             frames=size[1],
         )
 
-    def recipes(self) -> list[Recipe]:
+    @property
+    def axes(self) -> dict[str, Sequence[Any]]:
+        return {
+            "method": list(self.methods),
+            "budget": range(len(BUDGETS)),
+            "size": range(len(self.sizes)),
+            "reduction": self.reductions,
+            "precision": self.precisions,
+        }
+
+    def recipe_at(self, point: Point) -> Recipe:
+        sizes, size = self.methods[point["method"]], self.sizes[point["size"]]
+        size = size if size in sizes else sizes[-1]
+        encoder = point["reduction"], point["precision"]
+        return self.recipe(point["method"], BUDGETS[point["budget"]], size, *encoder)
+
+    def point_of(self, recipe: Recipe) -> Point:
+        """A preset may lie off the axes, and then says nothing of those."""
+        parts = (recipe.encoder or "").split("+")
+        point: Point = {"size": self.sizes.index((recipe.tiles, recipe.frames))}
+        point["precision"] = parts.pop() if parts[-1] in LOW_PRECISIONS else None
+        if (reduction := "+".join(parts) or None) in self.reductions:
+            point["reduction"] = reduction
+        if recipe.method in self.methods:
+            gaps = [abs(budget - (recipe.budget or 1)) for budget in BUDGETS]
+            point |= {"method": recipe.method, "budget": gaps.index(min(gaps))}
+        return point
+
+    def recipes(self, seed: int) -> list[Recipe]:
         rest = list(product(self.reductions, self.precisions))
         found = (
             self.recipe(method, budget, size, *encoder)
             for method, sizes in self.methods.items()
             for budget, size, encoder in product(BUDGETS, sizes, rest)
         )
-        return [recipe for recipe in dict.fromkeys(found) if recipe != BASELINE]
+        recipes = [recipe for recipe in dict.fromkeys(found) if recipe != BASELINE.recipe]
+        return random.Random(seed).sample(recipes, len(recipes))
 
     def required(self) -> list[Recipe]:
         """The Fast preset and every smaller input, however few trials are asked for."""
@@ -80,7 +113,7 @@ class Space:
             *(self.recipe(method) for method in self.favoured),
             *(self.recipe(reduction=reduction) for reduction in self.reductions[1:3]),
         ]
-        return [one for one in dict.fromkeys([*self.required(), *alone]) if one != BASELINE]
+        return [one for one in dict.fromkeys([*self.required(), *alone]) if one != BASELINE.recipe]
 
 
 @dataclass(frozen=True)
@@ -91,7 +124,7 @@ class Probe:
     methods: Sequence[str] | None
 
 
-def explore(engine: Engine, probe: Probe) -> Iterator[Space]:
+def explore(engine: Engine, probe: Probe) -> Iterator[RecipeSpace]:
     """A job for the workers. It prepares inputs, and encodes none."""
     trying, model = _Trying(engine, probe), engine.model
     sizes, named = trying.sizes(), probe.methods or []
@@ -107,7 +140,7 @@ def explore(engine: Engine, probe: Probe) -> Iterator[Space]:
     encoders = [Recipe(encoder=spec) for spec in (*MERGINGS, *_MILDER_MERGINGS, *routes)]
     specs = [resolve(recipe).encoder.spec for recipe in encoders if trying.works(recipe)]
     own = [name for name in methods if name == DEFAULT_METHOD or name not in built_in_methods()]
-    yield Space(
+    yield RecipeSpace(
         sizes=sizes,
         methods=methods,
         reductions=list(dict.fromkeys([None, *specs])),
@@ -138,7 +171,7 @@ class _Trying:
                 try:
                     with naming(question):
                         media = open_input(question)
-                        engine.start(request_of(media, question, probe.options, BASELINE))
+                        engine.start(request_of(media, question, probe.options, BASELINE.recipe))
                     self._opened.append((media, question))
                 except InputError as error:  # it will be listed with the other rows that fail
                     faults.append(error)
@@ -159,7 +192,7 @@ class _Trying:
 
     def sizes(self) -> list[Size]:
         """One for each count of tokens, as a model without tiles gains nothing from fewer."""
-        full, options = self.tokens(BASELINE), self._options
+        full, options = self.tokens(BASELINE.recipe), self._options
         found: dict[int, Size] = {full: FULL}
         for tiles in range(1, options.tiles or _MOST_TILES):
             if (count := self.tokens(Recipe(tiles=tiles))) >= full:

@@ -1,22 +1,20 @@
 """A tuning from its first trial to its verdict."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from prunescope.core.progress import Progress
 from prunescope.core.recipe import Recipe
 from prunescope.questions.prompts import shared_recipe
 from prunescope.records.questions import Question
-from prunescope.records.sweep import recipe_id
-from prunescope.records.tuning import Measure, Tuning, TuningPlan
-from prunescope.studies.measuring import BASELINE
+from prunescope.records.study import BASELINE, Arm, digest
+from prunescope.records.tuning import Measure, Minimised, Part, Tuning
+from prunescope.studies.splits import Inputs, few, flat
+from prunescope.studies.study import AnswerStudy
 from prunescope.studies.tuning.confirmation import candidates_of, confirm, decide, timed_again
-from prunescope.studies.tuning.losses import confidence_of
-from prunescope.studies.tuning.measurements import Measurements
-from prunescope.studies.tuning.parts import digest, size_of, split, with_search_part
-from prunescope.studies.tuning.scoring import Scorer
-from prunescope.studies.tuning.search import Search
-from prunescope.studies.tuning.space import Space
+from prunescope.studies.tuning.scoring import Scorer, confidence_of, parts_of, with_search_part
+from prunescope.studies.tuning.search import FastestSearch
+from prunescope.studies.tuning.space import Probe, RecipeSpace, explore
 
 _PROBED_INPUTS = 30  # of which only the first few that can be asked are prepared
 
@@ -30,45 +28,54 @@ def counted(questions: Sequence[Question]) -> tuple[Measure, list[Question]]:
 
 @dataclass(frozen=True)
 class Tuner:
-    measurements: Measurements
-    plan: TuningPlan
+    study: AnswerStudy
     limit: float
+    minimised: Minimised
     trials: int
     timed: int
+    methods: Sequence[str]
 
-    def states(
-        self, space_for: Callable[[list[Question]], Space], attempts: Sequence[str] = ()
-    ) -> Iterator[Tuning]:
+    def states(self, attempts: Sequence[str] = ()) -> Iterator[Tuning]:
         """The tuning so far, after each step. Store each one before asking for the next."""
-        plan, (measure, questions) = self.plan, counted(self.plan.questions)
-        searched, held_out = split(questions, plan.seed)
-        scorer = Scorer(self.measurements, searched, measure, max(map(len, searched + held_out)))
-        space = space_for(replace(scorer, inputs=searched + held_out).few(_PROBED_INPUTS))
+        plan, workers = self.study.plan, self.study.workers
+        measure, questions = counted(plan.questions)
+        searched, held_out = parts_of(questions, plan.seed or 0)
+        scorer = Scorer(self.study, searched, measure, max(map(len, searched + held_out)))
+        probe = Probe(plan.prompt_options, few(questions, _PROBED_INPUTS), self.methods)
+        [space] = workers.run(explore, [probe])
         scorer, notes = self._with_fit_measure(scorer.answered("Answering unpruned"))
         if others := len(plan.questions) - len(questions):
             notes.append(f"Questions left out for having no label or no input: {others}.")
+        assert plan.hardware
         tuning = Tuning(
             model=plan.model,
             hardware=plan.hardware,
             max_loss=self.limit,
             measure=scorer.measure,
-            search=size_of(scorer.inputs),
-            confirmation=size_of(held_out),
+            minimised=self.minimised,
+            search=_size_of(scorer.inputs),
+            confirmation=_size_of(held_out),
             planned=max(self.trials, len(space.required())),
             notes=notes,
             attempts=list(attempts),
         )
         yield tuning
-        search = Search(scorer, space, self.limit, len(held_out), self.timed, plan.seed)
+        search = FastestSearch(
+            scorer=scorer,
+            space=space,
+            stage=self.minimised,
+            timed=self.timed,
+            seed=plan.seed or 0,
+            limit=self.limit,
+            confirmed_on=len(held_out),
+        )
         for trial in search.trials(tuning.planned):
             yield (tuning := replace(tuning, trials=[*tuning.trials, trial]))
-            self.measurements.report(
-                Progress("Tuning", len(tuning.trials), tuning.planned, "trials")
-            )
+            workers.report(Progress("Tuning", len(tuning.trials), tuning.planned, "trials"))
         yield from self._confirmed(tuning, replace(scorer, inputs=held_out), space)
 
     def _with_fit_measure(self, scorer: Scorer) -> tuple[Scorer, list[str]]:
-        accuracy = 100 * (scorer.accuracy(BASELINE) or 0)
+        accuracy = 100 * (scorer.mean(BASELINE.recipe, "score") or 0)
         if scorer.measure == "agreement" or accuracy > self.limit:
             return scorer, []
         note = (
@@ -77,10 +84,10 @@ class Tuner:
         )
         return replace(scorer, measure="agreement"), [note]
 
-    def _confirmed(self, tuning: Tuning, scorer: Scorer, space: Space) -> Iterator[Tuning]:
+    def _confirmed(self, tuning: Tuning, scorer: Scorer, space: RecipeSpace) -> Iterator[Tuning]:
         ladder = candidates_of(tuning.trials, self.limit)
         if candidates := [trial.recipe for trial in ladder]:
-            put = [(recipe_id(trial.recipe), trial.loss and trial.loss.points) for trial in ladder]
+            put = [(Arm(trial.recipe).name, trial.loss and trial.loss.points) for trial in ladder]
             key = digest(self.limit, put, [(g[0].fingerprint, len(g)) for g in scorer.inputs])
             attempts = list(dict.fromkeys([*tuning.attempts, key]))
             attempt = attempts.index(key) + 1
@@ -90,18 +97,16 @@ class Tuner:
         first = list(dict.fromkeys([*candidates[:1], *space.references]))
         scorer = scorer.answered("Confirming", first)
         finalists = confirm(scorer, candidates, space.references, self.limit, tuning.confidence)
-        finalists = timed_again(scorer, finalists, self.timed)
+        finalists = timed_again(scorer, finalists, self.timed, self.minimised)
         verdict, chosen = decide(finalists)
         undecided = [scorer.losses(one.recipe) for one in finalists if one.outcome == "undecided"]
         needed = undecided[0].needed(self.limit) if undecided and undecided[0] else None
-        failed = len(self.measurements.failures(BASELINE))
-        note = (
-            f"Questions left out as the unpruned model failed: {failed}. {scorer.cause(BASELINE)}"
-        )
+        failed, cause = len(self.study.failures_of(BASELINE)), scorer.cause(BASELINE.recipe)
+        note = f"Questions left out as the unpruned model failed: {failed}. {cause}"
         yield replace(
             tuning,
             notes=tuning.notes + [note] * bool(failed),
-            confirmation=size_of(scorer.inputs),
+            confirmation=_size_of(scorer.inputs),
             finalists=finalists,
             verdict=verdict,
             chosen=chosen,
@@ -111,9 +116,13 @@ class Tuner:
 
     def _deployable(self, recipe: Recipe) -> Recipe:
         """The run that was confirmed, but for its short answers."""
-        options = self.plan.prompt_options
-        stacks = any(question.kind != "image" for question in self.plan.questions)
+        options = self.study.plan.prompt_options
+        stacks = any(question.kind != "image" for question in self.study.plan.questions)
         shared = shared_recipe(options).override(frames=options.frames if stacks else None)
         if shared.sampling == "even":  # which a run without labels is anyway
             shared = replace(shared, sampling=None)
         return shared.override(**recipe.to_dict())
+
+
+def _size_of(inputs: Inputs) -> Part:
+    return Part(len(flat(inputs)), len(inputs))

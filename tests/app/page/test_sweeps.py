@@ -31,13 +31,13 @@ from prunescope.engine import Engine
 from prunescope.engine.context import Clock
 from prunescope.records.cohort import Cohort
 from prunescope.records.page_sweep import SETTINGS_FILE, UPLOAD_FOLDER, PageSweep
-from prunescope.records.sweep import recipe_id
+from prunescope.records.study import Arm
 from prunescope.records.tuning import Tuning
-from prunescope.studies.measuring import BASELINE
 from tests.app.page.test_sharing import asked, until
 from tests.forms.benchmarks_writing import parquet_bytes
 from tests.forms.writing import write
 from tests.samples import STORED, write_picture
+from tests.studies.arms import arm_named, result_of
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +114,7 @@ def test_the_estimate_is_of_the_work_that_is_done(swept, host):
     draft, stored = Draft(ResultStore(root)), PageSweep.open(root / name)
     draft.upload = root / name / UPLOAD_FOLDER
     work = sweeps.plan(stored, draft.read(stored))
-    assert work.recipes == open_sweep(root / name)[0].plan.recipes
+    assert work.arms == open_sweep(root / name)[0].plan.arms
     stages = estimates.estimate(host.loaded(stored.model), work, lambda: 0)
     counts = [len(lines(root / name, file)) for file in ("results.jsonl", "timings.jsonl")]
     assert [stage.size for stage in stages.values()] == counts
@@ -139,16 +139,16 @@ def test_a_question_opens_with_the_prompt_and_answers_of_the_sweep(swept, host, 
     sweep, session = open_sweep(root / name)[0], Session(host)
     question = sweep.plan.questions[1]
     session.edit({"speed": "fast", "b": {"question": "Another?", "encoder": "skip:1"}})
-    open_broken(session, sweep, question.id, a, b)
+    open_named(session, sweep, question.id, a, b)
     until(lambda: not session.state.status.busy)
     for (run, _), id in zip(session.state.shown.runs().values(), (a, b), strict=True):
-        result = sweep.answers.result(question, sweep.recipe(id))
+        result = result_of(sweep, question, id)
         assert "\nA. x\nB. y\n" in run.question
         assert (run.question, run.answer) == (result.question_text, result.answer)
         assert (run.tokens.kept, run.recipe.encoder) == (result.kept, None)
-    full = sweep.answers.result(question, BASELINE)
+    full = result_of(sweep, question, "none")
     for answer, id in zip(session.state.shown.answers().values(), (a, b), strict=True):
-        measured = sweep.answers.result(question, sweep.recipe(id)).kl
+        measured = result_of(sweep, question, id).kl
         assert answer.unpruned.tokens.kept == full.kept
         assert answer.divergence.mean_kl == pytest.approx(measured, abs=1e-4)
 
@@ -161,9 +161,9 @@ def test_a_question_on_several_pictures_opens_with_them_all(host, tmp_path):
     name = runner.start(ResultStore(root), settings(host), folder)
     assert ended(runner) == "Done."
     sweep, session = open_sweep(root / name)[0], Session(host)
-    open_broken(session, sweep, "1", "random at 25%", "none")
+    open_named(session, sweep, "1", "random at 25%", "none")
     until(lambda: not session.state.status.busy)
-    result = sweep.answers.result(sweep.plan.questions[0], sweep.recipe("random at 25%"))
+    result = result_of(sweep, sweep.plan.questions[0], "random at 25%")
     run = session.state.shown.a.answer.run
     assert (run.tokens.total, run.answer) == (128, result.answer)
 
@@ -173,7 +173,7 @@ def test_a_questions_settings_go_with_it_but_for_those_set_since(swept, host):
     sweep, session = open_sweep(root / name)[0], Session(host)
     own = asked(session, max_new_tokens=2, percent=40, a={"encoder": "skip:1"}).settings
     for question in sweep.plan.questions:
-        open_broken(session, sweep, question.id, "random on 1 tile at 25%", "none")
+        open_named(session, sweep, question.id, "random on 1 tile at 25%", "none")
     limit = session.state.settings.max_new_tokens
     assert f"stop at {limit} tokens" in session.state.message.text
     assert session.state.own_settings.max_new_tokens == 2 != limit, "Knowledge asks with these"
@@ -198,7 +198,11 @@ def test_a_lesion_opens_only_with_recipes_of_one_budget(host):
     cohort = replace(Cohort.load(STORED / "cohort-1.json"), recipes=recipes)
     pick = f"0:{cohort.cases[0].lesions[0].label}"
     with pytest.raises(InputError, match="share one budget"):
-        open_lesion(Session(host), cohort, pick, *map(recipe_id, recipes))
+        open_lesion(Session(host), cohort, pick, *(Arm(recipe).name for recipe in recipes))
+
+
+def open_named(session, sweep, question, *names):
+    open_broken(session, sweep, question, *(arm_named(sweep, name).key for name in names))
 
 
 def queries(settings, session):
@@ -242,10 +246,10 @@ def test_a_tuned_recipe_stands_beside_the_model_that_it_was_measured_against(
 def test_only_a_recipe_with_the_same_budget_and_tiles_can_be_on_side_b(swept, host):
     _, root, name = swept
     sweep = open_sweep(root / name)[0]
-    others = comparable(sweep, sweep.recipe("dive on 1 tile at 25%"))
-    assert list(map(recipe_id, others)) == ["random on 1 tile at 25%"]
+    others = comparable(sweep, arm_named(sweep, "dive on 1 tile at 25%"))
+    assert [arm.name for arm in others] == ["random on 1 tile at 25%"]
     with pytest.raises(InputError, match="share one budget"):
-        open_broken(Session(host), sweep, "1", "dive on 1 tile at 25%", "dive at 25%")
+        open_named(Session(host), sweep, "1", "dive on 1 tile at 25%", "dive at 25%")
 
 
 def test_a_sweep_gives_way_stops_within_a_step_and_resumes_after_a_restart(

@@ -16,7 +16,7 @@ from prunescope.app.page.store import ResultStore
 from prunescope.core.errors import InputError
 from prunescope.core.recipe import Recipe
 from prunescope.records.cohort import Cohort
-from prunescope.records.sweep import recipe_id
+from prunescope.records.study import Arm
 from prunescope.studies.lesions.cases import open_case
 from prunescope.viewers.reports import cohort as report
 from prunescope.viewers.reports.tables import html_table
@@ -53,7 +53,7 @@ class CohortPart:
             cohort = self._visit.store(request).open_cohort(name or "")
         except InputError as error:
             return [f"<p>{escape(str(error))}</p>" * bool(name), "", gr.skip(), gr.skip()]
-        recipes = list(map(recipe_id, cohort.recipes))
+        recipes = [Arm(recipe).name for recipe in cohort.recipes]
         first = a if a in recipes else recipes[0]
         others = sorted(_beside(cohort, first), key=lambda name: name == first)
         return [
@@ -71,9 +71,9 @@ class CohortPart:
 
 def open_lesion(session: Session, cohort: Cohort, pick: str, a: str, b: str) -> None:
     """``pick`` is ``CASE:LABEL``."""
-    from prunescope.studies.grid import shuffled_for  # only now, as it imports torch
+    from prunescope.questions.requests import shuffled_for
 
-    recipes = {recipe_id(recipe): recipe for recipe in cohort.recipes}
+    recipes = {Arm(recipe).name: recipe for recipe in cohort.recipes}
     picks = {
         f"{index}:{lesion.label}": (result, lesion)
         for index, result in enumerate(cohort.cases)
@@ -103,6 +103,6 @@ def open_lesion(session: Session, cohort: Cohort, pick: str, a: str, b: str) -> 
 
 def _beside(cohort: Cohort, a: str) -> list[str]:
     """The recipes that can be on side B, as the sides share one budget."""
-    recipes = {recipe_id(recipe): recipe for recipe in cohort.recipes}
+    recipes = {Arm(recipe).name: recipe for recipe in cohort.recipes}
     budgets = Recipe(), Recipe(budget=recipes[a].budget)  # as recipes, since 1 is not 100%
     return [name for name, one in recipes.items() if Recipe(budget=one.budget) in budgets]

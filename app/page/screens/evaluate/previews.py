@@ -44,7 +44,7 @@ def of_questions(content: Content) -> str:
 def of_time(planned: Planned, origin: Origin, estimate: Estimate, hardware: Hardware) -> str:
     time = rough_duration(total_seconds(estimate)).capitalize()
     if isinstance(planned, PlannedSweep):
-        size, warnings = f"{len(planned.recipes)} recipes with the controls", []
+        size, warnings = f"{len(planned.arms)} recipes with the controls", []
         doubt = "so it may be off by a factor of two, or more if the inputs differ in size"
     else:
         size = f"{_many(estimate['Tuning'].size, 'trial')} and the confirmation"

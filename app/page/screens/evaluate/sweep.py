@@ -11,8 +11,8 @@ from prunescope.app.page.screens.visit import Visit
 from prunescope.app.page.screens.widgets import MENU, Updates
 from prunescope.app.page.session import Session
 from prunescope.app.page.store import ResultStore, open_sweep
-from prunescope.core.defaults import UNPRUNED
-from prunescope.records.sweep import COSTS, Summary, recipe_id
+from prunescope.records.study import BASELINE
+from prunescope.records.sweep import COSTS, Summary
 from prunescope.viewers.reports import sweep as report
 
 if TYPE_CHECKING:
@@ -86,15 +86,15 @@ class SweepPart:
     def _broken_by(self, sweep: "Sweep", values: Updates) -> Updates:
         from prunescope.app.page.tasks.sweep_questions import comparable
 
-        names = [name for name in map(recipe_id, sweep.plan.recipes) if name != UNPRUNED]
+        names = {arm.key: arm.name for arm in sweep.plan.arms if arm != BASELINE}
         if not names:
             return {self._a: widgets.offer([], None), self._broken: ""}
-        recipe = sweep.recipe(values[self._a] if values[self._a] in names else names[0])
-        others = {name: name for name in map(recipe_id, comparable(sweep, recipe))}
+        arm = sweep.arm(values[self._a] if values[self._a] in names else next(iter(names)))
+        others = {other.key: other.name for other in comparable(sweep, arm)}
         return {
             self._a: widgets.offer(names, values[self._a]),
-            self._b: widgets.offer({UNPRUNED: "unpruned"} | others, values[self._b]),
-            self._broken: report.broken_table(sweep.broken_by(recipe)),
+            self._b: widgets.offer({BASELINE.key: "unpruned"} | others, values[self._b]),
+            self._broken: report.broken_table(sweep.broken_by(arm)),
         }
 
     def _open(
