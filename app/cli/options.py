@@ -20,8 +20,7 @@ from prunescope.media.masks import Mask, load_with_mask, with_points
 from prunescope.media.masks.points import parse_points
 from prunescope.methods.framework.recipe import resolve
 from prunescope.skip.weights import WeightSource
-from prunescope.studies.cluster import RayWorkers
-from prunescope.studies.workers import ModelSpec, Workers
+from prunescope.studies.workers import ModelSpec, RayWorkers, Workers
 
 _Options = TypeVar("_Options", bound=Options)
 

@@ -27,12 +27,11 @@ from prunescope.explain.repair import repair
 from prunescope.explain.why import explain
 from prunescope.inspector import outputs
 from prunescope.inspector.diagnostics import BENCH_RECIPE, Check, run_bench, run_check
-from prunescope.inspector.explanations import Explanation, Repair
 from prunescope.inspector.lesions import LesionOptions, run_lesions
 from prunescope.inspector.messages import read_messages
 from prunescope.inspector.progress_bar import monitoring
 from prunescope.inspector.recipes import as_recipe, compared_recipes, split_knobs_off
-from prunescope.inspector.results import Comparison, Evaluation, Report, Run
+from prunescope.inspector.results import Comparison, Evaluation, Explanation, Repair, Report, Run
 from prunescope.inspector.routes import RouteOptions, run_routes
 from prunescope.inspector.sweeps import SweepOptions, run_sweep
 from prunescope.inspector.tuning import TunedRecipe, TuneOptions, run_tuning

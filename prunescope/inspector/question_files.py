@@ -12,7 +12,7 @@ from prunescope.core.layout import MediaKind
 from prunescope.core.progress import Progress
 from prunescope.questions import Reading, read_questions
 from prunescope.questions.benchmarks import Benchmark
-from prunescope.questions.marking.marks import MetricFunction, by_function
+from prunescope.questions.marking import MetricFunction, by_function
 from prunescope.questions.prompts import OPTIONS, preview, prompt_options
 from prunescope.questions.requests import UNNAMED
 from prunescope.records.questions import PromptOptions, Question

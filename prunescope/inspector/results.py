@@ -3,21 +3,27 @@
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from textwrap import shorten
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from prunescope.core.errors import InputError
+from prunescope.core.errors import InputError, require_integer
 from prunescope.core.local_paths import as_shared
 from prunescope.media import Media, load
 from prunescope.media.album import Album
 from prunescope.media.loading import Source
 from prunescope.media.masks import Mask, load_mask, with_points
 from prunescope.media.sampling import recorded_sample
+from prunescope.records import explanations
 from prunescope.records.run import Divergence, InputRecord, RunRecord
 from prunescope.records.sweep import Summary
-from prunescope.viewers.figures.overlays import comparison_figure, run_figure
+from prunescope.viewers.figures.overlays import (
+    comparison_figure,
+    evidence_figure,
+    repair_figure,
+    run_figure,
+)
 from prunescope.viewers.reports import comparison, sweep
 from prunescope.viewers.reports.formatting import Cells, text_table
 from prunescope.viewers.reports.paper_table import PaperTable
@@ -28,6 +34,7 @@ if TYPE_CHECKING:
 
 
 _T = TypeVar("_T", covariant=True)
+_Drawn = tuple[Media, Mask | None, "Run"]
 
 
 class Run(RunRecord):
@@ -194,3 +201,33 @@ def _frame(rows: list[dict[str, object]]) -> "DataFrame":
     # As objects, or a count of 1 would become the share 1.0.
     frame["budget"] = Series([row["budget"] for row in rows], dtype=object)
     return frame
+
+
+@dataclass(frozen=True)
+class Explanation(explanations.Explanation):
+    """Which tokens the unpruned answer rests on, and how much of that a run did not keep."""
+
+    _drawn: _Drawn = field(kw_only=True, repr=False, compare=False)
+
+    def figure(self, word: int | None = None) -> "Figure":
+        """The evidence for the changed words, or for ``words[word]``, as a matplotlib figure."""
+        if word is None:
+            unpruned = "".join(found.text for found in self.words)
+            caption = f"{self.summary} Unpruned: {unpruned}"
+            return evidence_figure(*self._drawn, self.evidence, caption)
+        if not -len(self.words) <= require_integer("word", word) < len(self.words):
+            raise InputError(f"There is no word {word}: the answer has {len(self.words)}.")
+        chosen = self.words[word]
+        caption = explanations.word_summary(self, chosen)
+        return evidence_figure(*self._drawn, chosen.evidence, caption)
+
+
+@dataclass(frozen=True)
+class Repair(explanations.Repair):
+    """A set of tokens whose return gives the unpruned answer, if one was found."""
+
+    _drawn: _Drawn = field(kw_only=True, repr=False, compare=False)
+
+    def figure(self) -> "Figure":
+        """The kept tokens and the returned ones, as a matplotlib figure."""
+        return repair_figure(*self._drawn, self.tokens, self.summary)

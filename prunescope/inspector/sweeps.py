@@ -26,7 +26,7 @@ from prunescope.inspector.question_files import QuestionOptions, ReadQuestions
 from prunescope.inspector.results import Evaluation
 from prunescope.methods.framework.recipe import ResolvedRecipe, resolve
 from prunescope.questions.benchmarks import benchmarks_of
-from prunescope.questions.marking.marks import MetricFunction
+from prunescope.questions.marking import MetricFunction
 from prunescope.questions.prompts import prompt_options
 from prunescope.questions.requests import UNNAMED
 from prunescope.records.journal import RESULTS_FILE

@@ -16,7 +16,7 @@ from prunescope.core.recipe import Recipe
 from prunescope.inspector.question_files import ReadQuestions, SamplingOptions
 from prunescope.methods.framework.serving_flags import serving_flags
 from prunescope.questions.benchmarks import benchmarks_of
-from prunescope.questions.marking.marks import MetricFunction
+from prunescope.questions.marking import MetricFunction
 from prunescope.records.journal import RESULTS_FILE, keep_earlier
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.study import Arm

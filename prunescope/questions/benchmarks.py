@@ -15,6 +15,7 @@ from PIL import Image
 from prunescope.core.errors import InputError
 from prunescope.core.files import as_path, make_folder, write_atomically
 from prunescope.media import Media, load
+from prunescope.records.study import digest
 
 _BOX_EDGES = 4
 
@@ -72,7 +73,9 @@ def _written(name: str, rows: Any, folder: Path) -> Path:
             lines.append(json.dumps(_plain({**row, **named}, folder)))
         except InputError as error:
             raise InputError(f"In row {number} of {name!r}: {error}") from error
-    file = folder / (re.sub(r"\W+", "-", name) + ".jsonl")
+    if not lines:
+        raise InputError(f"The benchmark {name!r} has no rows.")
+    file = folder / (re.sub(r"\W+", "-", name)[:60] + f"-{digest(name)[:4]}.jsonl")
     write_atomically(file, "".join(f"{line}\n" for line in lines).encode())
     return file
 

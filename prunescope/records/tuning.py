@@ -1,15 +1,16 @@
 """What the tuner stores. docs/tuning.md describes the files."""
 
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from prunescope.core.files import read_versioned
 from prunescope.core.local_paths import (
     LocalText,
     ModelName,
 )
-from prunescope.core.pareto import speed_front
 from prunescope.core.recipe import Recipe
 from prunescope.records.fields import Later
 from prunescope.records.run import Hardware
@@ -24,6 +25,7 @@ Status = Literal["complete", "lossy", "slow", "outdone", "failed"]
 """All but the first were stopped early."""
 Outcome = Literal["held", "undecided", "broke", "failed"]
 Verdict = Literal["held", "too few", "broke", "no faster", "none found"]
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -130,3 +132,13 @@ def fastest_first(trials: list[Trial]) -> list[Trial]:
     """Only the complete ones."""
     complete = [trial for trial in trials if trial.status == "complete"]
     return sorted(complete, key=lambda trial: -(trial.speed_up or 0))
+
+
+def speed_front(fastest_first: Iterable[_T], loss: Callable[[_T], float]) -> list[_T]:
+    """Those that lose less than every faster one, in the same order."""
+    front, least = [], math.inf
+    for item in fastest_first:
+        if loss(item) < least:
+            front.append(item)
+            least = loss(item)
+    return front

@@ -18,8 +18,7 @@ from prunescope.records.skip import Budgets, Draft, Match, Parts, SkipAnswer, To
 from prunescope.records.training import Calibration
 from prunescope.skip.controller import FittedParts, controller_features
 from prunescope.skip.index import PassageIndex
-from prunescope.skip.regions import cluster
-from prunescope.skip.retrieval import Description, Retrieval, retrieve, with_passages
+from prunescope.skip.retrieval import Description, Retrieval, cluster, retrieve, with_passages
 from prunescope.skip.subsets import answer_from_subsets
 from prunescope.skip.weights import Weights
 

@@ -18,6 +18,7 @@ from prunescope.core.files import write_json
 from prunescope.core.local_paths import paths_file
 from prunescope.core.recipe import Recipe
 from prunescope.questions import marking
+from prunescope.questions.marking.totals import benchmark_scores
 from prunescope.records.journal import RESULTS_FILE, Journal
 from prunescope.records.questions import Question
 from prunescope.records.study import BASELINE, Arm, Failure, Latency, Plan, Result
@@ -230,7 +231,7 @@ class _Columns:
             },
             cut_off=None if np.isnan(finished).all() else int((finished == 0).sum()),
             hard=self._hard(arm),
-            scores=None if self._study.metric else marking.benchmark_scores(answered) or None,
+            scores=None if self._study.metric else benchmark_scores(answered) or None,
             kinds=sorted(kinds) if kinds != {q.kind for q in self._questions} else None,
         )
 

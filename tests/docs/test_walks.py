@@ -64,12 +64,18 @@ def test_a_method_is_tested_against_dive(follow):
     assert Path("sweep/report.html").exists()
 
     rows = {row["setting"]: row for row in stored("sweep/summary.json")["rows"]}
-    assert {f"{name} at 10%" for name in ("random", "outlier reversed", "downscale")} < set(rows)
-    mine, dive = rows["outlier at 10%"], rows["dive at 10%"]
-    assert mine["kept"] == dive["kept"] == pytest.approx(mine["layer_average"])
-    assert dive["layer_average"] > dive["kept"]
+    assert {
+        f"{name} at 64 on average" for name in ("random", "outlier reversed", "downscale")
+    } < set(rows)
+    mine, dive = rows["outlier at 64 on average"], rows["dive at 64 on average"]
+    assert mine["kept"] == mine["layer_average"] == 64
+    assert dive["kept"] < 64
     for column in ("Points over dive", "KL", "Layer mean"):
         assert f"| {column} " in table
+    assert "outlier & 64 & 64 & " in Path("sweep/table.tex").read_text()
+    *_, program = re.findall(r"```python\n(.*?)```", (WALKS / "method.md").read_text(), re.DOTALL)
+    exec(program, {})
+    assert b"/Type3" not in Path("figure.pdf").read_bytes()
 
 
 def test_a_recipe_is_tuned_and_served(follow, monkeypatch):

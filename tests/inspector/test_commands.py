@@ -46,7 +46,9 @@ def test_a_slip_in_compare_is_refused_before_the_model_loads(prunescope, flag, c
 def test_routes(prunescope, tiny, labelled, tmp_path):
     found = tiny.routes(labelled, skip=1, limit=8, tiles=1, short_tokens=1, timed=0, out=tmp_path)
     flags = "--skip=1", "--limit=8", "--tiles=1", "--short-tokens=1", "--timed=0"
-    assert prunescope("routes", labelled, *flags, "--out", tmp_path)[1].strip() == str(found)
+    assert prunescope("routes", labelled, *flags, "--out", tmp_path / "again")[1].strip() == str(
+        found
+    )
     run = tiny.run(COFFEE, "?", encoder=tmp_path / "routes.json", max_new_tokens=1)
     assert run.recipe.encoder == found.record.searched.encoder
     with pytest.raises(ps.InputError, match="either --skip or --speedup"):

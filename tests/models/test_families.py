@@ -18,7 +18,7 @@ from prunescope.methods.pixelprune import PixelPrune
 from prunescope.models.checkpoint import TESTED
 from prunescope.models.encoder import AttentionReader
 from prunescope.models.hooks import attending_with
-from prunescope.skip.training.gate import gated_logits
+from prunescope.skip.training.examples import gated_logits
 from prunescope.viewers.figures.overlays import overlay_pictures
 from scripts.tiny import FAMILIES, save_tiny
 from tests.engine.stock import (

@@ -4,6 +4,7 @@ import pytest
 
 from prunescope.inspector.question_files import ReadQuestions
 from prunescope.questions import marking
+from prunescope.questions.marking.totals import benchmark_scores
 from prunescope.questions.prompts import answer_length, prompt_of, prompt_options
 from prunescope.records.questions import Question
 
@@ -179,7 +180,7 @@ def totals(rows, metric):
         (replace(labelled(label, metric=metric, **fields), id=str(at)), answer)
         for at, (answer, label, fields) in enumerate(rows)
     ]
-    return marking.benchmark_scores([(q, marking.score(said, q, NOW)) for q, said in answered])
+    return benchmark_scores([(q, marking.score(said, q, NOW)) for q, said in answered])
 
 
 def test_pope_figures():

@@ -19,9 +19,8 @@ from prunescope.records.tuning import Trial
 from prunescope.skip.controller import FittedParts
 from prunescope.skip.training import examples as examples_module
 from prunescope.skip.training import fitting
-from prunescope.skip.training.examples import Example, make_example
+from prunescope.skip.training.examples import Example, gated_logits, make_example
 from prunescope.skip.training.fitting import Corpus, DraftOutcome, draft_thresholds, fit_controller
-from prunescope.skip.training.gate import gated_logits
 from prunescope.skip.training.qvs import gated_divergence, phases, train_scorer
 from prunescope.skip.weights import Weights, WeightSource
 from prunescope.studies.workers import ModelSpec, Workers

@@ -9,7 +9,7 @@ import torch
 
 from prunescope import InputError
 from prunescope.inspector import sweeps
-from prunescope.studies.cluster import RayWorkers
+from prunescope.studies.workers import RayWorkers
 from tests.samples import CLIP
 
 

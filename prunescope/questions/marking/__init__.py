@@ -1,25 +1,133 @@
-"""How an answer is marked. docs/questions.md gives the rules."""
+"""One answer's mark, and how far two answers agree. docs/questions.md gives the rules."""
 
-from prunescope.questions.marking.marks import (
-    MATCHES,
-    MetricFunction,
-    agree,
-    by_function,
-    describe,
-    likeness,
-    matches,
-    score,
-)
-from prunescope.questions.marking.totals import benchmark_scores
+import re
+from collections.abc import Callable, Sequence
+from numbers import Real
 
-__all__ = [
-    "MATCHES",
-    "MetricFunction",
-    "agree",
-    "benchmark_scores",
-    "by_function",
-    "describe",
-    "likeness",
-    "matches",
-    "score",
-]
+from prunescope.core.errors import InputError, one_line
+from prunescope.questions.marking import metrics, texts, words
+from prunescope.questions.marking.letters import picked
+from prunescope.records.questions import PromptOptions, Question
+from prunescope.records.study import Failure
+
+MetricFunction = Callable[[str, list[str]], float]
+"""Marks an answer from 0 to 1, given what was expected."""
+MATCHES = ("first-word", "exact", "contains")
+
+
+def matches(answer: str, expected: str, match: str) -> bool:
+    if match != "exact" and _is_letter(expected):
+        return picked(answer) == words.words_of(expected)[0].upper()
+    return words.matches(answer, expected, match)
+
+
+def score(answer: str, question: Question, options: PromptOptions) -> float | None:
+    if not question.answers:
+        return None
+    if question.metric in texts.LONG_METRICS:
+        return texts.similarity(question.metric, answer, question.answers)
+    scores = [_mark(answer.strip(), one, question, options.match) for one in question.answers]
+    return metrics.by_votes([one == 1 for one in scores]) if question.voted else float(max(scores))
+
+
+def agree(answer: str, unpruned: str, question: Question, options: PromptOptions) -> bool:
+    """Answers agree if the marker reads the same in both, so never with two different marks."""
+    by_start = bool(question.answers) and options.match == "first-word"
+    if score(answer, question, options) != score(unpruned, question, options):
+        return False
+    if any(readings := [reading(one, question) for one in (answer, unpruned)]):
+        return readings[0] == readings[1]
+    count = None
+    if by_start and not question.metric:
+        count = max(1, min(len(words.words_of(one)) for one in question.answers))
+    said, other = words.words_of(answer), words.words_of(unpruned)
+    return said[:count] == other[:count] if said or other else answer.strip() == unpruned.strip()
+
+
+def likeness(answer: str, unpruned: str, question: Question) -> float | None:
+    """How far a long answer agrees with the unpruned one. None if they can only agree or not."""
+    if question.metric in texts.LONG_METRICS:
+        return texts.similarity(question.metric, answer, [unpruned])
+    if question.answers or question.options or question.metric or not texts.is_long(unpruned):
+        return None
+    return texts.similarity(texts.FOR_AGREEMENT, answer, [unpruned])
+
+
+def by_function(
+    metric: MetricFunction, answer: str, expected: tuple[str, ...], question: Question
+) -> float:
+    """The mark that a caller's function gives. Any fault of it names the row."""
+    try:
+        mark = metric(answer, list(expected))
+        is_number = isinstance(mark, Real) or getattr(mark, "shape", None) == ()
+        if is_number and 0 <= float(mark) <= 1:
+            return float(mark)
+        cause = f"returned {mark!r:.60}, and must return a number from 0 to 1"
+    except Exception as error:
+        cause = f"raised {type(error).__name__}: {one_line(error)}"
+    where = question.benchmark or None
+    raise InputError(Failure(question.line, f"the metric {cause}.", benchmark=where).message)
+
+
+def reading(answer: str, question: Question) -> str | None:
+    """What the answer picks, if the question offers a choice: a letter, or yes or no."""
+    if question.metric == "pope":
+        return metrics.pope_reading(answer)
+    if question.metric == "mme":
+        return metrics.mme_reading(answer)
+    lettered = not question.metric and any(map(_is_letter, question.answers))
+    if question.options or question.metric == "choice" or lettered:
+        return picked(answer, question.options)
+    if question.metric == "medical" and not question.open_ended:
+        return metrics.yes_or_no(answer)
+    return None
+
+
+def describe(
+    questions: Sequence[Question], options: PromptOptions, function: MetricFunction | None = None
+) -> str:
+    if function:
+        return f"Marked by the function {getattr(function, '__name__', type(function).__name__)}."
+    titles = dict.fromkeys(_title(question, options) for question in questions if question.answers)
+    named = {question.metric for question in questions}.intersection(texts.LONG_METRICS)
+    degrees = f" by {metrics.METRICS[min(named)].title}" if named else ""
+    by = " and ".join(titles) or f"agreement with the unpruned model{degrees}"
+    whose = ", the first release's" if options.rules == 1 else ""
+    return f"Marked by {by}, under rules {options.rules}{whose}."
+
+
+def _title(question: Question, options: PromptOptions) -> str:
+    if question.metric:
+        return metrics.METRICS[question.metric].title
+    return f"{'VQA ' * question.voted}accuracy ({options.match} match)"
+
+
+def _mark(reply: str, label: str, question: Question, match: str) -> float:
+    match "choice" if question.options else question.metric:
+        case "choice":
+            return picked(reply, question.options) == label
+        case "pope" | "mme":
+            return (reading(reply, question),) == words.words_of(label)
+        case "vqa":
+            return metrics.textvqa_form(reply) == metrics.textvqa_form(label)
+        case "vqav2":
+            return metrics.vqav2_form(reply) == metrics.vqav2_form(label)
+        case "exact":
+            return (words.tokens_of(reply) or reply) == (words.tokens_of(label) or label)
+        case "anls":
+            return metrics.anls(_unstopped(reply, label), label)
+        case "relaxed":
+            return metrics.relaxed(_unstopped(reply, label), label)
+        case "medical":
+            return (metrics.recall if question.open_ended else metrics.closed)(reply, label)
+        case _:
+            return matches(reply, label, match)
+
+
+def _unstopped(reply: str, label: str) -> str:
+    """Chat models end even one word with a full stop, which is no part of the answer."""
+    return reply if label.endswith(".") else reply.removesuffix(".")
+
+
+def _is_letter(label: str) -> bool:
+    return bool(re.fullmatch(r"\(?[A-Za-z][.)]?", label))

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -13,15 +13,17 @@ from torch import Tensor
 from prunescope.core.errors import InputError
 from prunescope.core.files import make_folder, write_atomically
 from prunescope.core.progress import tracked
+from prunescope.core.selection import Selection
 from prunescope.engine import Engine, Execution
+from prunescope.engine.hooks import Prefill, Survivors
 from prunescope.methods.qvs import place_facts
+from prunescope.models.family import Family
 from prunescope.models.inputs import PromptInputs
 from prunescope.questions import by_input
 from prunescope.questions.prompts import naming, open_input
 from prunescope.questions.requests import request_of
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.study import BASELINE
-from prunescope.skip.training.gate import gated_logits
 from prunescope.studies.workers import Workers
 
 FOLDER = "examples"
@@ -96,3 +98,20 @@ def _make(
             run = engine.start(request_of(media, question, options, BASELINE.recipe))
             yield question.id, make_example(run).to_bytes()
     engine.clear_cache()
+
+
+def gated_logits(
+    family: Family, prompt: PromptInputs, kept: list[int], log_gate: Tensor, count: int
+) -> Tensor:
+    """The logits of the last ``count`` rows, with a gradient to the gate of each ``kept`` token.
+
+    A gate scales all attention to its token, so that 1 keeps it and 0 is as good as dropping it.
+    """
+    rows = torch.arange(len(prompt.ids))
+    survivors = Survivors(rows, prompt.visual).after(
+        Selection.keeping(kept, len(prompt.visual)), "keep"
+    )
+    bias = log_gate.new_zeros(len(rows)).index_put((survivors.visual,), log_gate)
+    with Prefill(family.language, [replace(survivors, bias=bias)]).running():
+        logits: Tensor = family.forward(prompt, use_cache=False, logits_to_keep=count).logits
+    return logits[0, -count:].float()

@@ -15,8 +15,7 @@ from prunescope.core.files import write_atomically
 from prunescope.core.progress import Progress, tracked
 from prunescope.methods.qvs import QvsScorer
 from prunescope.models.family import Family
-from prunescope.skip.training.examples import Example
-from prunescope.skip.training.gate import gated_logits
+from prunescope.skip.training.examples import Example, gated_logits
 
 _SHARES = (0.08, 0.11, 0.16)
 _SHARPNESS = 4  # of scores against the Gumbel noise

@@ -9,14 +9,13 @@ from statistics import fmean
 from typing import Any
 
 from prunescope.core.errors import InputError
-from prunescope.core.pareto import speed_front
 from prunescope.core.recipe import Recipe
 from prunescope.engine.model import ModelInfo
 from prunescope.methods.framework.encoder import EncoderPlan, blocks_spec
 from prunescope.methods.framework.encoder_spec import make_encoder
 from prunescope.records.study import BASELINE
 from prunescope.records.timed_routes import Estimate, Scouted, Sealed, TimedRoutes
-from prunescope.records.tuning import Trial, fastest_first
+from prunescope.records.tuning import Trial, fastest_first, speed_front
 from prunescope.studies.routes.damage import recipe_of
 from prunescope.studies.splits import POINTS, cell_means, cells_of, mean_over_cells
 from prunescope.studies.statistics import POSITIVE, UNBOUNDED, median_of
