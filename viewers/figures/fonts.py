@@ -1,10 +1,15 @@
-"""Fonts for a user's text. Matplotlib comes with none for Chinese, Japanese or Korean."""
+"""A user's text in a figure. Matplotlib has no font for Chinese, Japanese or Korean."""
 
 import re
+import textwrap
 import unicodedata
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
-from matplotlib import font_manager
+from matplotlib import font_manager, rc_context
+from matplotlib.backends.backend_pdf import PdfPages
+from matplotlib.figure import Figure
 from matplotlib.font_manager import FontEntry
 from matplotlib.ft2font import FT2Font
 
@@ -12,6 +17,35 @@ _FIRST = "DejaVu Sans"
 # These claim characters, and matplotlib gets a box or nothing from them.
 _PLACEHOLDERS = re.compile(r"last ?resort|adobe blank|color emoji", re.IGNORECASE)
 _CJK = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "BOPOMOFO", "IDEOGRAPHIC", "FULLWIDTH")
+_NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
+_CHARACTERS_PER_INCH = 128  # at a size of one point
+
+
+def keep_text(figure: Figure) -> None:
+    """Make this figure's ``savefig`` write real text, and no Type 3 font."""
+    vars(figure)["savefig"] = partial(_save, figure)
+
+
+def _save(figure: Figure, fname: Any, **options: Any) -> None:
+    fonts: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
+    # PdfPages embeds its fonts when it closes, and another type then would garble the text.
+    with rc_context({} if isinstance(fname, PdfPages) else fonts):
+        type(figure).savefig(figure, fname, **options)
+
+
+def wrap(text: str, inches: float, size: float, most: int) -> list[str]:
+    """At most that many lines of ``text``, for a font of ``size`` points."""
+    wide: float = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+    wide += 0.2 * sum(map(str.isupper, text))
+    length = int(inches * _CHARACTERS_PER_INCH / size / (1 + wide / max(1, len(text))))
+    text = _NOT_IN_XML.sub(" ", text)
+    return textwrap.wrap(text, max(4, length), max_lines=most, placeholder=" …") or [""]
+
+
+def literal_style(text: str) -> dict[str, Any]:
+    """Matplotlib's keywords to draw ``text`` as it is, with no dollar sign read as a formula."""
+    # The last family is for an SVG that is opened where the others are not installed.
+    return {"parse_math": False, "usetex": False, "family": [*families_for(text), "sans-serif"]}
 
 
 def families_for(text: str) -> list[str]:

@@ -2,16 +2,13 @@
 
 import io
 import math
-import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from unicodedata import east_asian_width
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -25,8 +22,8 @@ from prunescope.media.masks.lesions import likeliest_lesion
 from prunescope.media.sampling import recorded_sample
 from prunescope.media.volume import Volume
 from prunescope.records.run import RunRecord, pruning_of
-from prunescope.viewers.figures.fonts import families_for, missing_note
-from prunescope.viewers.figures.painter import Painter
+from prunescope.viewers.figures.fonts import keep_text, literal_style, missing_note, wrap
+from prunescope.viewers.figures.painter import Painter, add_legend, legend_rows
 from prunescope.viewers.reports import wording
 from prunescope.viewers.reports.verdicts import verdict
 from prunescope.viewers.shapes.drawing import Drawing, Panel
@@ -39,9 +36,10 @@ from prunescope.viewers.shapes.views import default_view, draw
 # Inches.
 _COLUMN, _MARGIN, _GAP, _LINE, _TALLEST = 5.6, 0.2, 0.06, 0.19, 6.0
 _REPLAY_STEPS, _MOST_COLUMNS = 24, 3
+_SIZE = 9.5  # points
 
 
-class _NotebookFigure(Figure):
+class NotebookFigure(Figure):
     """It shows in a notebook even if pyplot was never imported."""
 
     def _repr_png_(self) -> bytes:
@@ -62,7 +60,8 @@ class _Sheet:
 
     def __init__(self, columns: int, dpi: int) -> None:
         self._width = columns * (_COLUMN + _MARGIN) + _MARGIN
-        self.figure = _NotebookFigure((self._width, 1), dpi)
+        self.figure = NotebookFigure((self._width, 1), dpi)
+        keep_text(self.figure)
         self._axes: list[tuple[Axes, float, float, float, float]] = []
         self.depth = 0.0
 
@@ -77,18 +76,14 @@ class _Sheet:
         newest.set_axis_off()
         return newest
 
-    def write(self, left: float, top: float, text: str, width: float, **style: Any) -> float:
+    def write(self, left: float, top: float, text: str, **style: Any) -> float:
         """Returns where the next line would start."""
-        wide = sum(east_asian_width(character) in "WF" for character in text) / max(1, len(text))
-        length = int(width * 13.5 / (1 + wide))
-        lines = textwrap.wrap(text, length, max_lines=8, placeholder=" …") or [""]
-        axes = self.axes(left, top, width, _LINE * len(lines))
-        # Without parse_math, a user's dollar signs would be read as a formula.
-        style |= {"size": 9.5, "parse_math": False, "family": families_for(text)}
-        axes.text(0, 1, "\n".join(lines), va="top", **style)
+        lines = wrap(text, _COLUMN, _SIZE, 8)
+        axes = self.axes(left, top, _COLUMN, _LINE * len(lines))
+        axes.text(0, 1, "\n".join(lines), va="top", size=_SIZE, **literal_style(text), **style)
         top += _LINE * len(lines) + _GAP
         note = missing_note(text)
-        return self.write(left, top, note, width, color="#b04a00") if note else top
+        return self.write(left, top, note, color="#b04a00") if note else top
 
     def overlay(
         self, left: float, top: float, painter: Painter, panels: list[Panel] | None = None
@@ -104,22 +99,14 @@ class _Sheet:
             for panel, width, aspect in zip(row, widths, aspects, strict=False):
                 axes = self.axes(x, top + _LINE, shrink * width, shrink * width / aspect)
                 painter.paint(axes, panel)
-                axes.set_title(_caption(media, panel, len(panels)), loc="left", size=7.5, pad=3)
+                axes.set_title(
+                    panel_caption(media, panel, len(panels)), loc="left", size=7.5, pad=3
+                )
                 x += shrink * width + _GAP
             top += shrink * tallest + _LINE + _GAP
         handles = painter.legend()
-        rows = math.ceil(len(handles) / 2) if _is_long(handles) else 1
-        self.axes(left, top, _COLUMN, rows * _LINE).legend(
-            handles=handles,
-            loc="upper left",
-            ncols=math.ceil(len(handles) / rows),
-            handlelength=1,
-            frameon=False,
-            fontsize=8,
-            borderaxespad=0,
-            handletextpad=0.4,
-            columnspacing=1,
-        )
+        rows = legend_rows(handles, _COLUMN)
+        add_legend(self.axes(left, top, _COLUMN, rows * _LINE), handles, rows, "upper left")
         return top + rows * _LINE + 2 * _GAP
 
 
@@ -141,7 +128,7 @@ def overlay_pictures(
     for stem, painter in painters.items():
         for panel in painter.drawing.panels:
             sheet = _Sheet(1, dpi=160)
-            top = sheet.write(_MARGIN, _MARGIN, _heading(run), _COLUMN, weight="bold")
+            top = sheet.write(_MARGIN, _MARGIN, _heading(run), weight="bold")
             sheet.overlay(_MARGIN, top, painter, [panel])
             where = "" if media.kind == "image" else f"-{media.frame_noun}-{panel.frames[0]:04}"
             yield (
@@ -173,7 +160,7 @@ def comparison_figure(
         seen = recorded_sample(media, run.input).media  # the sides' slabs may differ
         top = _draw_run(sheet, left, row_top, f"{name}  ", _painter(seen, mask, run), run)
         top = _write_answer(sheet, left, top, run)
-        sheet.write(left, top, f"Unpruned: {wording.shown_answer(unpruned)}", _COLUMN, color="#666")
+        sheet.write(left, top, f"Unpruned: {wording.shown_answer(unpruned)}", color="#666")
     return sheet.figure
 
 
@@ -196,7 +183,7 @@ def _captioned(
 ) -> Figure:
     sheet, painter = _Sheet(1, dpi=120), Painter(media, drawing, run.selection.kept, mask)
     top = _write_answer(sheet, _MARGIN, _draw_run(sheet, _MARGIN, _MARGIN, "", painter, run), run)
-    sheet.write(_MARGIN, top, caption, _COLUMN)
+    sheet.write(_MARGIN, top, caption)
     return sheet.figure
 
 
@@ -208,20 +195,20 @@ def _painter(media: Media, mask: Mask | None, run: RunRecord, view: str | None =
 def _draw_run(
     sheet: _Sheet, left: float, top: float, name: str, painter: Painter, run: RunRecord
 ) -> float:
-    top = sheet.write(left, top, name + _heading(run), _COLUMN, weight="bold")
+    top = sheet.write(left, top, name + _heading(run), weight="bold")
     top = sheet.overlay(left, top, painter)
     if painter.mask and run.mask:
         lesion = likeliest_lesion(painter.mask)
         for found in (found for found in run.mask.coverage if found.label == lesion):
-            top = sheet.write(left, top, verdict(found), _COLUMN)
+            top = sheet.write(left, top, verdict(found))
     return top
 
 
 def _write_answer(sheet: _Sheet, left: float, top: float, run: RunRecord) -> float:
     for said in (run.messages or ())[:-1]:
-        top = sheet.write(left, top, f"Earlier, {said.role}: {said.text}", _COLUMN, color="#666")
-    top = sheet.write(left, top, f"Question: {run.question}", _COLUMN, color="#444")
-    return sheet.write(left, top, f"Answer: {wording.shown_answer(run)}", _COLUMN)
+        top = sheet.write(left, top, f"Earlier, {said.role}: {said.text}", color="#666")
+    top = sheet.write(left, top, f"Question: {run.question}", color="#444")
+    return sheet.write(left, top, f"Answer: {wording.shown_answer(run)}")
 
 
 def save_replay(media: Media, run: RunRecord, path: Path) -> None:
@@ -229,7 +216,7 @@ def save_replay(media: Media, run: RunRecord, path: Path) -> None:
     frames = []
     for caption, painter in _replay_steps(media, run):
         sheet = _Sheet(1, dpi=120)
-        top = sheet.write(_MARGIN, _MARGIN, f"{wording.recipe_name(run)}: {caption}", _COLUMN)
+        top = sheet.write(_MARGIN, _MARGIN, f"{wording.recipe_name(run)}: {caption}")
         sheet.overlay(_MARGIN, top, painter)
         frames.append(rendered(sheet.figure))
     if not frames:
@@ -255,10 +242,6 @@ def _replay_steps(media: Media, run: RunRecord) -> Iterator[tuple[str, Painter]]
             yield f"round {count}, {len(kept)} tokens", Painter(media, draw(staged, "merges"), kept)
 
 
-def _is_long(legend: list[Artist]) -> bool:
-    return sum(len(str(handle.get_label())) + 6 for handle in legend) > 95
-
-
 def _thinned(count: int) -> list[int]:
     return sorted({round(step) for step in np.linspace(1, count, _REPLAY_STEPS).tolist()})
 
@@ -267,7 +250,7 @@ def _heading(run: RunRecord) -> str:
     return f"{wording.recipe_name(run)}: {run.tokens.kept} of {run.tokens.total} tokens"
 
 
-def _caption(media: Media, panel: Panel, neighbours: int) -> str:
+def panel_caption(media: Media, panel: Panel, neighbours: int) -> str:
     if isinstance(media, Volume) and len(slab := media.slabs.get(panel.frames[0], range(0))) > 1:
         return f"slices {slab[0]}–{slab[-1]}, highest"
     if media.kind == "album" and panel.overview and neighbours > 1:

@@ -1,5 +1,6 @@
 """Paints a drawing on matplotlib axes, as the canvas paints it in the browser."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -50,13 +52,34 @@ class Painter:
         for label, lines in (
             frame_outlines(self.mask, self.media, frame).items() if self.mask else ()
         ):
-            style: dict[str, Any] = {"linewidths": 0.9, "zorder": len(panel.layers) + 1}
+            thickness = min(0.9, points * width / 200)
+            style: dict[str, Any] = {"linewidths": thickness, "zorder": len(panel.layers) + 1}
             axes.add_collection(LineCollection(lines, colors=label_colour(label), **style))
 
     def legend(self) -> list[Artist]:
         count = len(self.kept)
         keys = [key for key in self.drawing.legend if key.up_to is None or count <= key.up_to]
         return [handle for key in keys for handle in _handles(key)]
+
+
+def legend_rows(handles: list[Artist], inches: float) -> int:
+    """One row if the keys fit in it, and else two keys to a row."""
+    characters = sum(len(str(handle.get_label())) + 6 for handle in handles)
+    return math.ceil(len(handles) / 2) if characters > 17 * inches else 1
+
+
+def add_legend(parent: Axes | FigureBase, handles: list[Artist], rows: int, place: Any) -> None:
+    parent.legend(
+        handles=handles,
+        loc=place,
+        ncols=math.ceil(len(handles) / rows),
+        handlelength=1,
+        frameon=False,
+        fontsize=8,
+        borderaxespad=0,
+        handletextpad=0.4,
+        columnspacing=1,
+    )
 
 
 def _paint_layer(
