@@ -13,6 +13,7 @@ from prunescope.core.version import __version__
 
 if TYPE_CHECKING:
     from prunescope.core.recipe import Recipe
+    from prunescope.inspector.figures import figure
     from prunescope.inspector.inspector import Inspector
     from prunescope.inspector.prune import prune
     from prunescope.inspector.results import Run
@@ -27,6 +28,7 @@ __all__ = [
     "Recipe",
     "Run",
     "__version__",
+    "figure",
     "load",
     "load_mask",
     "prune",
@@ -42,6 +44,7 @@ _HOMES = {
     "Media": "media",
     "Recipe": "core.recipe",
     "Run": "inspector.results",
+    "figure": "inspector.figures",
     "load": "media",
     "load_mask": "media.masks",
     "prune": "inspector.prune",

@@ -1,11 +1,12 @@
 """Views of each token's fate: kept, merged or dropped."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from prunescope.core.roles import Role
-from prunescope.core.selection import Glance, Quadtree, Roles
+from prunescope.core.selection import Glance, NeverEncoded, Quadtree, Roles
 from prunescope.viewers.canvas.palette import PALETTE
 from prunescope.viewers.shapes.drawing import (
     Drawing,
@@ -29,6 +30,13 @@ _NAMED: dict[Role, tuple[Glyph, str, str]] = {
 
 def tokens_view(subject: Subject) -> Drawing:
     return subject.drawing(lambda region: _layers(subject, region), _legend(subject))
+
+
+def plain_view(subject: Subject) -> Drawing:
+    """The same style for every method: no order of picks, and no roles of its own."""
+    notes = (NeverEncoded(subject.selection.never_encoded),)
+    selection = replace(subject.selection, order=None, annotations=notes)
+    return tokens_view(subject.with_selection(selection))
 
 
 def brush_view(subject: Subject) -> Drawing:
