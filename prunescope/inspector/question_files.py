@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
 
-from prunescope.core.errors import InputError, require_integer, unknown
+from prunescope.core.errors import InputError, is_unset, require_integer, unknown
 from prunescope.core.layout import MediaKind
 from prunescope.core.progress import Progress
 from prunescope.questions import Reading, read_questions
@@ -98,7 +98,8 @@ class QuestionOptions(Options):
             unusable.append(Failure(line, cause, benchmark=name or None))
 
         for benchmark in benchmarks:
-            name, root = benchmark.name * (len(benchmarks) > 1), self.media_root or benchmark.root
+            name = benchmark.name * (len(benchmarks) > 1)
+            root = benchmark.root if is_unset(self.media_root) else self.media_root
             reading = Reading(
                 root, self.column, self.where, None if function else self.metric, within
             )

@@ -125,7 +125,7 @@ def _most(flag: str, given: object, default: int) -> int:
 
 
 def _beside(given: RouteOptions) -> list[str]:
-    texts = [given.beside] if isinstance(given.beside, str) else given.beside
+    texts = given.beside if isinstance(given.beside, list | tuple) else [given.beside]
     return [spec for text in texts if (spec := make_encoder(require_text("beside", text)).spec)]
 
 

@@ -184,6 +184,9 @@ ARGUMENTS = {
     "evaluate": "questions methods budgets encoder frames set limit seed timed against "
     "no_controls suffix match short_tokens long_tokens window recipe tiles media_root column "
     "where metric",
+    "routes": "questions skip speedup population generations beside timed capability frames",
+    "lesions": "scans methods budgets encoder sizes frames question masks points label set",
+    "bench": "media question repeats recipe",
 }
 
 
@@ -193,6 +196,12 @@ def test_any_odd_value_works_or_gets_one_line(tiny, examples, labelled, function
     usual = {"media": examples["image"], "question": "?", "tiles": 1, "max_new_tokens": 1}
     if function == "evaluate":
         usual = QUICK_SWEEP | {"questions": labelled, "limit": 1, "no_controls": True}
+    if function == "routes":
+        usual = {"questions": labelled, "skip": 1, "limit": 8, "tiles": 1, "short_tokens": 1}
+    if function == "lesions":
+        usual = {"scans": CHEST, "methods": "random", "frames": 1, "trials": 1, "sizes": 12}
+    if function == "bench":
+        usual |= {"repeats": 1, "max_new_tokens": 2}
     for name in ARGUMENTS[function].split():
         refused = []
         for value in ODD:

@@ -14,8 +14,7 @@ from prunescope.questions import read_questions
 from prunescope.records.journal import Journal
 from prunescope.records.questions import PromptOptions
 from prunescope.records.skip import Budgets
-from prunescope.records.training import Calibration, FittingPlan, TrainingPlan
-from prunescope.records.tuning import Trial
+from prunescope.records.training import Calibration, FittingAnswer, FittingPlan, TrainingPlan
 from prunescope.skip.controller import FittedParts
 from prunescope.skip.training import examples as examples_module
 from prunescope.skip.training import fitting
@@ -154,8 +153,8 @@ def test_stored_weights_and_training_files_open():
     assert weights.scorer(tokens, example["question"], example["places"]).shape == (64,)
     assert read_versioned(folder / "training.json", TrainingPlan, "plan", 2).steps == 1
     plan = read_versioned(folder / "development" / "fitting.json", FittingPlan, "plan", 2)
-    trials = Journal(folder / "development" / "results.jsonl", Trial).entries
-    assert (plan.questions[0].id, "dense") in trials
+    trials = Journal(folder / "development" / "results.jsonl", FittingAnswer, id).entries.values()
+    assert (plan.questions[0].id, "dense") in {(one.question, one.setting) for one in trials}
 
 
 def test_the_controller_spends_only_where_a_question_needs_it():

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from prunescope import InputError
-from prunescope.inspector import sweeps
+from prunescope.studies import study
 from prunescope.studies.workers import RayWorkers
 from tests.samples import CLIP
 
@@ -49,9 +49,12 @@ def test_default_frames_follow_the_workers(sweep, tiny, tmp_path, monkeypatch, h
     model = replace(tiny._engine.model, device=torch.device(there), most_frames=99)
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device(here))
     monkeypatch.setattr(RayWorkers, "describe", lambda *_: model)
-    monkeypatch.setattr(sweeps, "running", running := Mock(side_effect=InputError("Far enough.")))
+    monkeypatch.setattr(RayWorkers, "run", lambda *_: [])
+    monkeypatch.setattr(
+        study, "lock_folder", locking := Mock(side_effect=InputError("Far enough."))
+    )
     sweep([{"CPU": 4.0}], f"--device={there}")
-    assert running.call_args.args[1].prompt_options.frames == frames
+    assert locking.call_args.args[1].prompt_options.frames == frames
 
 
 def test_a_second_gpu_is_refused_with_the_reason(sweep):

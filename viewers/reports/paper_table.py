@@ -149,7 +149,7 @@ class PaperTable:
     def _notes(self) -> list[str]:
         summary, hardware = self.summary, self.summary.hardware
         about = (
-            f"{summary.model}. {summary.marking} The relative average is the mean, over the "
+            f"Model: {summary.model}. {summary.marking} The relative average is the mean, over the "
             "benchmarks, of a score as a share of the unpruned model's. Tokens and costs are means "
             f"over all {summary.questions} questions, and FLOPs are estimates."
         )

@@ -235,7 +235,7 @@ def search_speedup(
         possible=space.size,
         tried=sum(space.holds(trial.recipe) for trial in trials),
         searched=score(best.recipe),
-        beside=list(map(score, space.first)),
+        beside=list(map(score, finalists[1:])),
         scouted=[
             Scouted(str(t.recipe.encoder), search.kl(t), t.speed_up or 1, t in front)
             for t in search.ended
