@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from prunescope.core.digests import digest_of, file_digest
-from prunescope.models.files import loaded_files, weight_files
+from prunescope.models.hub import loaded_files, weight_files
 
 # Loading or saving sets these, and no result depends on them. A record has the dtype.
 _INCIDENTAL = {"_name_or_path", "architectures", "dtype", "transformers_version", "use_cache"}

@@ -18,9 +18,8 @@ from prunescope.core.digests import digest_of, tensors_digest
 from prunescope.core.errors import InputError
 from prunescope.models.checkpoint import family_of, refusing
 from prunescope.models.family import Family
-from prunescope.models.files import weight_files
 from prunescope.models.fingerprint import Fingerprint, config_settings, processor_settings
-from prunescope.models.hub import cached_snapshots
+from prunescope.models.hub import cached_snapshot, weight_files
 
 _PLACE_IN_ITS_PART = re.compile(r"\.\d+\..*|[^.]+$")  # from the number of its layer on, if any
 
@@ -84,8 +83,8 @@ def _checksum(weight: Tensor) -> str:
 def _checkpoint_fingerprint(model: Any, processor: Any, name: str) -> Fingerprint | None:
     """None unless the checkpoint ``name`` is on disk, with this config and all these weights."""
     with suppress(OSError, LookupError, ValueError, SafetensorError):
-        folder = Path(name) if Path(name).is_dir() else cached_snapshots(name)[0]
-        if _is_built_from(folder, model) and _has_weights_of(folder, model):
+        folder = Path(name) if Path(name).is_dir() else cached_snapshot(name)
+        if folder and _is_built_from(folder, model) and _has_weights_of(folder, model):
             stored, own = Fingerprint.of(folder), _text_and_pixels(processor, model)
             stock = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=False)
             if own == _text_and_pixels(stock, model, _stock_generation(folder, model)):

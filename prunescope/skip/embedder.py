@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import try_to_load_from_cache
+from huggingface_hub import repo_exists, try_to_load_from_cache
 from torch import Tensor
 
 from prunescope.core.digests import digest_of, tensors_digest
@@ -63,12 +63,12 @@ def _load(name: str) -> Any:
     load = partial(SentenceTransformer, device="cpu", trust_remote_code=False)
     if not Path(name).is_dir():
         repository = name if "/" in name else f"sentence-transformers/{name}"
-        for snapshot in hub.cached_snapshots(repository):
-            # Without its list of modules, it would silently be given a pooling of another kind.
-            if try_to_load_from_cache(repository, "modules.json", revision=snapshot.name):
-                with suppress(Exception):  # some module's files are missing
-                    return load(str(snapshot))
-        hub.require_hub(repository)
+        snapshot = hub.cached_snapshot(repository)
+        # Without its list of modules, it would silently be given a pooling of another kind.
+        if snapshot and try_to_load_from_cache(repository, "modules.json"):
+            with suppress(Exception):  # some module's files are missing
+                return load(str(snapshot))
+        hub.asked(partial(repo_exists, repository))  # the library would wait long for a silent hub
     return load(name)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 import torch
+import transformers
 from huggingface_hub import constants
 from safetensors.torch import load, save
 
@@ -71,6 +73,7 @@ def server(tiny_model, tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", address)
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None)  # it would keep this address
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
@@ -136,21 +139,41 @@ def test_a_silent_hub_is_given_up_on(go_silent, part):
         opened()
 
 
-@pytest.mark.parametrize("got", [["config.json"], ["config.json", "model.*", "tokenizer.json"]])
-def test_an_update_that_stopped_is_finished_if_it_can_be(server, go_silent, monkeypatch, got):
-    old = opened()
-    server.files["config.json"] += b" "
-    huggingface_hub.snapshot_download(MODEL, allow_patterns=got)
-    server.failing = {"chat_template": (403, {}, b"")}
-    assert opened() == old
+@pytest.mark.parametrize(
+    "lacking", ["model.*", "tokenizer.json", "generation_*", "processor_*", "chat_template.*"]
+)
+def test_a_download_that_stopped_is_refused_until_it_is_finished(
+    server, monkeypatch, tiny_model, lacking
+):
+    huggingface_hub.snapshot_download(MODEL, ignore_patterns=lacking)
     with monkeypatch.context() as patch:
         patch.setattr(constants, "HF_HUB_OFFLINE", True)
-        assert opened() == old
+        with pytest.raises(ps.InputError, match="the hub did not send it"):
+            opened()
+    assert opened() == Fingerprint.of(Path(tiny_model))
+
+
+def test_a_cached_model_is_completed_if_it_can_be_and_never_updated(server, go_silent, monkeypatch):
+    server.files["merges.txt"] = b""
+    folder = Path(huggingface_hub.snapshot_download(MODEL, ignore_patterns="merges.txt"))
+    without = Fingerprint.of(folder)
+    server.failing = {"merges.txt": (403, {}, b"")}
+    assert opened() == without
     go_silent()
-    assert opened() == old
+    assert opened() == without
     server.failing = {}
+    server.asked.clear()
     monkeypatch.setattr(hub, "_WAIT_SECONDS_IF_CACHED", 60)
-    assert opened() != old
+    assert opened() == Fingerprint.of(folder) != without
+    assert not any("/main" in path for path in server.asked)
+
+
+def test_a_download_reports_its_progress_and_prints_nothing(server, capfd, monkeypatch):
+    monkeypatch.setattr("tqdm.std.time", itertools.count().__next__)  # so that each step is shown
+    reported = []
+    checkpoint.open_family(MODEL, torch.device("cpu"), None, reported.append)
+    assert ("Downloading the model", "MB") in {(one.task, one.unit) for one in reported}
+    assert capfd.readouterr() == ("", "")
 
 
 def test_what_another_program_cached_loads_offline_but_no_other_branch(server, go_silent):
@@ -162,6 +185,28 @@ def test_what_another_program_cached_loads_offline_but_no_other_branch(server, g
     (refs / "main").write_text("0" * 40)
     with pytest.raises(ps.InputError, match="the hub did not send it"):
         opened()
+
+
+def test_what_transformers_cached_loads_offline_though_it_left_files_out(server, monkeypatch):
+    first, *others = (tensors := load(server.files.pop("model.safetensors")))
+    places = {first: "1.safetensors"} | dict.fromkeys(others, "2.safetensors")
+    for file in set(places.values()):  # with shards, it leaves a list of all the files
+        server.files[file] = save({key: tensors[key] for key in places if places[key] == file})
+    pictures = json.loads(server.files["processor_config.json"])["image_processor"]
+    template = {"chat_template": server.files["chat_template.jinja"].decode()}
+    for name, content in [
+        ("model.safetensors.index.json", {"metadata": {}, "weight_map": places}),
+        ("preprocessor_config.json", pictures),
+        ("chat_template.json", template),
+        ("training_config.json", {}),
+    ]:
+        server.files[name] = json.dumps(content).encode()
+    server.failing = {"additional_chat_templates": (404, {"X-Error-Code": "EntryNotFound"}, b"")}
+    transformers.AutoModelForImageTextToText.from_pretrained(MODEL)
+    transformers.AutoProcessor.from_pretrained(MODEL)
+    assert "training_config.json" not in server.fetched()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    opened()
 
 
 def test_a_model_that_cannot_be_used_is_refused_before_its_weights(server, monkeypatch):
@@ -200,8 +245,6 @@ def test_the_embedder_needs_no_hub_once_it_is_cached(server, go_silent, tiny_mod
     server.files = files_in(tmp_path / "embedder")
 
     first = Embedder(MODEL).fingerprint
-    server.files["modules.json"] += b" "
-    huggingface_hub.hf_hub_download(MODEL, "modules.json")
     go_silent()
     server.asked.clear()
     assert (Embedder(MODEL).fingerprint, server.asked) == (first, [])
