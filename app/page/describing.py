@@ -1,7 +1,6 @@
 """A session's state as the browser is told it. scripts/types.js mirrors this."""
 
 from contextlib import suppress
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 from prunescope.app.page.models import ModelHost
@@ -14,6 +13,7 @@ from prunescope.core.layout import layout_kind
 from prunescope.media.clip import Clip
 from prunescope.media.volume import Volume
 from prunescope.records.explanations import Repair
+from prunescope.viewers.markup import ANSWERS, HTML
 from prunescope.viewers.reports import answers, wording
 
 if TYPE_CHECKING:
@@ -135,11 +135,10 @@ def _blocks(side: SideSettings, runtime: "Runtime | None") -> Description:
 def _verdict(answer: Answer) -> str:
     if answer.run is None:
         return ""
-    own = answers.verdict(answer.run, answer.unpruned, answer.divergence, recorded=answer.recorded)
-    rival = (
-        answers.rival(*answer.rival, answer.unpruned) if answer.rival and answer.unpruned else ""
-    )
-    return own + rival
+    lines = ANSWERS.verdict(answer.run, answer.unpruned, answer.divergence, answer.recorded)
+    if answer.rival and answer.unpruned:
+        lines += ANSWERS.rival(*answer.rival, answer.unpruned)
+    return lines
 
 
 def _source(answer: Answer) -> str:
@@ -164,7 +163,9 @@ def _unpruned(shown: Comparison, queries: dict[SideName, Query]) -> list[Descrip
         lines.append(
             {
                 "sides": list(sides),
-                "html": answers.clickable_words(full.run, own) if full.run else escape(full.text),
+                "html": answers.clickable_words(full.run, own)
+                if full.run
+                else HTML.text(full.text),
                 "stale": name not in queries or full.query != queries[name].unpruned(),
             }
         )

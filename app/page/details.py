@@ -1,7 +1,6 @@
 """The reports under the two sides, for a finished comparison: HTML, and any Plotly figure."""
 
 from collections.abc import Callable
-from html import escape
 from typing import Any
 
 from prunescope.app.page import exports
@@ -11,6 +10,7 @@ from prunescope.app.page.state import Answer, Comparison
 from prunescope.media.volume import Volume
 from prunescope.records.run import Divergence, RunRecord
 from prunescope.viewers.figures import body, plots
+from prunescope.viewers.markup import ANSWERS, HTML, PAGE
 from prunescope.viewers.reports import answers, tables, wording
 from prunescope.viewers.reports.repeating import Repeatable, command_for, python_for
 
@@ -38,8 +38,8 @@ def report(name: str, comparison: Comparison, host: ModelHost) -> Report | None:
 def _timings(found: Comparison) -> Report:
     runs = {name: run for name, (run, _) in _named_runs(found).items()}
     recorded = any(answer.recorded for answer in found.answers().values())
-    note = '<p class="ps-hint">These times are recorded. Ask measures them on this machine.</p>'
-    return answers.stage_times(runs) + note * recorded, plots.stage_bars(runs)
+    note = HTML.hints(["These times are recorded. Ask measures them on this machine."])
+    return ANSWERS.stage_times(runs) + note * recorded, plots.stage_bars(runs)
 
 
 def _cost(found: Comparison) -> Report:
@@ -82,47 +82,18 @@ def _named_runs(found: Comparison) -> dict[str, tuple[RunRecord, Divergence | No
 
 
 def _export(found: Comparison, host: ModelHost) -> str:
-    return f"<div>{_downloads(found)}{_serving(found)}</div><div>{_repetition(found, host)}</div>"
-
-
-def _downloads(found: Comparison) -> str:
-    folder = f"prunescope/comparisons/{found.id}/files"
-    rows = "".join(
-        f'<dt><a href="{folder}/{escape(name)}" download="{escape(name)}">{escape(name)}</a></dt>'
-        f"<dd>{export.about}</dd>"
-        for name, export in exports.offered(found).items()
-    )
-    return f'<h4>Files</h4><dl id="files">{rows}</dl>'
-
-
-def _repetition(found: Comparison, host: ModelHost) -> str:
-    sides = [_repeatable(found, answer, host) for answer in found.answers().values()]
-    python = _code("Python", "repeat-python", python_for(sides))
-    if not found.scene.input.is_chat:
-        return _code("Commands", "repeat-commands", "\n".join(map(command_for, sides))) + python
-    if found.scene.sample.sampling == "mask":
-        return f'<p class="ps-hint">{_NOT_REPEATABLE}</p>'
-    return f'{python}<p class="ps-hint">{_NO_COMMAND}</p>'
-
-
-def _serving(found: Comparison) -> str:
-    """For each side whose method a serving engine ships."""
     # Only now, as it brings torch along, which a recorded comparison's other tabs do not need.
     from prunescope.methods.framework.serving_flags import serving_flags
 
-    return "".join(
-        _code(f"{name} in {served.engine}", f"serving-{name.lower()}", served.flags)
-        + f'<p class="ps-hint">{escape(served.about)}</p>'
-        for name, (run, _) in found.runs().items()
-        if (served := serving_flags(run.to_recipe(), run.tokens.total))
-    )
-
-
-def _code(title: str, id: str, text: str) -> str:
-    return (
-        f'<h4>{escape(title)} <button type="button" class="ps-button" data-copy>Copy</button></h4>'
-        f'<pre id="{id}" tabindex="0">{escape(text)}</pre>'
-    )
+    runs = {name: run for name, (run, _) in found.runs().items()}
+    served = {name: serving_flags(run.to_recipe(), run.tokens.total) for name, run in runs.items()}
+    sides = [_repeatable(found, answer, host) for answer in found.answers().values()]
+    python, commands, notes = python_for(sides), "", [_NO_COMMAND]
+    if not found.scene.input.is_chat:
+        commands, notes = "\n".join(map(command_for, sides)), []
+    elif found.scene.sample.sampling == "mask":
+        python, notes = "", [_NOT_REPEATABLE]
+    return PAGE.export(found.id, exports.offered(found), served, commands, python, notes)
 
 
 def _repeatable(found: Comparison, answer: Answer, host: ModelHost) -> Repeatable:

@@ -13,6 +13,7 @@ from prunescope.app.page.store import ResultStore
 from prunescope.core import limits
 from prunescope.core.errors import InputError, one_line
 from prunescope.viewers.canvas.palette import CANVAS_FOLDER
+from prunescope.viewers.markup import PAGE
 
 _STYLES = [
     CANVAS_FOLDER / "canvas.css",
@@ -78,4 +79,4 @@ def _theme() -> gr.themes.Base:
 
 def _head() -> str:
     """The styles go here, because Gradio rewrites the selectors of what it is given as `css`."""
-    return "".join(f"<style>{path.read_text(encoding='utf-8')}</style>" for path in _STYLES)
+    return PAGE.styles(path.read_text(encoding="utf-8") for path in _STYLES)

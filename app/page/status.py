@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass
-from html import escape
 
 from prunescope.core.errors import OUT_OF_MEMORY, InputError, one_line, out_of_memory
 
@@ -14,12 +13,6 @@ class Status:
     text: str = ""
     busy: bool = False
     failed: bool = False
-
-
-def status_line(status: Status) -> str:
-    kind = "failed" if status.failed else "busy" if status.busy else "idle"
-    role = "alert" if status.failed else "status"
-    return f'<p class="{kind}" role="{role}">{escape(status.text)}</p>'
 
 
 def explained(error: Exception) -> str:

@@ -1,5 +1,6 @@
 import gzip
 from dataclasses import replace
+from types import SimpleNamespace
 
 import nibabel
 import numpy as np
@@ -12,6 +13,7 @@ from prunescope.records.run import Coverage, pruning_of
 from prunescope.viewers.canvas import sections
 from prunescope.viewers.figures import body, overlays, plots
 from prunescope.viewers.figures.role_volume import save_role_volume
+from prunescope.viewers.markup import ANSWERS
 from prunescope.viewers.reports import answers, tables
 from tests.samples import AFFINE, phantom, write_dicom, write_nifti
 
@@ -99,7 +101,7 @@ def test_text_in_a_figure_is_not_read_as_a_formula(tiny, examples):
 
 
 def test_differing_words_are_marked_and_escaped():
-    marked = answers.marked_words("A <b>red</b> cup.", "A <b>blue</b> cup!")
+    marked = answers.answer_html("A <b>red</b> cup.", SimpleNamespace(answer="A <b>blue</b> cup!"))
     assert marked == "A &lt;b&gt;<mark>red</mark>&lt;/b&gt; cup<mark>.</mark>"
 
 
@@ -113,7 +115,7 @@ def test_speed_ups_and_bars_use_the_time_that_stages_first_took(tiny, examples):
     timings = type(run.timings_ms)
     pruned = replace(run, timings_ms=timings(0, 800, 100, 100, 1000), reused=["encode"])
     unpruned = replace(run, timings_ms=timings(0, 800, 0, 1200, 1000), reused=[])
-    verdict = answers.verdict(pruned, unpruned, None, recorded=False)
+    verdict = ANSWERS.verdict(pruned, unpruned, None, recorded=False)
     assert "1.00 s to first token, speed-up <b>2.00×</b> (<b>1.50×</b> end" in verdict
     bars = [bar for bar in plots.stage_bars({"A": pruned, "U": unpruned}).data if bar.hovertext]
     assert (bars[1].x, bars[1].marker.pattern.shape) == ((0.8, 0.8), ("/", ""))

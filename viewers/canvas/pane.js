@@ -40,7 +40,7 @@ export class Pane {
   #card = h("aside", { className: "ps-card", hidden: true, ariaLive: "polite" });
   #menu = h("select", { ariaLabel: "View", onchange: () => this.chooseView(this.#menu.value) });
 
-  /** @param {HTMLElement} section as markup.py writes it */
+  /** @param {HTMLElement} section as `side` in common.jinja writes it */
   constructor(section) {
     this.name = section.id.replace("side-", "");
     this.own = paneState(this.name);

@@ -1,12 +1,10 @@
 """A cohort's recall and its lesions, as text, HTML and a spreadsheet."""
 
-from html import escape
-
 from prunescope.records.cohort import Cohort, CohortRow, Fate
 from prunescope.records.study import FEWEST_INPUTS, Arm, Interval
 from prunescope.records.tables import as_csv
+from prunescope.viewers.markup import HTML, Cell
 from prunescope.viewers.reports.formatting import with_interval
-from prunescope.viewers.reports.tables import framed_table, text_cells
 from prunescope.viewers.reports.verdicts import fate_of, verdict
 
 _MOST_ROWS = 3000
@@ -61,16 +59,17 @@ def lesion_table(cohort: Cohort) -> str:
     """A click on a row's name picks ``CASE:LABEL``."""
     settings = [Arm(recipe).name for recipe in cohort.recipes]
     rows = [
-        f'<th><button data-pick="{index}:{lesion.label}">'
-        f"{escape(result.case.name)}: {escape(lesion.name)}</button></th>"
-        + text_cells("td", [f"{lesion.diameter:.0f}"])
-        + "".join(_fate_cell(lesion.fates[setting]) for setting in settings)
+        [
+            Cell(f"{result.case.name}: {lesion.name}", pick=f"{index}:{lesion.label}"),
+            f"{lesion.diameter:.0f}",
+            *(_fate_cell(lesion.fates[setting]) for setting in settings),
+        ]
         for index, result in enumerate(cohort.cases)
         for lesion in result.lesions
     ]
-    table = framed_table(["Lesion", "mm", *settings], rows[:_MOST_ROWS], "ps-broken ps-tall")
-    more = f'<p class="ps-hint">These are the first {_MOST_ROWS:,}. cohort.csv has all.</p>'
-    return table + more * (len(rows) > _MOST_ROWS)
+    table = HTML.table(["Lesion", "mm", *settings], rows[:_MOST_ROWS], "ps-broken ps-tall")
+    more = f"These are the first {_MOST_ROWS:,}. cohort.csv has all."
+    return table + HTML.hints([more] * (len(rows) > _MOST_ROWS))
 
 
 def as_spreadsheet(cohort: Cohort) -> bytes:
@@ -95,7 +94,7 @@ def as_spreadsheet(cohort: Cohort) -> bytes:
     return as_csv([*header, *(f"{name}_voxels" for name in counts), "kl"], rows)
 
 
-def _fate_cell(fate: Fate) -> str:
+def _fate_cell(fate: Fate) -> Cell:
     found = fate.coverage
     text = fate_of(found) + f", recall {fate.recall:.0%}" * bool(found.sampled)
-    return f'<td title="{escape(verdict(found))}">{text}</td>'
+    return Cell(text, title=verdict(found))

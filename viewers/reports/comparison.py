@@ -1,18 +1,16 @@
 """Runs as rows of a table, and as HTML for a notebook."""
 
-import base64
 import io
 from collections.abc import Mapping, Sequence
-from html import escape
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from prunescope.records.run import Divergence, RunRecord
 from prunescope.viewers.figures.overlays import rendered
+from prunescope.viewers.markup import HTML, REPORTS, data_url
 from prunescope.viewers.reports import wording
 from prunescope.viewers.reports.formatting import Cells
-from prunescope.viewers.reports.tables import html_table
 
 ABOUT_TIMES = "Speed-ups are to the first token. A shared stage counts as the time it first took."
 
@@ -44,10 +42,8 @@ def comparison_rows(
 
 
 def run_html(run: RunRecord, figure: Figure | None) -> str:
-    facts = [f"{wording.token_counts(run)}. {wording.stage_times(run).capitalize()}."]
-    question, answer = escape(run.question), escape(wording.shown_answer(run))
-    details = _small([*facts, *run.input.notes])
-    return f"<div>{_picture(figure)}<p><i>{question}</i></p><p><b>{answer}</b></p>{details}</div>"
+    facts = f"{wording.token_counts(run)}. {wording.stage_times(run).capitalize()}."
+    return REPORTS.notebook(_picture(figure), REPORTS.exchange(run), [facts, *run.input.notes])
 
 
 def comparison_cells(runs: Sequence[RunRecord], rows: Sequence[Mapping[str, Any]]) -> Cells:
@@ -64,16 +60,11 @@ def comparison_cells(runs: Sequence[RunRecord], rows: Sequence[Mapping[str, Any]
 
 
 def comparison_html(cells: Cells, notes: Sequence[str], figure: Figure | None) -> str:
-    return f"<div>{_picture(figure)}{html_table(*cells)}{_small([ABOUT_TIMES, *notes])}</div>"
+    return REPORTS.notebook(_picture(figure), HTML.table(*cells), [ABOUT_TIMES, *notes])
 
 
-def _picture(figure: Figure | None) -> str:
+def _picture(figure: Figure | None) -> str | None:
     if figure is None:
-        return _small(["The input is not at hand, so no overlay is drawn."])
+        return None
     rendered(figure).save(content := io.BytesIO(), "PNG")
-    source = f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"
-    return f'<img src="{source}" alt="The kept tokens, drawn on the input" style="max-width:100%">'
-
-
-def _small(lines: Sequence[str]) -> str:
-    return f"<p><small>{'<br>'.join(map(escape, lines))}</small></p>"
+    return data_url(content.getvalue(), "image/png")

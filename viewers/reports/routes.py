@@ -1,15 +1,14 @@
 """A route search's findings. On the page, each button loads the route in its ``data-pick``."""
 
 from collections.abc import Mapping, Sequence
-from html import escape
 
 import plotly.graph_objects as go
 
 from prunescope.records.routes import Route, Routes, Split
 from prunescope.viewers.canvas.palette import PALETTE
 from prunescope.viewers.figures.plots import blank_figure
+from prunescope.viewers.markup import HTML, Cell
 from prunescope.viewers.reports.formatting import Cells, filled_columns, standalone, with_interval
-from prunescope.viewers.reports.tables import framed_table, text_cells
 
 
 def about(routes: Routes) -> list[str]:
@@ -63,38 +62,37 @@ def sealed_table(routes: Routes) -> str:
 def sealed_buttons(cells: Cells, encoders: Sequence[str]) -> str:
     """The sealed split's table, where each row's name loads its encoder."""
     header, rows = cells
-    linked = [
-        [f"<th>{button(name, encoder)}</th>", text_cells("td", rest)]
-        for (name, *rest), encoder in zip(rows, encoders, strict=True)
-    ]
-    return titled_table("On the sealed split", header, linked)
+    linked = [[button(row[0], pick), *row[1:]] for row, pick in zip(rows, encoders, strict=True)]
+    return HTML.table(header, linked, "ps-routes", "On the sealed split")
 
 
 def block_table(routes: Routes) -> str:
-    peak = max(abs(harm) for row in routes.damage_by_block.values() for harm in row)
-    cells = [
-        [
-            f"<th>{escape(name)}</th>",
-            *(_heat(routes, harm, peak, (block,)) for block, harm in enumerate(row)),
-        ]
-        for name, row in routes.damage_by_block.items()
-    ]
-    return titled_table(
-        "Damage from skipping one block", ["Block", *map(str, range(routes.depth))], cells
-    )
+    rows = [(name, (), harms) for name, harms in routes.damage_by_block.items()]
+    return _heat_table(routes, "Damage from skipping one block", rows)
 
 
 def interaction_table(routes: Routes) -> str:
-    peak = max((abs(value) for row in routes.interactions for value in row if value), default=0)
+    rows = [(str(first), (first,), values) for first, values in enumerate(routes.interactions)]
+    return _heat_table(routes, "Interaction: a pair's damage beyond the sum of its blocks'", rows)
+
+
+def _heat_table(
+    routes: Routes, title: str, rows: Sequence[tuple[str, Route, Sequence[float | None]]]
+) -> str:
+    """Each row has a name, the blocks that it always skips, and a value for each further block."""
+    peak = max((abs(value) for *_, values in rows for value in values if value), default=1)
+
+    def cell(value: float | None, blocks: Route) -> Cell | str:
+        if value is None:
+            return ""
+        text = f"{value:.2f}" if routes.damage == "kl" else str(round(value))
+        return button(text, _spec(blocks), style=_tint(value / peak))
+
     cells = [
-        [
-            f"<th>{first}</th>",
-            *(_heat(routes, value, peak, (first, second)) for second, value in enumerate(row)),
-        ]
-        for first, row in enumerate(routes.interactions)
+        [name, *(cell(value, (*skipped, block)) for block, value in enumerate(values))]
+        for name, skipped, values in rows
     ]
-    title = "Interaction: a pair's damage beyond the sum of its blocks'"
-    return titled_table(title, ["Block", *map(str, range(routes.depth))], cells)
+    return HTML.table(["Block", *range(routes.depth)], cells, "ps-routes", title)
 
 
 def overlap_table(routes: Routes) -> str:
@@ -106,20 +104,13 @@ def overlap_table(routes: Routes) -> str:
         (c.loss, c.blocks) for c in routes.candidates if c.on_front and c.generation == last
     )
     shown = list(dict.fromkeys([*frozen, *(blocks for _, blocks in front)]))[:10]
-    cells = [
-        [
-            "<th>{} {}</th>".format(
-                button(named.get(route, "on a front"), _spec(route)), _named(route)
-            ),
-            *(
-                f'<td style="{_tint(shared / len(route))}">{shared}</td>'
-                for other in shown
-                for shared in [len({*route} & {*other})]
-            ),
-        ]
-        for route in shown
-    ]
-    return titled_table("Overlap: blocks in common", ["Route", *map(_named, shown)], cells)
+    rows = []
+    for route in shown:
+        name = button(named.get(route, "on a front"), _spec(route), after=f" {_named(route)}")
+        shared = (len({*route} & {*other}) for other in shown)
+        rows.append([name, *(Cell(str(n), style=_tint(n / len(route))) for n in shared)])
+    header = ["Route", *map(_named, shown)]
+    return HTML.table(header, rows, "ps-routes", "Overlap: blocks in common")
 
 
 def pareto_plot(routes: Routes) -> go.Figure:
@@ -163,22 +154,9 @@ def _form(routes: Routes) -> str:
     return ".1f" if routes.damage == "accuracy" else ".2f"
 
 
-def button(text: str, encoder: str) -> str:
-    return (
-        f'<button data-pick="{escape(encoder)}" title="{escape(encoder)}">{escape(text)}</button>'
-    )
-
-
-def _heat(routes: Routes, value: float | None, peak: float, blocks: Route) -> str:
-    if value is None:
-        return "<td></td>"
-    text = f"{value:.2f}" if routes.damage == "kl" else str(round(value))
-    return f'<td style="{_tint(value / (peak or 1))}">{button(text, _spec(blocks))}</td>'
+def button(text: str, encoder: str, **more: str) -> Cell:
+    return Cell(text, pick=encoder, title=encoder, **more)
 
 
 def _tint(share: float) -> str:
     return f"background: rgb({'213 94 0' if share > 0 else '0 114 178'} / {0.6 * abs(share):.2f})"
-
-
-def titled_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    return f"<h4>{title}</h4>" + framed_table(header, map("".join, rows), "ps-routes")

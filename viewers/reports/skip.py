@@ -1,8 +1,6 @@
 """An answer from passages: its regions on the picture, its edges, and what it cost."""
 
-import base64
 from collections import Counter
-from html import escape
 from itertools import cycle
 
 import numpy as np
@@ -10,11 +8,11 @@ import skimage
 from numpy.typing import NDArray
 
 from prunescope.media.base import Media
-from prunescope.records.skip import Region, Retrieved, SkipAnswer
+from prunescope.records.skip import Region, SkipAnswer
 from prunescope.viewers.canvas import sections
 from prunescope.viewers.canvas.palette import PALETTE
+from prunescope.viewers.markup import HTML, REPORTS, data_url
 from prunescope.viewers.reports import wording
-from prunescope.viewers.reports.tables import framed_table, html_table, text_cells
 
 _GRID = 240  # cells along a side, on which outlines are traced
 _MOST_FRAMES = 4
@@ -35,10 +33,6 @@ def as_lines(found: SkipAnswer) -> list[str]:
 def comparison(own: SkipAnswer, dense: SkipAnswer | None) -> str:
     """Both answers, over what each took."""
     answers = {"SKIP (re-creation)": own} | ({"Dense": dense} if dense else {})
-    cards = "".join(
-        f'<div class="ps-answer"><h4>{name}</h4><p>{escape(wording.shown_answer(found))}</p></div>'
-        for name, found in answers.items()
-    )
     rows = [
         [
             name,
@@ -50,24 +44,14 @@ def comparison(own: SkipAnswer, dense: SkipAnswer | None) -> str:
         for name, found in answers.items()
     ]
     header = ["", "Visual tokens", "Passages", "Prompt", "All prompts", "After encoding", "In all"]
-    lines = [_draft(own), _budgets(own), *own.notes, _stage_times(own)]
-    hints = "".join(f'<p class="ps-hint">{escape(line)}</p>' for line in lines)
-    question = f"<p><b>{escape(own.question)}</b></p>"
-    return f'{question}<div class="ps-answers">{cards}</div>{html_table(header, rows)}{hints}'
+    hints = HTML.hints([_draft(own), _budgets(own), *own.notes, _stage_times(own)])
+    return REPORTS.answer_cards(own.question, answers) + HTML.table(header, rows) + hints
 
 
 def edges_table(found: SkipAnswer) -> str:
     """A row for each passage, and a column for each region."""
     if not found.regions:
         return ""
-
-    def row(passage: Retrieved) -> str:
-        left_out = "" if any(passage.edges) else " <i>(left out: it has no edge)</i>"
-        pairs = zip(passage.scores, passage.edges, strict=True)
-        cells = [f"{'●' if edge else '○'} {score:.2f}" for score, edge in pairs]
-        about = f"<b>{escape(passage.id)}</b>{left_out}<br>{escape(passage.text)}"
-        return f"<th>{about}</th>{text_cells('td', cells)}"
-
     header = ["Passage", *list(_queries(found))[-len(found.regions) :]]
     rule = "Every edge is on."
     if found.edge_threshold:
@@ -75,27 +59,16 @@ def edges_table(found: SkipAnswer) -> str:
             f"A passage has an edge (●) from a score of {found.edge_threshold}. "
             "The best match scores 1."
         )
-    table = framed_table(header, map(row, [*found.passages, *found.left_out]), "ps-edges")
-    return f'{table}<p class="ps-hint">{rule}</p>'
+    return REPORTS.edges(header, [*found.passages, *found.left_out], rule)
 
 
 def regions_view(found: SkipAnswer, media: Media, frames: tuple[int, ...]) -> str:
     """The frames that hold most of the regions, and under them each region's query."""
     counts = Counter(place.frame for region in found.regions for place in region.places)
     shown = sorted(frame for frame, _ in counts.most_common(_MOST_FRAMES)) or [frames[0]]
-    pictures = "".join(_picture(found.regions, media, frame) for frame in shown)
-    legend = "".join(
-        _legend_item(region, f'<b style="background:{colour}">{number}</b>')
-        for number, (region, colour) in enumerate(zip(found.regions, cycle(PALETTE["labels"])), 1)
-    )
-    if found.whole_picture:
-        legend += _legend_item(found.whole_picture, '<b style="background:#ddd">all</b>')
-    return f'<div class="ps-frames">{pictures}</div><ol class="ps-regions">{legend}</ol>'
-
-
-def _legend_item(region: Region, badge: str) -> str:
-    finds = f"{len(region.tokens)} tokens. Finds {escape(', '.join(region.passages))}"
-    return f'<li>{badge}<div>{escape(region.query)}<p class="ps-hint">{finds}</p></div></li>'
+    size = 480 / max(media.size) * np.array(media.size)
+    pictures = (_picture(found.regions, media, frame, size / _GRID) for frame in shown)
+    return REPORTS.regions(found, *(f"{side:.1f}" for side in size), pictures)
 
 
 def _queries(found: SkipAnswer) -> dict[str, Region]:
@@ -106,38 +79,22 @@ def _queries(found: SkipAnswer) -> dict[str, Region]:
     return ({_WHOLE: found.whole_picture} if found.whole_picture else {}) | regions
 
 
-def _picture(regions: list[Region], media: Media, frame: int) -> str:
-    content, media_type = sections.frame_file(media, sections.frame_plane(media), frame)
-    width, height = media.size
-    scale = 480 / max(width, height)
-    size = f'width="{scale * width:.1f}" height="{scale * height:.1f}"'
-    cells = [_cells(region, frame, media.size) for region in regions]
-    stretch = np.array([scale * width, scale * height]) / _GRID
-    marks, numbers = [], []
-    if regions:
-        veil = _path(~np.any(cells, axis=0), stretch)
-        marks.append(
-            f'<path d="{veil}" fill="{PALETTE["veil"]}" opacity=".6" fill-rule="evenodd"/>'
-        )
+def _picture(
+    regions: list[Region], media: Media, frame: int, stretch: NDArray[np.float64]
+) -> dict[str, object]:
+    cells, outlines = [_cells(region, frame, media.size) for region in regions], []
     styles = zip(cells, cycle(PALETTE["labels"]), cycle(_DASHES))
     for number, (inside, colour, dashes) in enumerate(styles, 1):
         if inside.any():
-            line = f'stroke="{colour}" stroke-width="2" stroke-dasharray="{dashes}"'
-            marks.append(f'<path d="{_path(inside, stretch)}" fill="none" {line}/>')
             points = np.argwhere(inside)[:, ::-1]
             x, y = stretch * points[np.abs(points - points.mean(axis=0)).sum(axis=1).argmin()]
-            numbers.append(
-                f'<circle cx="{x:.0f}" cy="{y:.0f}" r="10" fill="{colour}" stroke="#000"/>'
-                f'<text x="{x:.0f}" y="{y + 4.5:.0f}">{number}</text>'
-            )
-    where = "" if media.kind == "image" else f" of {media.frame_noun} {frame}"
-    return (
-        f'<svg viewBox="0 0 {scale * width:.1f} {scale * height:.1f}" role="img">'
-        f"<title>Regions{where}</title>"
-        f'<image {size} preserveAspectRatio="none" '
-        f'href="data:{media_type};base64,{base64.b64encode(content).decode()}"/>'
-        f"{''.join(marks + numbers)}</svg>"
-    )
+            outlines.append((number, colour, dashes, _path(inside, stretch), x, y))
+    return {
+        "title": "Regions" + f" of {media.frame_noun} {frame}" * (media.kind != "image"),
+        "source": data_url(*sections.frame_file(media, sections.frame_plane(media), frame)),
+        "veil": cells and _path(~np.any(cells, axis=0), stretch),
+        "outlines": outlines,
+    }
 
 
 def _cells(region: Region, frame: int, size: tuple[int, int]) -> NDArray[np.bool_]:

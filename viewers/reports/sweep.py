@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields
-from html import escape
 from itertools import islice
 from pathlib import PurePath
 
@@ -14,9 +13,9 @@ from prunescope.records.study import FEWEST_INPUTS, Failure, Result
 from prunescope.records.sweep import COSTS, FAILURES_FILE, Row, Summary, cheapest
 from prunescope.records.tables import as_csv
 from prunescope.viewers.figures.sweep_plots import quality_plot
+from prunescope.viewers.markup import HTML, Cell
 from prunescope.viewers.reports.formatting import Cells, standalone, text_table, with_interval
 from prunescope.viewers.reports.paper_table import matching_note
-from prunescope.viewers.reports.tables import framed_table, html_table, text_cells
 
 _MOST_BROKEN, _MOST_LISTED = 2000, 10
 _KINDS = {"image": "pictures", "video": "clips", "volume": "scans", "album": "sets of pictures"}
@@ -98,17 +97,16 @@ def capability_cells(summary: Summary) -> Cells | None:
 def broken_table(broken: Sequence[tuple[Question, Result, Result]]) -> str:
     """Each question with its pruned and unpruned result. Its button carries its id."""
     if not broken:
-        return '<p class="ps-hint">This recipe broke no question.</p>'
+        return HTML.hints(["This recipe broke no question."])
     rows = []
     for question, own, full in broken[:_MOST_BROKEN]:
-        button = f'<button data-pick="{escape(question.id)}">{escape(question.text)}</button>'
         expected = ", ".join(dict.fromkeys(question.answers))
         texts = PurePath(question.media).name, expected, full.answer, own.answer, f"{own.kl:.2f}"
-        rows.append(f"<th>{button}</th>{text_cells('td', texts)}")
+        rows.append([Cell(question.text, pick=question.id), *texts])
     cut = f" (the first {len(rows)} are here)" if len(rows) < len(broken) else ""
     titles = ("Question", "Input", "Expected", "Unpruned", "Pruned", "KL")
     hint = f"{len(broken)} broke{cut}, by falling KL. Click one to open it on side A."
-    return f'<p class="ps-hint">{hint}</p>' + framed_table(titles, rows, "ps-broken")
+    return HTML.hints([hint]) + HTML.table(titles, rows, "ps-broken")
 
 
 def about(summary: Summary) -> str:
@@ -212,7 +210,7 @@ def as_spreadsheet(summary: Summary) -> bytes:
 
 
 def summary_tables(summary: Summary) -> list[str]:
-    return [html_table(*c) for c in (*result_cells(summary), capability_cells(summary)) if c]
+    return [HTML.table(*c) for c in (*result_cells(summary), capability_cells(summary)) if c]
 
 
 def summary_plots(summary: Summary) -> dict[str, go.Figure]:
@@ -221,8 +219,7 @@ def summary_plots(summary: Summary) -> dict[str, go.Figure]:
 
 
 def as_fragment(summary: Summary) -> str:
-    lines = (f"<p>{escape(line)}</p>" for line in _lines(summary))
-    return f"<div>{''.join([*summary_tables(summary), *lines])}</div>"
+    return HTML.block("".join(summary_tables(summary)) + HTML.paragraphs(_lines(summary)))
 
 
 def _lines(summary: Summary) -> list[str]:

@@ -6,9 +6,9 @@ import plotly.graph_objects as go
 
 from prunescope.records.timed_routes import Estimate, Scouted, Sealed, TimedRoutes
 from prunescope.viewers.figures.plots import blank_figure
+from prunescope.viewers.markup import HTML
 from prunescope.viewers.reports.formatting import Cells, filled_columns, standalone, with_interval
-from prunescope.viewers.reports.routes import button, sealed_buttons, split_sizes, titled_table
-from prunescope.viewers.reports.tables import text_cells
+from prunescope.viewers.reports.routes import button, sealed_buttons, split_sizes
 
 
 def about(routes: TimedRoutes) -> list[str]:
@@ -59,32 +59,23 @@ def sealed_table(routes: TimedRoutes) -> str:
 
 
 def front_table(routes: TimedRoutes) -> str:
-    cells = [
-        [
-            f"<th>{button(one.encoder, one.encoder)}</th>",
-            text_cells("td", [f"{one.speedup:.2f}", f"{one.kl:.3f}"]),
-        ]
+    rows = [
+        [button(one.encoder, one.encoder), f"{one.speedup:.2f}", f"{one.kl:.3f}"]
         for one in _front(routes)
     ]
     title = "The Pareto front: routes that no other beat in both speed and damage"
-    return titled_table(title, ["Route", "Encoder speed-up", "KL"], cells)
+    return HTML.table(["Route", "Encoder speed-up", "KL"], rows, "ps-routes", title)
 
 
 def pareto_plot(routes: TimedRoutes) -> go.Figure:
     """All on the first inputs of the scout split, on which every route was scored."""
     figure, rivals = blank_figure(420), {found.encoder for found in routes.beside}
     picked = [one for one in routes.scouted if one.encoder == routes.searched.encoder]
+    beside = [one for one in routes.scouted if one.encoder in rivals]
     series = [
         ("Tried", routes.scouted, "markers", "#8a93a3", "circle-open", 8),
         ("Pareto front", _front(routes), "lines+markers", "#0072b2", "circle", 8),
-        (
-            "Rivals",
-            [o for o in routes.scouted if o.encoder in rivals],
-            "markers+text",
-            "#e69f00",
-            "square",
-            11,
-        ),
+        ("Rivals", beside, "markers+text", "#e69f00", "square", 11),
         ("Pick", picked, "markers", "#d55e00", "star", 17),
     ]
     for name, members, mode, colour, symbol, size in series:

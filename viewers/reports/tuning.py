@@ -11,8 +11,8 @@ from prunescope.core.serving import ServingFlags
 from prunescope.records.study import Arm
 from prunescope.records.tuning import Finalist, Loss, Trial, Tuning
 from prunescope.viewers.figures.plots import blank_figure
+from prunescope.viewers.markup import HTML, REPORTS
 from prunescope.viewers.reports.formatting import Cells, standalone, text_table, with_interval
-from prunescope.viewers.reports.tables import html_table
 
 _NEXT_BEST = 5
 _OUTCOMES = {
@@ -183,8 +183,7 @@ def as_text(tuning: Tuning, served: ServingFlags | None = None) -> str:
 
 
 def as_fragment(tuning: Tuning, served: ServingFlags | None = None) -> str:
-    lead = "".join(f"<p>{escape(line)}</p>" for line in verdict(tuning))
-    return f"<div>{lead}{details(tuning, served)}</div>"
+    return HTML.block(HTML.paragraphs(verdict(tuning)) + details(tuning, served))
 
 
 def as_page(tuning: Tuning, served: ServingFlags | None = None) -> str:
@@ -192,18 +191,8 @@ def as_page(tuning: Tuning, served: ServingFlags | None = None) -> str:
     return standalone("prunescope tuning", verdict(tuning), views)
 
 
-def _serving(served: ServingFlags | None) -> str:
-    if served is None:
-        return ""
-    engine, flags, note = map(escape, (served.engine, served.flags, served.about))
-    return f"<h3>In {engine}</h3><p><code>{flags}</code></p><p>{note}</p>"
-
-
 def details(tuning: Tuning, served: ServingFlags | None) -> str:
-    tables = _tables(tuning, every_trial=True)
-    parts = [f"<h3>{title}</h3>{html_table(*cells)}" for title, cells in tables.items()]
-    notes = (f"<p>{escape(line)}</p>" for line in about(tuning))
-    return "".join([_serving(served), *parts, *notes])
+    return REPORTS.tuning(served, _tables(tuning, every_trial=True), about(tuning))
 
 
 def _name(recipe: Recipe | None) -> str:

@@ -1,6 +1,7 @@
 """The phrases in which runs are described, on the page, in figures and on the command line."""
 
 from prunescope.core.layout import layout_kind
+from prunescope.core.local_paths import shared_model
 from prunescope.core.recipe import crop_text
 from prunescope.media.sampling import Sample
 from prunescope.records.run import STAGES, RunRecord
@@ -15,7 +16,7 @@ def recipe_name(run: RunRecord) -> str:
     return recipe.title + (f" + encoder {recipe.encoder}" if recipe.encoder else "")
 
 
-def token_counts(run: RunRecord) -> str:
+def token_counts(run: RunRecord, unpruned: RunRecord | None = None) -> str:
     tokens = run.tokens
     text = f"{tokens.kept} of {tokens.total} tokens"
     if tokens.asked != tokens.kept:
@@ -28,7 +29,13 @@ def token_counts(run: RunRecord) -> str:
         )
     if round(tokens.layer_average) != tokens.kept:
         text += f", {tokens.layer_average:.0f} on average over layers"
+    if unpruned and unpruned.tokens.total != tokens.total:  # it was given other tiles or frames
+        text += f", against {unpruned.tokens.total} unpruned"
     return text
+
+
+def machine(run: RunRecord) -> str:
+    return f"{shared_model(run.model)} on {run.hardware.name}, in {run.hardware.dtype}"
 
 
 def smaller_input(run: RunRecord) -> str:

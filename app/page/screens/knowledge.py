@@ -9,7 +9,7 @@ from prunescope.app.page.passages import SessionPassages
 from prunescope.app.page.screens import widgets
 from prunescope.app.page.screens.widgets import Updates
 from prunescope.records.skip import RE_CREATION, Parts
-from prunescope.viewers.reports.tables import framed_table, text_cells
+from prunescope.viewers.markup import HTML
 
 _ABOUT = (
     "Some questions need more than the picture. SKIP keeps the tokens that matter, looks up "
@@ -86,13 +86,10 @@ class KnowledgeScreen:
             about = f"Passages of your own: {len(held.passages):,}. Your questions are answered "
             about += f"from {files:.300}. The examples bring their own. {' '.join(held.notes)}"
             title = "Your passages" + f": the first {_LISTED}" * (len(held.passages) > _LISTED)
-        rows = (
-            text_cells("th", [passage.id]) + text_cells("td", [passage.text])
-            for passage in held.passages[:_LISTED]
-        )
-        listed = f"<h4>{title}</h4>" + framed_table(["Id", "Text"], rows, "ps-broken ps-tall")
+        rows = ([passage.id, passage.text] for passage in held.passages[:_LISTED])
+        listed = HTML.table(["Id", "Text"], rows, "ps-broken ps-tall", title)
         return {
-            self.about: widgets.hints([about]),
+            self.about: HTML.hints([about]),
             self.remove: gr.update(visible=bool(held.files)),
             **dict.fromkeys(self.results, ""),
             **(held.answer or {self.preview: listed}),

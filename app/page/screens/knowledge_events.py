@@ -14,11 +14,12 @@ from prunescope.app.page.screens.knowledge import KnowledgeScreen
 from prunescope.app.page.screens.streaming import Show, stream_job
 from prunescope.app.page.screens.visit import Visit
 from prunescope.app.page.screens.widgets import QUIET, Updates
-from prunescope.app.page.status import Status, status_line
+from prunescope.app.page.status import Status
 from prunescope.core.errors import InputError
 from prunescope.media import load
 from prunescope.records.skip import DENSE, Parts
 from prunescope.skip.passages import read_passages
+from prunescope.viewers.markup import PAGE
 from prunescope.viewers.reports import skip as views
 
 
@@ -64,7 +65,7 @@ class KnowledgeEvents:
             finally:
                 upload.remove()
         except InputError as error:
-            return {self._view.status: status_line(Status(str(error), failed=True))}
+            return {self._view.status: PAGE.status(Status(str(error), failed=True))}
         names = [file.name for file in upload.files]
         return self._use(SessionPassages(passages, names, notes), token, request)
 

@@ -1,6 +1,5 @@
 """The Routes screen: what a route search found. A click loads a route into a side."""
 
-from html import escape
 from typing import Any
 
 import gradio as gr
@@ -16,6 +15,7 @@ from prunescope.core.defaults import UNPRUNED
 from prunescope.core.errors import InputError
 from prunescope.core.recipe import Recipe
 from prunescope.records.timed_routes import TimedRoutes
+from prunescope.viewers.markup import HTML
 from prunescope.viewers.reports import routes as route_report
 from prunescope.viewers.reports import timed_routes as timed_report
 
@@ -80,16 +80,16 @@ class RoutesScreen:
                 raise InputError("Choose a search.")
             routes = self._visit.store(request).open_routes(name)
         except InputError as error:
-            return [f"<p>{escape(str(error))}</p>", "", "", gr.update(visible=False)]
+            return [HTML.paragraphs([error]), "", "", gr.update(visible=False)]
         if isinstance(routes, TimedRoutes):
             return [
-                widgets.hints(timed_report.about(routes)) + timed_report.sealed_table(routes),
-                "<h4>Damage against speed, on the scout split</h4>",
+                HTML.hints(timed_report.about(routes)) + timed_report.sealed_table(routes),
+                HTML.heading("Damage against speed, on the scout split"),
                 timed_report.front_table(routes),
                 gr.update(value=timed_report.pareto_plot(routes), visible=True),
             ]
         return [
-            widgets.hints(route_report.about(routes)) + route_report.sealed_table(routes),
+            HTML.hints(route_report.about(routes)) + route_report.sealed_table(routes),
             route_report.block_table(routes),
             route_report.interaction_table(routes) + route_report.overlap_table(routes),
             gr.update(value=route_report.pareto_plot(routes), visible=True),

@@ -6,7 +6,8 @@ from typing import Any
 
 from prunescope.app.page.jobs import Job
 from prunescope.app.page.screens.widgets import Updates
-from prunescope.app.page.status import Status, status_line
+from prunescope.app.page.status import Status
+from prunescope.viewers.markup import PAGE
 
 Show = Callable[[Updates], None]
 POLL_SECONDS = 0.08
@@ -32,7 +33,7 @@ async def stream_job(
     try:
         while True:
             now = status  # read first, so that a finished job's results are all there
-            live = {status_component: status_line(now)} | results
+            live = {status_component: PAGE.status(now)} | results
             if changed := {key: value for key, value in live.items() if sent.get(key) != value}:
                 yield changed
             if not now.busy:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from html import escape
 from typing import Any
 
 import gradio as gr
@@ -12,6 +11,7 @@ from prunescope.app.page.session import Session
 from prunescope.app.page.sessions import Sessions
 from prunescope.app.page.store import ResultStore
 from prunescope.core.errors import InputError
+from prunescope.viewers.markup import HTML
 
 _BROWSER_COOKIE = "prunescope-browser"  # scripts/api.js sets it
 
@@ -22,7 +22,7 @@ def refusing() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise gr.Error(escape(str(error)), print_exception=False) from error
+        raise gr.Error(HTML.text(error), print_exception=False) from error
 
 
 class Visit:

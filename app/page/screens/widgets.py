@@ -1,10 +1,10 @@
 """Gradio components that hold the browser's scripts, or HTML written by the viewers."""
 
-from collections.abc import Iterable
-from html import escape
 from typing import Any
 
 import gradio as gr
+
+from prunescope.viewers.markup import PAGE
 
 Updates = dict[Any, Any]
 """New values or properties, by component."""
@@ -32,21 +32,24 @@ def scripted(html: str, module: str) -> gr.HTML:
     """``module`` takes charge of the HTML. Its value never changes, so Gradio never redraws it."""
     return gr.HTML(
         html,
-        html_template=f'<div class="ps ps-{module}">${{value}}</div>',
+        html_template=PAGE.holder(f"ps ps-{module}"),
         js_on_load=f"{script(module)}.then(({{mount}}) => mount(element.querySelector('.ps')));",
         apply_default_css=False,
         elem_id=f"holder-{module}",
     )
 
 
-def report(value: str = "", **options: Any) -> gr.HTML:
-    """Shows HTML as it is given. Whoever writes it escapes the text in it."""
-    return _html(value, None, options)
+def report(value: str = "", on_load: str | None = None, **options: Any) -> gr.HTML:
+    """Shows HTML as it is given, so it must come from a template."""
+    holder = PAGE.holder("ps")
+    return gr.HTML(
+        value, html_template=holder, js_on_load=on_load, apply_default_css=False, **options
+    )
 
 
 def clickable(value: str = "", **options: Any) -> gr.HTML:
     """As `report`. A click on an element with ``data-pick`` fires `pick` with that ``value``."""
-    return _html(value, _ON_CLICK, options)
+    return report(value, _ON_CLICK, **options)
 
 
 def offer(choices: list[str] | dict[str, str], chosen: str | None) -> Any:
@@ -57,16 +60,5 @@ def offer(choices: list[str] | dict[str, str], chosen: str | None) -> Any:
     return gr.update(choices=labelled, value=next(iter(choices), None))
 
 
-def hints(lines: Iterable[str]) -> str:
-    return "".join(f'<p class="ps-hint">{escape(line)}</p>' for line in lines)
-
-
 def introduction(title: str, text: str) -> gr.HTML:
-    return report(f'<h2>{escape(title)}</h2><p class="ps-lead">{escape(text)}</p>')
-
-
-def _html(value: str, on_load: str | None, options: dict[str, Any]) -> gr.HTML:
-    template = '<div class="ps">${value}</div>'
-    return gr.HTML(
-        value, html_template=template, js_on_load=on_load, apply_default_css=False, **options
-    )
+    return report(PAGE.introduction(title, text))

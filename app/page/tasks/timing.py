@@ -1,14 +1,13 @@
 """The benchmark of side A."""
 
 from dataclasses import replace
-from html import escape
 
 from prunescope.app.page.tasks.task import Task
 from prunescope.core.defaults import BENCH_TOKENS
 from prunescope.core.errors import InputError
 from prunescope.studies.bench import bench
+from prunescope.viewers.markup import HTML
 from prunescope.viewers.reports import bench as report
-from prunescope.viewers.reports.tables import html_table
 
 _REPEATS = 3
 
@@ -19,7 +18,5 @@ def benchmark(task: Task) -> None:
         raise InputError("The benchmark takes one input and one question, with no earlier turn.")
     timed = replace(request, recipe=request.recipe.override(max_new_tokens=BENCH_TOKENS), mask=None)
     found = bench(task.engine, timed, _REPEATS, task.job.monitor("Benchmark"))
-    html = (
-        html_table(*report.cells(found)) + f'<p class="ps-hint">{escape(report.about(found))}</p>'
-    )
+    html = HTML.table(*report.cells(found)) + HTML.hints([report.about(found)])
     task.update(lambda state: replace(state, benchmark=(scene, html)))

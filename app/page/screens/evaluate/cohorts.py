@@ -1,6 +1,5 @@
 """The Evaluate screen's part on real lesions: a cohort's recall, and a row for each lesion."""
 
-from html import escape
 from typing import Any
 
 import gradio as gr
@@ -18,8 +17,8 @@ from prunescope.core.recipe import Recipe
 from prunescope.records.cohort import Cohort
 from prunescope.records.study import Arm
 from prunescope.studies.lesions.cases import open_case
+from prunescope.viewers.markup import HTML
 from prunescope.viewers.reports import cohort as report
-from prunescope.viewers.reports.tables import html_table
 
 
 class CohortPart:
@@ -52,13 +51,13 @@ class CohortPart:
         try:
             cohort = self._visit.store(request).open_cohort(name or "")
         except InputError as error:
-            return [f"<p>{escape(str(error))}</p>" * bool(name), "", gr.skip(), gr.skip()]
+            return [HTML.paragraphs([error] * bool(name)), "", gr.skip(), gr.skip()]
         recipes = [Arm(recipe).name for recipe in cohort.recipes]
         first = a if a in recipes else recipes[0]
         others = sorted(_beside(cohort, first), key=lambda name: name == first)
         return [
-            html_table(*report.recall_cells(cohort)) + widgets.hints(report.about(cohort)),
-            f"<h4>A click opens a lesion under Inspect</h4>{report.lesion_table(cohort)}",
+            HTML.table(*report.recall_cells(cohort)) + HTML.hints(report.about(cohort)),
+            HTML.heading("A click opens a lesion under Inspect") + report.lesion_table(cohort),
             widgets.offer(recipes, a),
             widgets.offer(others, b),
         ]

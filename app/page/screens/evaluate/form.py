@@ -9,6 +9,7 @@ from prunescope.app.page.screens.widgets import MENU, Updates
 from prunescope.core.defaults import SWEEP_BUDGETS, SWEEP_METHODS
 from prunescope.core.errors import InputError
 from prunescope.records.page_sweep import PageSweep
+from prunescope.viewers.markup import HTML
 
 _COMMANDS = [("Sweep methods and budgets", "eval"), ("Tune: find the fastest recipe", "tune")]
 _UPLOADS = (
@@ -51,9 +52,9 @@ class Form:
                 min_width=170,
                 elem_id="upload-questions",
             )
-        widgets.report(f'<p class="ps-hint">{_UPLOADS}</p>')
+        widgets.report(HTML.hints([_UPLOADS]))
         self.preview = widgets.clickable(
-            widgets.hints(["Reading…"]), elem_id="question-preview", elem_classes="status"
+            HTML.hints(["Reading…"]), elem_id="question-preview", elem_classes="status"
         )
 
     def _add_options(self) -> None:

@@ -15,10 +15,11 @@ from prunescope.app.page.screens.streaming import Show, stream_job
 from prunescope.app.page.screens.visit import Visit, refusing
 from prunescope.app.page.screens.widgets import QUIET, Updates
 from prunescope.app.page.session import Session
-from prunescope.app.page.status import Status, status_line
+from prunescope.app.page.status import Status
 from prunescope.app.page.store import NO_FOLDER, ResultStore
 from prunescope.app.page.sweep_runner import SweepRunner
 from prunescope.core.errors import InputError
+from prunescope.viewers.markup import PAGE
 
 if TYPE_CHECKING:
     from prunescope.app.page.tasks.draft import Draft
@@ -107,7 +108,7 @@ class FormEvents:
             try:
                 content = draft.read(settings, job.monitor().report)
             except InputError as error:
-                show({form.preview: status_line(Status(str(error), failed=True))})
+                show({form.preview: PAGE.status(Status(str(error), failed=True))})
                 show({form.estimate: ""})
                 return
             show({form.preview: previews.of_questions(content)})

@@ -1,11 +1,9 @@
 """What the form says of a question file, and of the time that the work will take."""
 
-from html import escape
 from pathlib import PurePath
 
 from prunescope.app.page.countdown import Estimate, total_seconds
 from prunescope.app.page.screens.evaluate.progress import rough_duration
-from prunescope.app.page.screens.widgets import hints
 from prunescope.app.page.tasks.draft import ASKED
 from prunescope.app.page.tasks.sweeps import Content, Planned
 from prunescope.inspector.sweeps import PlannedSweep
@@ -13,8 +11,8 @@ from prunescope.questions import by_input
 from prunescope.questions.prompts import expected_text, preview
 from prunescope.records.page_sweep import Origin
 from prunescope.records.run import Hardware
+from prunescope.viewers.markup import HTML, PAGE, Cell
 from prunescope.viewers.reports.sweep import failure_lines
-from prunescope.viewers.reports.tables import framed_table, text_cells
 
 _LISTED = 50
 
@@ -24,21 +22,13 @@ def of_questions(content: Content) -> str:
     counts = f"{_many(len(questions), 'question')} on {_many(len(by_input(questions)), 'input')}."
     if content.unusable:
         counts += f" {_many(len(content.unusable), 'row')} cannot be used."
-    facts = preview(questions, ASKED)
-    described = "".join(f"<dt>{name}</dt><dd>{escape(text)}</dd>" for name, text in facts.items())
-    faults = "".join(f"<li>{escape(line)}</li>" for line in failure_lines(content.unusable))
+    facts, faults = preview(questions, ASKED), failure_lines(content.unusable)
     rows = (
-        f'<th><button data-pick="{escape(one.id)}">{escape(one.text)}</button></th>'
-        + text_cells("td", [PurePath(one.media).name, expected_text(one)])
+        [Cell(one.text, pick=one.id), PurePath(one.media).name, expected_text(one)]
         for one in questions[:_LISTED]
     )
-    table = framed_table(["Question (a click opens it)", "Input", "Expected"], rows, "ps-broken")
-    return (
-        f"<p><b>{counts}</b></p><dl>{described}</dl>"
-        + f'<ul class="ps-faults">{faults}</ul>' * bool(faults)
-        + hints(content.notes)
-        + table
-    )
+    table = HTML.table(["Question (a click opens it)", "Input", "Expected"], rows, "ps-broken")
+    return PAGE.questions(counts, facts, faults, content.notes) + table
 
 
 def of_time(planned: Planned, origin: Origin, estimate: Estimate, hardware: Hardware) -> str:
@@ -53,7 +43,7 @@ def of_time(planned: Planned, origin: Origin, estimate: Estimate, hardware: Hard
     lines = [f"That is scaled up from this model's times on one question, {doubt}.", *warnings]
     if origin == "upload":
         lines.append("The upload is kept with the results, for you alone, until you delete them.")
-    return f"<p><b>{time}</b> for {size}, in {hardware.dtype}.</p>{hints(lines)}"
+    return PAGE.estimate(time, size, hardware.dtype, lines)
 
 
 def _many(count: int, noun: str) -> str:

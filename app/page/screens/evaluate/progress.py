@@ -1,7 +1,8 @@
 """The line that says how far a sweep or tuning has got."""
 
-from prunescope.app.page.status import Status, status_line
+from prunescope.app.page.status import Status
 from prunescope.app.page.sweep_runner import Activity
+from prunescope.viewers.markup import PAGE
 
 _PAUSED = "paused while a visitor uses the model"
 
@@ -10,8 +11,8 @@ def progress_line(activity: Activity, *, paused: bool) -> str:
     parts, left = [activity.status.text], activity.seconds_left
     if left is not None:
         parts.append(f"{rough_duration(left)} left" if left > -10 else "longer than estimated")
-    line = status_line(Status(" · ".join(parts + [_PAUSED] * paused), busy=True))
-    return f'{line}<progress aria-label="Progress" value="{activity.share_done:.3f}"></progress>'
+    status = Status(" · ".join(parts + [_PAUSED] * paused), busy=True)
+    return PAGE.progress(status, activity.share_done)
 
 
 def rough_duration(seconds: float) -> str:

@@ -1,7 +1,6 @@
 """The chosen sweep or tuning: its progress, Stop, Resume and Delete, and its results so far."""
 
 import secrets
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +12,18 @@ from prunescope.app.page.screens.evaluate.sweep import SweepPart, is_finished
 from prunescope.app.page.screens.evaluate.tuning import TuningPart
 from prunescope.app.page.screens.visit import Visit, refusing
 from prunescope.app.page.screens.widgets import MENU, QUIET, Updates
-from prunescope.app.page.status import Status, status_line
+from prunescope.app.page.status import Status
 from prunescope.app.page.store import ResultStore
 from prunescope.app.page.sweep_runner import SweepRunner
 from prunescope.core.errors import InputError
 from prunescope.records import tuning
 from prunescope.records.page_sweep import SETTINGS_FILE
 from prunescope.records.sweep import PLAN_FILE
+from prunescope.viewers.markup import PAGE
 
 _POLL_SECONDS = 1
 _STOPPED = "Stopped before the end. Every answer so far is kept."
 _ELSEWHERE = "Not finished. It was started by a command, and the same command resumes it."
-_SURE = "<p>Delete <b>{}</b>, with its answers and any upload? This cannot be undone.</p>"
-_COMMAND = (
-    "<details><summary>The same as a command, to run in the results folder</summary>"
-    "<pre>{}</pre></details>"
-)
 
 
 class ResultsPart:
@@ -132,7 +127,7 @@ class ResultsPart:
         try:
             folder = store.sweep_folder(name or "")
             if own := (folder / SETTINGS_FILE).exists():
-                updates[self._command] = _COMMAND.format(escape(self._runner.command(store, name)))
+                updates[self._command] = PAGE.command(self._runner.command(store, name))
             tuned = (folder / tuning.TUNING_FILE).exists() and tuning.Tuning.open(folder).verdict
             finished = is_finished(folder) or bool(tuned)
             resumable = own and not finished and running != name
@@ -140,7 +135,7 @@ class ResultsPart:
             updates[self._status] = self._status_of(store, name, finished=finished, own=own)
             updates |= self._results(folder, values)
         except InputError as error:
-            updates[self._status] = status_line(Status(str(error), failed=True))
+            updates[self._status] = PAGE.status(Status(str(error), failed=True))
         updates[self._stop] = gr.update(visible=bool(running) and running == name)
         updates[self._delete] = gr.update(visible=deletable)
         return updates | {self._resume: gr.update(visible=resumable)}
@@ -150,8 +145,8 @@ class ResultsPart:
         if latest and latest.name == name and latest.status.busy:
             return progress_line(latest, paused=self._runner.host.queue.busy)
         if latest and latest.name == name and latest.status.failed:
-            return status_line(latest.status)
-        return status_line(Status("Finished." if finished else _STOPPED if own else _ELSEWHERE))
+            return PAGE.status(latest.status)
+        return PAGE.status(Status("Finished." if finished else _STOPPED if own else _ELSEWHERE))
 
     def _results(self, folder: Path, values: Updates) -> Updates:
         self._runner.import_work()
@@ -163,4 +158,4 @@ class ResultsPart:
 
 
 def _ask_to_confirm(name: str) -> list[Any]:
-    return [gr.update(visible=True), _SURE.format(escape(name)), name]
+    return [gr.update(visible=True), PAGE.deleting(name), name]

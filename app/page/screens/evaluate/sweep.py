@@ -1,6 +1,5 @@
 """A sweep's results: its table and plots, its cheapest good recipe, and the questions it broke."""
 
-from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +12,7 @@ from prunescope.app.page.session import Session
 from prunescope.app.page.store import ResultStore, open_sweep
 from prunescope.records.study import BASELINE
 from prunescope.records.sweep import COSTS, Summary
+from prunescope.viewers.markup import HTML, PAGE
 from prunescope.viewers.reports import sweep as report
 
 if TYPE_CHECKING:
@@ -68,14 +68,14 @@ class SweepPart:
         for axis, plot in self._plots.items():
             updates[plot] = gr.update(value=figures.get(axis), visible=axis in figures)
         advice = self._advised(summary, values) if finished else _SO_FAR
-        notes = widgets.hints([report.about(summary), *report.failure_lines(summary.failed)])
+        notes = HTML.hints([report.about(summary), *report.failure_lines(summary.failed)])
         table, *groups = report.summary_tables(summary)
         return updates | {
             self._shown: gr.update(visible=True),
             self._options: gr.update(visible=finished),
-            self._advice: f"<p><b>{escape(advice)}</b></p>{notes}",
+            self._advice: HTML.lead(advice) + notes,
             self._table: table,
-            self._groups: "<br>".join(groups),
+            self._groups: PAGE.stacked(groups),
         }
 
     def _advised(self, summary: Summary, values: Updates) -> str:

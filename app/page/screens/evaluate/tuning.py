@@ -1,7 +1,5 @@
 """A tuning's verdict, finalists and Pareto front, and its recipe to download or open."""
 
-import base64
-from html import escape
 from pathlib import Path
 
 import gradio as gr
@@ -12,14 +10,8 @@ from prunescope.app.page.screens.widgets import Updates
 from prunescope.app.page.session import Session
 from prunescope.app.page.store import ResultStore
 from prunescope.records.tuning import RECIPE_FILE, Tuning
+from prunescope.viewers.markup import HTML, PAGE, data_url
 from prunescope.viewers.reports import tuning as report
-
-_ACTIONS = (
-    '<div class="ps-toolbar">'
-    '<button class="ps-button ps-primary" data-pick="recipe">Open the recipe under Inspect</button>'
-    f'<a class="ps-button" download="{RECIPE_FILE}" href="data:application/json;base64,{{}}">'
-    f"Download {RECIPE_FILE}</a></div>"
-)
 
 
 class TuningPart:
@@ -42,10 +34,12 @@ class TuningPart:
         from prunescope.methods.framework.serving_flags import serving_flags
 
         tuning = Tuning.open(folder)
-        lead, *rest = map(escape, report.verdict(tuning))
-        verdict = f"<p><b>{lead}</b></p>" + "".join(f"<p>{line}</p>" for line in rest)
+        lead, *rest = report.verdict(tuning)
+        verdict = HTML.lead(lead) + HTML.paragraphs(rest)
         if tuning.recipe and (file := folder / RECIPE_FILE).exists():
-            verdict += _ACTIONS.format(base64.b64encode(file.read_bytes()).decode())
+            verdict += PAGE.recipe_actions(
+                file.name, data_url(file.read_bytes(), "application/json")
+            )
         with exclusive():  # or drawing would slow the steps that are being timed
             front = report.pareto_plot(tuning)
         return {
