@@ -1,10 +1,10 @@
 """A cohort's recall and its lesions, as text, HTML and a spreadsheet."""
 
 from prunescope.records.cohort import Cohort, CohortRow, Fate
-from prunescope.records.study import FEWEST_INPUTS, Arm, Interval
+from prunescope.records.study import FEWEST_INPUTS, Arm
 from prunescope.records.tables import as_csv
 from prunescope.viewers.markup import HTML, Cell
-from prunescope.viewers.reports.formatting import with_interval
+from prunescope.viewers.reports.formatting import percent
 from prunescope.viewers.reports.verdicts import fate_of, verdict
 
 _MOST_ROWS = 3000
@@ -17,9 +17,6 @@ _LEGEND = (
 
 
 def recall_cells(cohort: Cohort) -> tuple[list[str], list[list[str]]]:
-    def percent(share: float | None, interval: Interval | None = None) -> str:
-        return with_interval(share, interval, ".0f", 100)
-
     def cells(row: CohortRow) -> list[tuple[str, str]]:
         hidden = [("Hidden, %", percent(row.hidden))] * (cohort.shared.get("sampling") == "mip")
         return [

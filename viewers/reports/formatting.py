@@ -24,6 +24,10 @@ def with_interval(
     return f"{scale * value:{form}} ({low:{form}} to {high:{form}})"
 
 
+def percent(share: float | None, interval: Interval | None = None) -> str:
+    return with_interval(share, interval, ".0f", 100)
+
+
 def filled_columns(rows: Sequence[Mapping[str, str]]) -> Cells:
     """Without the columns that hold only dashes."""
     header = [t for t in (rows[0] if rows else ()) if any(row[t] != "–" for row in rows)]

@@ -136,10 +136,8 @@ def pareto_plot(routes: Routes) -> go.Figure:
 
 
 def as_page(routes: Routes) -> str:
-    tables = (
-        view(routes) for view in (sealed_table, block_table, interaction_table, overlap_table)
-    )
-    return standalone("prunescope routes", about(routes), [*tables, pareto_plot(routes)])
+    views = sealed_table, block_table, interaction_table, overlap_table, pareto_plot
+    return standalone("prunescope routes", about(routes), [view(routes) for view in views])
 
 
 def _named(route: Route) -> str:

@@ -1,6 +1,6 @@
 """A sweep's summary as tables, as a spreadsheet, and as a page that needs nothing else."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from itertools import islice
 from pathlib import PurePath
@@ -14,7 +14,14 @@ from prunescope.records.sweep import COSTS, FAILURES_FILE, Row, Summary, cheapes
 from prunescope.records.tables import as_csv
 from prunescope.viewers.figures.sweep_plots import quality_plot
 from prunescope.viewers.markup import HTML, Cell
-from prunescope.viewers.reports.formatting import Cells, standalone, text_table, with_interval
+from prunescope.viewers.reports.formatting import (
+    Cells,
+    filled_columns,
+    percent,
+    standalone,
+    text_table,
+    with_interval,
+)
 from prunescope.viewers.reports.paper_table import matching_note
 
 _MOST_BROKEN, _MOST_LISTED = 2000, 10
@@ -25,46 +32,38 @@ _NESTED = "knobs", "by_capability", "hard", "scores", "kinds"
 def main_cells(summary: Summary, rows: Sequence[Row] | None = None) -> Cells:
     """By default, of the recipes that were run on every kind of input."""
     rows = [row for row in summary.rows if not row.kinds] if rows is None else rows
-
-    def number(name: str, form: str, scale: float = 1, interval: str = "") -> Callable[[Row], str]:
-        return lambda row: with_interval(
-            getattr(row, name), getattr(row, interval, None), form, scale
-        )
-
-    def score(name: str) -> Callable[[Row], str]:
-        return lambda row: with_interval((row.scores or {}).get(name), None, ".1f")
-
-    def hard(row: Row) -> str:
-        found = row.hard
-        share = found and with_interval(found.accuracy, found.interval, ".0f", 100)
-        return f"{share} of {found.questions}" if found else "–"
-
     unlabelled = "" if summary.labelled else "agreement_interval"
     saves_encoding = any(row.encoded not in (None, row.total) for row in rows)
-    columns: dict[str, Callable[[Row], str]] = {
-        "Recipe": lambda row: "unpruned" if row.setting == UNPRUNED else row.setting,
-        "Questions": lambda row: "–" if row.questions == summary.questions else str(row.questions),
-        "Encoded": number("encoded", ".0f") if saves_encoding else lambda _: "–",
-        "Tokens": number("kept", ".0f"),
-        "Layer mean": number("layer_average", ".0f"),
-        "Accuracy, %": number("accuracy", ".1f", 100),
-        **{name: score(name) for row in rows for name in row.scores or ()},
-        "Of unpruned, %": number("relative", ".0f", 100, "interval"),
-        "Hard subset, %": hard,
-        f"Points over {summary.against}": number("lead", "+.1f", 1, "lead_interval"),
-        "Agrees, %": number("agreement", ".0f", 100, unlabelled),
-        "KL": number("kl", ".2f", 1, unlabelled and "kl_interval"),
-        "Cut off": lambda row: str(row.cut_off or "–"),
-        "Evidence, %": number("evidence_recall", ".0f", 100),
-        "Chance, %": number("evidence_chance", ".0f", 100),
-        "Mask sampled, %": number("evidence_sampled", ".0f", 100),
-        "Redundancy": number("redundancy", ".2f"),
-        "First token, s": number("first_token_ms", ".2f", 1e-3),
-        "End to end, s": number("end_to_end_ms", ".2f", 1e-3),
-    }
-    texts = {title: [cell(row) for row in rows] for title, cell in columns.items()}
-    filled = {title: cells for title, cells in texts.items() if set(cells) != {"–"}}
-    return list(filled), [list(row) for row in zip(*filled.values(), strict=True)]
+    scores = dict.fromkeys(name for row in rows for name in row.scores or ())
+
+    def cells(row: Row) -> dict[str, str]:
+        def number(name: str, form: str, scale: float = 1, interval: str = "") -> str:
+            return with_interval(getattr(row, name), getattr(row, interval, None), form, scale)
+
+        hard = row.hard and percent(row.hard.accuracy, row.hard.interval)
+        return {
+            "Recipe": "unpruned" if row.setting == UNPRUNED else row.setting,
+            "Questions": "–" if row.questions == summary.questions else str(row.questions),
+            "Encoded": number("encoded", ".0f") if saves_encoding else "–",
+            "Tokens": number("kept", ".0f"),
+            "Layer mean": number("layer_average", ".0f"),
+            "Accuracy, %": number("accuracy", ".1f", 100),
+            **{name: with_interval((row.scores or {}).get(name), None, ".1f") for name in scores},
+            "Of unpruned, %": number("relative", ".0f", 100, "interval"),
+            "Hard subset, %": f"{hard} of {row.hard.questions}" if row.hard else "–",
+            f"Points over {summary.against}": number("lead", "+.1f", 1, "lead_interval"),
+            "Agrees, %": number("agreement", ".0f", 100, unlabelled),
+            "KL": number("kl", ".2f", 1, unlabelled and "kl_interval"),
+            "Cut off": str(row.cut_off or "–"),
+            "Evidence, %": number("evidence_recall", ".0f", 100),
+            "Chance, %": number("evidence_chance", ".0f", 100),
+            "Mask sampled, %": number("evidence_sampled", ".0f", 100),
+            "Redundancy": number("redundancy", ".2f"),
+            "First token, s": number("first_token_ms", ".2f", 1e-3),
+            "End to end, s": number("end_to_end_ms", ".2f", 1e-3),
+        }
+
+    return filled_columns([cells(row) for row in rows])
 
 
 def result_cells(summary: Summary) -> list[Cells]:
@@ -82,16 +81,11 @@ def capability_cells(summary: Summary) -> Cells | None:
     if len(shares) < 2:
         return None
     header = ["Of unpruned, %", *(f"{name} ({share.questions})" for name, share in shares.items())]
-    return header, [
-        [
-            row.setting,
-            *(
-                with_interval(s.relative, s.interval, ".0f", 100)
-                for s in row.by_capability.values()
-            ),
-        ]
-        for row in summary.rows[1:]
-    ]
+    rows = []
+    for row in summary.rows[1:]:
+        own = row.by_capability.values()
+        rows.append([row.setting, *(percent(one.relative, one.interval) for one in own)])
+    return header, rows
 
 
 def broken_table(broken: Sequence[tuple[Question, Result, Result]]) -> str:
