@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from jinja2.ext import Extension
+from pydantic_core import to_json
 
 from prunescope.records.run import STAGES
 from prunescope.viewers.canvas.palette import PALETTE
@@ -29,6 +30,7 @@ ENVIRONMENT = Environment(
     auto_reload=False,
 )
 ENVIRONMENT.globals.update(palette=PALETTE, stages=STAGES, wording=wording)
+ENVIRONMENT.policies["json.dumps_function"] = lambda value, **_: to_json(value).decode()
 
 
 class Macros:

@@ -4,8 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from pydantic_core import to_json
-
 from prunescope.media.masks import Mask
 from prunescope.media.sampling import Sample
 from prunescope.media.volume import Volume
@@ -47,8 +45,8 @@ def view_html(sample: Sample, mask: Mask | None, sides: Mapping[str, Side]) -> s
     return ENVIRONMENT.get_template("view.jinja").render(
         styles=(path.read_text(encoding="utf-8") for path in styles),
         entry=_ENTRY,
-        imports=_script_text({"imports": _modules()}),
-        content=_script_text(content),
+        modules=_modules(),
+        content=content,
         answer_html=answer_html,
         question=first.run.question,
         is_scan=isinstance(sample.media, Volume),
@@ -93,7 +91,3 @@ def _modules() -> dict[str, str]:
             sources[name] = _IMPORT.sub(r'from "\1"', text)
             waiting += _IMPORT.findall(text)
     return {name: data_url(text.encode(), "text/javascript") for name, text in sources.items()}
-
-
-def _script_text(value: object) -> str:
-    return to_json(value).decode().replace("<", r"\u003c")  # so that no text can end the script

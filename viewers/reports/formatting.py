@@ -30,7 +30,8 @@ def percent(share: float | None, interval: Interval | None = None) -> str:
 
 def filled_columns(rows: Sequence[Mapping[str, str]]) -> Cells:
     """Without the columns that hold only dashes."""
-    header = [t for t in (rows[0] if rows else ()) if any(row[t] != "–" for row in rows)]
+    titles = rows[0] if rows else {}
+    header = [title for title in titles if any(row[title] != "–" for row in rows)]
     return header, [[row[title] for title in header] for row in rows]
 
 

@@ -21,7 +21,7 @@ def _recall_table(rows: list[Recall], sizes: list[str]) -> str:
     for setting, group in groupby(rows, lambda row: row.setting):
         first = (own := list(group))[0]
         by_size = [percent(row.recall, row.interval) for row in own]
-        without = percent(max(row.without_nodule for row in own))  # a larger one is on more slices
+        without = percent(max(row.without_nodule for row in own))  # larger ones reach more slices
         lines.append([setting, f"{first.tokens:.0f}", *by_size, without, percent(first.chance)])
     return text_table(["Kept unmerged, %", "Tokens", *sizes, "No nodule", "Chance"], lines)
 

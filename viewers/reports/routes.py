@@ -37,7 +37,7 @@ def split_sizes(questions: Mapping[Split, int]) -> str:
 
 
 def sealed_cells(routes: Routes) -> Cells:
-    form = _form(routes)
+    form = ".1f" if routes.damage == "accuracy" else ".2f"
     rows = [
         {
             "Route": name,
@@ -146,10 +146,6 @@ def _named(route: Route) -> str:
 
 def _spec(route: Route) -> str:
     return f"skip:{_named(tuple(sorted(route)))}"
-
-
-def _form(routes: Routes) -> str:
-    return ".1f" if routes.damage == "accuracy" else ".2f"
 
 
 def button(text: str, encoder: str, **more: str) -> Cell:

@@ -22,7 +22,7 @@ def build(sessions: Sessions, store: ResultStore) -> gr.Blocks:
             with _screen("Inspect"):
                 widgets.scripted(workspace.inspect(), "inspect")
             with _screen("All methods"):
-                widgets.scripted(workspace.survey(), "survey")
+                widgets.scripted(workspace.filled("survey"), "survey")
             with _screen("Evaluate") as tab:
                 EvaluateScreen(SweepRunner(sessions.host), visit).listen(tab)
             with _screen("Routes") as tab:

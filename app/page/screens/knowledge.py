@@ -9,7 +9,7 @@ from prunescope.app.page.passages import SessionPassages
 from prunescope.app.page.screens import widgets
 from prunescope.app.page.screens.widgets import Updates
 from prunescope.records.skip import RE_CREATION, Parts
-from prunescope.viewers.markup import HTML
+from prunescope.viewers.markup import HTML, PAGE
 
 _ABOUT = (
     "Some questions need more than the picture. SKIP keeps the tokens that matter, looks up "
@@ -25,7 +25,7 @@ _LISTED = 50
 
 class KnowledgeScreen:
     def __init__(self) -> None:
-        widgets.introduction("Knowledge", f"{_ABOUT} {RE_CREATION}")
+        widgets.report(PAGE.introduction("Knowledge", f"{_ABOUT} {RE_CREATION}"))
         with gr.Row(elem_classes="chips"):
             self.examples = {
                 example: gr.Button(example.title, size="sm", min_width=0)

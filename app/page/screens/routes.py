@@ -15,7 +15,7 @@ from prunescope.core.defaults import UNPRUNED
 from prunescope.core.errors import InputError
 from prunescope.core.recipe import Recipe
 from prunescope.records.timed_routes import TimedRoutes
-from prunescope.viewers.markup import HTML
+from prunescope.viewers.markup import HTML, PAGE
 from prunescope.viewers.reports import routes as route_report
 from prunescope.viewers.reports import timed_routes as timed_report
 
@@ -30,7 +30,7 @@ _ABOUT = (
 class RoutesScreen:
     def __init__(self, visit: Visit) -> None:
         self._visit = visit
-        widgets.introduction("Routes", _ABOUT)
+        widgets.report(PAGE.introduction("Routes", _ABOUT))
         with gr.Row():
             self.search = gr.Dropdown(
                 [], label="Search", filterable=False, interactive=True, elem_id="search"

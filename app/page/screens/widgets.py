@@ -58,7 +58,3 @@ def offer(choices: list[str] | dict[str, str], chosen: str | None) -> Any:
     if chosen in choices:  # sent back, it would undo a pick that was made meanwhile
         return gr.update(choices=labelled)
     return gr.update(choices=labelled, value=next(iter(choices), None))
-
-
-def introduction(title: str, text: str) -> gr.HTML:
-    return report(PAGE.introduction(title, text))

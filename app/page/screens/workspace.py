@@ -13,21 +13,17 @@ def header(models: list[str]) -> str:
     # By the last part of each id or path, unless two would then read alike.
     short = [PurePath(model).name or model for model in models]
     labels = short if len(set(short)) == len(models) else models
-    return _filled("header", models=dict(zip(models, labels, strict=True)))
+    return filled("header", models=dict(zip(models, labels, strict=True)))
 
 
 def inspect() -> str:
     windows = {name: f"{low:g} to {high:g} HU" for name, (low, high) in PRESETS.items()}
     windows[RGB] = "three windows as red, green and blue"
-    return _filled(
+    return filled(
         "inspect", examples=assets.EXAMPLES, windows=windows, diameter=DEFAULT_DIAMETER, sides=SIDES
     )
 
 
-def survey() -> str:
-    return _filled("survey")
-
-
-def _filled(name: str, **values: object) -> str:
+def filled(name: str, **values: object) -> str:
     text = (Path(__file__).parent / f"{name}.html").read_text(encoding="utf-8")
     return ENVIRONMENT.from_string(text).render(values)

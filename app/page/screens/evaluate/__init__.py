@@ -9,6 +9,7 @@ from prunescope.app.page.screens.evaluate.form_events import FormEvents
 from prunescope.app.page.screens.evaluate.results import ResultsPart
 from prunescope.app.page.screens.visit import Visit
 from prunescope.app.page.sweep_runner import SweepRunner
+from prunescope.viewers.markup import PAGE
 
 _ABOUT = (
     "One input is only an example. A sweep runs methods and budgets over a file of questions, and "
@@ -20,7 +21,7 @@ _ABOUT = (
 class EvaluateScreen:
     def __init__(self, runner: SweepRunner, visit: Visit) -> None:
         self._runner, self._visit = runner, visit
-        widgets.introduction("Evaluate", _ABOUT)
+        widgets.report(PAGE.introduction("Evaluate", _ABOUT))
         self._form = Form()
         self._results = ResultsPart(runner, visit, self._form.fold)
         self._cohorts = CohortPart(visit)

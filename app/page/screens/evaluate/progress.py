@@ -12,7 +12,7 @@ def progress_line(activity: Activity, *, paused: bool) -> str:
     if left is not None:
         parts.append(f"{rough_duration(left)} left" if left > -10 else "longer than estimated")
     status = Status(" · ".join(parts + [_PAUSED] * paused), busy=True)
-    return PAGE.progress(status, activity.share_done)
+    return PAGE.status(status, activity.share_done)
 
 
 def rough_duration(seconds: float) -> str:
