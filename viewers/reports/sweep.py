@@ -1,8 +1,7 @@
 """A sweep's summary as tables, as a spreadsheet, and as a page that needs nothing else."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
-from html import escape
 from itertools import islice
 from pathlib import PurePath
 
@@ -14,9 +13,16 @@ from prunescope.records.study import FEWEST_INPUTS, Failure, Result
 from prunescope.records.sweep import COSTS, FAILURES_FILE, Row, Summary, cheapest
 from prunescope.records.tables import as_csv
 from prunescope.viewers.figures.sweep_plots import quality_plot
-from prunescope.viewers.reports.formatting import Cells, standalone, text_table, with_interval
+from prunescope.viewers.markup import HTML, Cell
+from prunescope.viewers.reports.formatting import (
+    Cells,
+    filled_columns,
+    percent,
+    standalone,
+    text_table,
+    with_interval,
+)
 from prunescope.viewers.reports.paper_table import matching_note
-from prunescope.viewers.reports.tables import framed_table, html_table, text_cells
 
 _MOST_BROKEN, _MOST_LISTED = 2000, 10
 _KINDS = {"image": "pictures", "video": "clips", "volume": "scans", "album": "sets of pictures"}
@@ -26,46 +32,38 @@ _NESTED = "knobs", "by_capability", "hard", "scores", "kinds"
 def main_cells(summary: Summary, rows: Sequence[Row] | None = None) -> Cells:
     """By default, of the recipes that were run on every kind of input."""
     rows = [row for row in summary.rows if not row.kinds] if rows is None else rows
-
-    def number(name: str, form: str, scale: float = 1, interval: str = "") -> Callable[[Row], str]:
-        return lambda row: with_interval(
-            getattr(row, name), getattr(row, interval, None), form, scale
-        )
-
-    def score(name: str) -> Callable[[Row], str]:
-        return lambda row: with_interval((row.scores or {}).get(name), None, ".1f")
-
-    def hard(row: Row) -> str:
-        found = row.hard
-        share = found and with_interval(found.accuracy, found.interval, ".0f", 100)
-        return f"{share} of {found.questions}" if found else "–"
-
     unlabelled = "" if summary.labelled else "agreement_interval"
     saves_encoding = any(row.encoded not in (None, row.total) for row in rows)
-    columns: dict[str, Callable[[Row], str]] = {
-        "Recipe": lambda row: "unpruned" if row.setting == UNPRUNED else row.setting,
-        "Questions": lambda row: "–" if row.questions == summary.questions else str(row.questions),
-        "Encoded": number("encoded", ".0f") if saves_encoding else lambda _: "–",
-        "Tokens": number("kept", ".0f"),
-        "Layer mean": number("layer_average", ".0f"),
-        "Accuracy, %": number("accuracy", ".1f", 100),
-        **{name: score(name) for row in rows for name in row.scores or ()},
-        "Of unpruned, %": number("relative", ".0f", 100, "interval"),
-        "Hard subset, %": hard,
-        f"Points over {summary.against}": number("lead", "+.1f", 1, "lead_interval"),
-        "Agrees, %": number("agreement", ".0f", 100, unlabelled),
-        "KL": number("kl", ".2f", 1, unlabelled and "kl_interval"),
-        "Cut off": lambda row: str(row.cut_off or "–"),
-        "Evidence, %": number("evidence_recall", ".0f", 100),
-        "Chance, %": number("evidence_chance", ".0f", 100),
-        "Mask sampled, %": number("evidence_sampled", ".0f", 100),
-        "Redundancy": number("redundancy", ".2f"),
-        "First token, s": number("first_token_ms", ".2f", 1e-3),
-        "End to end, s": number("end_to_end_ms", ".2f", 1e-3),
-    }
-    texts = {title: [cell(row) for row in rows] for title, cell in columns.items()}
-    filled = {title: cells for title, cells in texts.items() if set(cells) != {"–"}}
-    return list(filled), [list(row) for row in zip(*filled.values(), strict=True)]
+    scores = dict.fromkeys(name for row in rows for name in row.scores or ())
+
+    def cells(row: Row) -> dict[str, str]:
+        def number(name: str, form: str, scale: float = 1, interval: str = "") -> str:
+            return with_interval(getattr(row, name), getattr(row, interval, None), form, scale)
+
+        hard = row.hard and percent(row.hard.accuracy, row.hard.interval)
+        return {
+            "Recipe": "unpruned" if row.setting == UNPRUNED else row.setting,
+            "Questions": "–" if row.questions == summary.questions else str(row.questions),
+            "Encoded": number("encoded", ".0f") if saves_encoding else "–",
+            "Tokens": number("kept", ".0f"),
+            "Layer mean": number("layer_average", ".0f"),
+            "Accuracy, %": number("accuracy", ".1f", 100),
+            **{name: with_interval((row.scores or {}).get(name), None, ".1f") for name in scores},
+            "Of unpruned, %": number("relative", ".0f", 100, "interval"),
+            "Hard subset, %": f"{hard} of {row.hard.questions}" if row.hard else "–",
+            f"Points over {summary.against}": number("lead", "+.1f", 1, "lead_interval"),
+            "Agrees, %": number("agreement", ".0f", 100, unlabelled),
+            "KL": number("kl", ".2f", 1, unlabelled and "kl_interval"),
+            "Cut off": str(row.cut_off or "–"),
+            "Evidence, %": number("evidence_recall", ".0f", 100),
+            "Chance, %": number("evidence_chance", ".0f", 100),
+            "Mask sampled, %": number("evidence_sampled", ".0f", 100),
+            "Redundancy": number("redundancy", ".2f"),
+            "First token, s": number("first_token_ms", ".2f", 1e-3),
+            "End to end, s": number("end_to_end_ms", ".2f", 1e-3),
+        }
+
+    return filled_columns([cells(row) for row in rows])
 
 
 def result_cells(summary: Summary) -> list[Cells]:
@@ -83,32 +81,26 @@ def capability_cells(summary: Summary) -> Cells | None:
     if len(shares) < 2:
         return None
     header = ["Of unpruned, %", *(f"{name} ({share.questions})" for name, share in shares.items())]
-    return header, [
-        [
-            row.setting,
-            *(
-                with_interval(s.relative, s.interval, ".0f", 100)
-                for s in row.by_capability.values()
-            ),
-        ]
-        for row in summary.rows[1:]
-    ]
+    rows = []
+    for row in summary.rows[1:]:
+        own = row.by_capability.values()
+        rows.append([row.setting, *(percent(one.relative, one.interval) for one in own)])
+    return header, rows
 
 
 def broken_table(broken: Sequence[tuple[Question, Result, Result]]) -> str:
     """Each question with its pruned and unpruned result. Its button carries its id."""
     if not broken:
-        return '<p class="ps-hint">This recipe broke no question.</p>'
+        return HTML.hints(["This recipe broke no question."])
     rows = []
     for question, own, full in broken[:_MOST_BROKEN]:
-        button = f'<button data-pick="{escape(question.id)}">{escape(question.text)}</button>'
         expected = ", ".join(dict.fromkeys(question.answers))
         texts = PurePath(question.media).name, expected, full.answer, own.answer, f"{own.kl:.2f}"
-        rows.append(f"<th>{button}</th>{text_cells('td', texts)}")
+        rows.append([Cell(question.text, pick=question.id), *texts])
     cut = f" (the first {len(rows)} are here)" if len(rows) < len(broken) else ""
     titles = ("Question", "Input", "Expected", "Unpruned", "Pruned", "KL")
     hint = f"{len(broken)} broke{cut}, by falling KL. Click one to open it on side A."
-    return f'<p class="ps-hint">{hint}</p>' + framed_table(titles, rows, "ps-broken")
+    return HTML.hints([hint]) + HTML.table(titles, rows, "ps-broken")
 
 
 def about(summary: Summary) -> str:
@@ -212,7 +204,7 @@ def as_spreadsheet(summary: Summary) -> bytes:
 
 
 def summary_tables(summary: Summary) -> list[str]:
-    return [html_table(*c) for c in (*result_cells(summary), capability_cells(summary)) if c]
+    return [HTML.table(*c) for c in (*result_cells(summary), capability_cells(summary)) if c]
 
 
 def summary_plots(summary: Summary) -> dict[str, go.Figure]:
@@ -221,8 +213,7 @@ def summary_plots(summary: Summary) -> dict[str, go.Figure]:
 
 
 def as_fragment(summary: Summary) -> str:
-    lines = (f"<p>{escape(line)}</p>" for line in _lines(summary))
-    return f"<div>{''.join([*summary_tables(summary), *lines])}</div>"
+    return HTML.block("".join(summary_tables(summary)) + HTML.paragraphs(_lines(summary)))
 
 
 def _lines(summary: Summary) -> list[str]:
