@@ -4,7 +4,6 @@ A job in the background takes no place in that queue, and pauses whenever the qu
 """
 
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -112,17 +111,11 @@ class BackgroundMonitor(Monitor):
 
     def __init__(self, job: Job, queue: JobQueue) -> None:
         super().__init__(stop=job.quiet_monitor().stop)
-        self._job, self._queue, self._paused = job, queue, 0.0
+        self._job, self._queue = job, queue
 
     def check(self) -> None:
-        start = time.monotonic()
         self._queue.wait_until_idle(self._job)
-        self._paused += time.monotonic() - start
         super().check()
-
-    def seconds(self) -> float:
-        """By a clock that stands still in the pauses."""
-        return time.monotonic() - self._paused
 
 
 def _waiting(jobs: list[Job]) -> int:

@@ -10,7 +10,6 @@ from importlib import import_module
 from pathlib import Path, PurePosixPath
 
 from prunescope import assets
-from prunescope.app.page.countdown import Countdown
 from prunescope.app.page.files import link_or_copy
 from prunescope.app.page.jobs import BackgroundMonitor, Job
 from prunescope.app.page.models import ModelHost
@@ -30,7 +29,6 @@ class Activity:
     settings: PageSweep
     status: Status
     share_done: float = 0
-    seconds_left: float | None = None
     revision: float = 0
     """It changes when there are enough new results to draw them again."""
 
@@ -128,7 +126,7 @@ class SweepRunner:
 
     def _work(self, job: Job, store: ResultStore, settings: PageSweep, folder: Path) -> None:
         self.import_work()
-        from prunescope.app.page.tasks import estimates, question_files, sweeps
+        from prunescope.app.page.tasks import question_files, sweeps
 
         file = question_files.chosen(settings, store, folder / UPLOAD_FOLDER)
         content = sweeps.read(file, settings, job.monitor().report)
@@ -137,33 +135,23 @@ class SweepRunner:
         monitor.check()  # so that no visitor's run loses its model
         with self.host.holding(settings.model):
             engine = self.host.engine(settings.model, job.monitor()).with_monitor(monitor)
-            job.report(Status("Timing one question", busy=True))
-            stages = estimates.estimate(engine, planned, monitor.seconds)
-            countdown = Countdown(stages, monitor.seconds)
             results = len(content.questions) * len(planned.arms)
             gap = max(_REDRAW_SECONDS, results / _RESULTS_A_SECOND)
 
-            def show(text: str) -> None:
+            def report(progress: Progress) -> None:
                 assert self.latest
                 now, drawn = time.monotonic(), self.latest.revision
                 # Not while timing, as a browser on this machine would slow the model.
+                redraws = now > drawn + gap and not progress.task.startswith("Timing")
+                status, share = (
+                    Status(str(progress), busy=True),
+                    progress.done / max(1, progress.total),
+                )
                 self.latest = Activity(
-                    self.latest.name,
-                    settings,
-                    Status(text, busy=True),
-                    countdown.share_done,
-                    countdown.seconds_left,
-                    now if now > drawn + gap and not text.startswith("Timing") else drawn,
+                    self.latest.name, settings, status, share, now if redraws else drawn
                 )
 
-            def report(progress: Progress) -> None:
-                countdown.note(progress)
-                # A resumed stage counts only what it has left.
-                stage = stages.get(progress.task)
-                total = max(progress.total, stage.size if stage else 0)
-                show(f"{progress.task}: {total - progress.total + progress.done:,} of {total:,}")
-
-            show("Answering")
+            report(Progress("Answering"))
             sweeps.run(planned, folder, self.host, engine, report)
 
     def _on_status(self, _: Job, status: Status) -> None:

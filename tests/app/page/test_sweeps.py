@@ -12,21 +12,18 @@ import pytest
 
 from prunescope import InputError, Recipe, assets
 from prunescope.app.page import exports, opening
-from prunescope.app.page.countdown import Countdown, Stage
 from prunescope.app.page.describing import describe
 from prunescope.app.page.jobs import Job
 from prunescope.app.page.models import ModelHost
 from prunescope.app.page.screens.evaluate.cohorts import open_lesion
-from prunescope.app.page.screens.evaluate.progress import rough_duration
 from prunescope.app.page.screens.evaluate.results import ResultsPart
 from prunescope.app.page.screens.visit import Visit
 from prunescope.app.page.session import Session
 from prunescope.app.page.store import ResultStore, open_sweep
 from prunescope.app.page.sweep_runner import SweepRunner
-from prunescope.app.page.tasks import estimates, sweeps
+from prunescope.app.page.tasks import sweeps
 from prunescope.app.page.tasks.draft import Draft
 from prunescope.app.page.tasks.sweep_questions import comparable, open_broken, open_tuned
-from prunescope.core.progress import Progress
 from prunescope.engine import Engine
 from prunescope.engine.context import Clock
 from prunescope.records.cohort import Cohort
@@ -109,18 +106,12 @@ def test_the_command_on_show_finds_nothing_left_to_do(swept, prunescope, monkeyp
     assert {file: lines(root / name, file) for file in before} == before
 
 
-def test_the_estimate_is_of_the_work_that_is_done(swept, host):
+def test_the_form_plans_the_work_that_is_done(swept):
     _, root, name = swept
     draft, stored = Draft(ResultStore(root)), PageSweep.open(root / name)
     draft.upload = root / name / UPLOAD_FOLDER
     work = sweeps.plan(stored, draft.read(stored))
     assert work.arms == open_sweep(root / name)[0].plan.arms
-    stages = estimates.estimate(host.loaded(stored.model), work, lambda: 0)
-    counts = [len(lines(root / name, file)) for file in ("results.jsonl", "timings.jsonl")]
-    assert [stage.size for stage in stages.values()] == counts
-    more = replace(work.found, questions=work.found.questions * 5)
-    longer = estimates.estimate(host.loaded(stored.model), replace(work, found=more), lambda: 0)
-    assert 1 < longer["Answering"].seconds / stages["Answering"].seconds < 5  # inputs are shared
 
 
 @pytest.mark.parametrize(
@@ -338,23 +329,3 @@ def test_a_slip_is_named_before_the_start(host, upload, flags, cause):
 def test_a_server_with_no_results_folder_says_so(host, upload):
     with pytest.raises(InputError, match="--results DIR"):
         SweepRunner(host).start(ResultStore(None), settings(host), upload)
-
-
-@pytest.mark.parametrize(("task", "resumed_at"), [("Answering", 0), ("Tuning", 40)])
-def test_the_time_left_follows_the_real_pace(task, resumed_at):
-    now = 0
-    countdown = Countdown({task: Stage(100, 100), "Later": Stage(20, 1)}, lambda: now)
-    assert countdown.seconds_left == 120
-    for done in range(1, 81):
-        if done > resumed_at:  # three times as slow as estimated
-            countdown.note(Progress("Trials", 1, 9))
-            now += 3
-        countdown.note(Progress(task, done, 100))
-    assert countdown.seconds_left == pytest.approx(3 * 40, rel=0.1)
-    assert countdown.share_done == pytest.approx(80 / 120)
-
-
-def test_a_duration_is_as_rough_as_its_estimate():
-    said = [rough_duration(seconds) for seconds in (3, 34, 70, 1400, 8700, 90_000)]
-    times = "30 seconds", "1 minute", "25 minutes", "2.5 hours", "25 hours"
-    assert said == ["a few seconds", *(f"about {time}" for time in times)]

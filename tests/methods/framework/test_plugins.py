@@ -15,7 +15,9 @@ from tests.samples import COFFEE
 
 PAGES = [Path(__file__).parents[3] / "docs" / name for name in ("walks/method.md", "plugins.md")]
 TUTORIAL = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-SCORING, SELECTING, BEFORE = re.findall(r"```python\n(from data.*?)```", TUTORIAL, re.DOTALL)
+SCORING, SELECTING, CUTTING, BEFORE = re.findall(
+    r"```python\n(from data.*?)```", TUTORIAL, re.DOTALL
+)
 HEADER = "import torch\nfrom prunescope.methods import *\n"
 
 
@@ -40,6 +42,12 @@ def test_the_tutorials_merging_method_runs(plugin, tiny):
     [name] = load_plugin(plugin(SELECTING))
     run = tiny.run(COFFEE, "?", method=name, budget=10, max_new_tokens=1)
     assert (run.tokens.kept, len(run.selection.merged)) == (10, 310)
+
+
+def test_the_tutorials_method_with_three_cuts_runs(plugin, tiny):
+    [name] = load_plugin(plugin(CUTTING))
+    run = tiny.run(COFFEE, "?", method=name, budget=32, max_new_tokens=1)
+    assert run.tokens.per_layer == [320, 224, 128, 32]
 
 
 def test_the_docs_list_every_signal():

@@ -32,7 +32,7 @@ class Form:
                     self.start = gr.Button(
                         "Start", variant="primary", size="md", scale=0, elem_id="start-sweep"
                     )
-                    self.estimate = widgets.report(elem_id="estimate", elem_classes="status")
+                    self.work = widgets.report(elem_id="work", elem_classes="status")
         self.controls: list[Any] = [
             *(self.questions, self.command, self.methods, self.budgets, self.max_loss),
             *(self.trials, self.tried, self.limit, self.tiles, self.frames, self.metric),

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import gradio as gr
 
 from prunescope.app.page.files import Upload
-from prunescope.app.page.jobs import BackgroundMonitor, Job
+from prunescope.app.page.jobs import Job
 from prunescope.app.page.screens import widgets
 from prunescope.app.page.screens.evaluate.form import Form
 from prunescope.app.page.screens.streaming import Show, stream_job
@@ -47,7 +47,7 @@ class FormEvents:
         form.command.change(form.for_command, form.command, [*form.for_command("eval")], **QUIET)
         # Not one at a time, so that a change need not wait for a large file to be read.
         eager: dict[str, Any] = QUIET | {"trigger_mode": "multiple"}
-        shown = [form.preview, form.estimate]
+        shown = [form.preview, form.work]
         changed = partial(gr.on, [control.change for control in form.controls])
         for event in (listed.then, taken.success, changed):
             event(self._check, given, shown, **eager)
@@ -85,7 +85,7 @@ class FormEvents:
         return self._files(draft, None)
 
     async def _check(self, values: Updates, request: gr.Request) -> AsyncIterator[Updates]:
-        """Shows what the file holds, and then how long the work would take."""
+        """Shows what the file holds, and then how much work is asked for."""
         session, form = self._visit.session(values[self._visit.token], request), self._form
         if not values[form.questions]:  # they have not been listed yet
             return
@@ -99,30 +99,24 @@ class FormEvents:
         def work(job: Job, show: Show) -> None:
             draft = self._draft(session, store)
             from prunescope.app.page.screens.evaluate import previews
-            from prunescope.app.page.tasks import estimates, sweeps
+            from prunescope.app.page.tasks import sweeps
 
             draft.begin(job)
-            monitor = BackgroundMonitor(job, host.queue)
-            monitor.stop.wait(_TYPING_SECONDS)
+            job.quiet_monitor().stop.wait(_TYPING_SECONDS)
             settings = form.settings(values, session.state.settings.model)
             try:
                 content = draft.read(settings, job.monitor().report)
             except InputError as error:
                 show({form.preview: PAGE.status(Status(str(error), failed=True))})
-                show({form.estimate: ""})
+                show({form.work: ""})
                 return
             show({form.preview: previews.of_questions(content)})
             planned = sweeps.plan(settings, content)
             if not store.root:
                 raise InputError(NO_FOLDER)
-            job.report(Status("Timing one question, for an estimate", busy=True))
-            monitor.check()
-            engine = host.engine(settings.model, job.monitor()).with_monitor(monitor)
-            estimate = estimates.estimate(engine, planned, monitor.seconds)
-            time = previews.of_time(planned, settings.origin, estimate, engine.model.hardware)
-            show({form.estimate: time})
+            show({form.work: previews.of_work(planned, settings.origin)})
 
-        async for updates in stream_job(start, work, form.estimate):
+        async for updates in stream_job(start, work, form.work):
             if own[0].cancelled:  # a later check has taken its place
                 return
             yield updates

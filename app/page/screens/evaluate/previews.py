@@ -1,16 +1,13 @@
-"""What the form says of a question file, and of the time that the work will take."""
+"""What the form says of a question file, and of the work that is asked for."""
 
 from pathlib import PurePath
 
-from prunescope.app.page.countdown import Estimate, total_seconds
-from prunescope.app.page.screens.evaluate.progress import rough_duration
 from prunescope.app.page.tasks.draft import ASKED
 from prunescope.app.page.tasks.sweeps import Content, Planned
 from prunescope.inspector.sweeps import PlannedSweep
 from prunescope.questions import by_input
 from prunescope.questions.prompts import expected_text, preview
 from prunescope.records.page_sweep import Origin
-from prunescope.records.run import Hardware
 from prunescope.viewers.markup import HTML, PAGE, Cell
 from prunescope.viewers.reports.sweep import failure_lines
 
@@ -31,19 +28,13 @@ def of_questions(content: Content) -> str:
     return PAGE.questions(counts, facts, faults, content.notes) + table
 
 
-def of_time(planned: Planned, origin: Origin, estimate: Estimate, hardware: Hardware) -> str:
-    time = rough_duration(total_seconds(estimate)).capitalize()
+def of_work(planned: Planned, origin: Origin) -> str:
     if isinstance(planned, PlannedSweep):
-        size, warnings = f"{len(planned.arms)} recipes with the controls", []
-        doubt = "so it may be off by a factor of two, or more if the inputs differ in size"
+        size, notes = f"{len(planned.arms)} recipes with the controls.", []
     else:
-        size = f"{_many(estimate['Tuning'].size, 'trial')} and the confirmation"
-        doubt = "and trials can end early, so it may be off by a factor of three"
-        warnings = planned.warnings
-    lines = [f"That is scaled up from this model's times on one question, {doubt}.", *warnings]
-    if origin == "upload":
-        lines.append("The upload is kept with the results, for you alone, until you delete them.")
-    return PAGE.estimate(time, size, hardware.dtype, lines)
+        size, notes = f"{_many(planned.trials, 'trial')} and the confirmation.", planned.warnings
+    kept = "The upload is kept with the results, for you alone, until you delete them."
+    return PAGE.work(size, notes + [kept] * (origin == "upload"))
 
 
 def _many(count: int, noun: str) -> str:

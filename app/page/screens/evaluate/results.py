@@ -7,14 +7,13 @@ from typing import Any
 import gradio as gr
 
 from prunescope.app.page.screens import widgets
-from prunescope.app.page.screens.evaluate.progress import progress_line
 from prunescope.app.page.screens.evaluate.sweep import SweepPart, is_finished
 from prunescope.app.page.screens.evaluate.tuning import TuningPart
 from prunescope.app.page.screens.visit import Visit, refusing
 from prunescope.app.page.screens.widgets import MENU, QUIET, Updates
 from prunescope.app.page.status import Status
 from prunescope.app.page.store import ResultStore
-from prunescope.app.page.sweep_runner import SweepRunner
+from prunescope.app.page.sweep_runner import Activity, SweepRunner
 from prunescope.core.errors import InputError
 from prunescope.records import tuning
 from prunescope.records.page_sweep import SETTINGS_FILE
@@ -22,6 +21,7 @@ from prunescope.records.sweep import PLAN_FILE
 from prunescope.viewers.markup import PAGE
 
 _POLL_SECONDS = 1
+_PAUSED = " · paused while a visitor uses the model"
 _STOPPED = "Stopped before the end. Every answer so far is kept."
 _ELSEWHERE = "Not finished. It was started by a command, and the same command resumes it."
 
@@ -116,7 +116,7 @@ class ResultsPart:
         latest, running = self._runner.latest_in(store), self._runner.running_in(store)
         if not (latest and running and running == name):
             return [gr.skip(), f"{running} is running"]
-        return [progress_line(latest, paused=self._runner.host.queue.busy), f"{latest.revision}"]
+        return [self._progress(latest), f"{latest.revision}"]
 
     def _draw(self, values: Updates, request: gr.Request) -> Updates:
         store = self._visit.store(request)
@@ -143,10 +143,14 @@ class ResultsPart:
     def _status_of(self, store: ResultStore, name: str, *, finished: bool, own: bool) -> str:
         latest = self._runner.latest_in(store)
         if latest and latest.name == name and latest.status.busy:
-            return progress_line(latest, paused=self._runner.host.queue.busy)
+            return self._progress(latest)
         if latest and latest.name == name and latest.status.failed:
             return PAGE.status(latest.status)
         return PAGE.status(Status("Finished." if finished else _STOPPED if own else _ELSEWHERE))
+
+    def _progress(self, activity: Activity) -> str:
+        text = activity.status.text + _PAUSED * self._runner.host.queue.busy
+        return PAGE.status(Status(text, busy=True), activity.share_done)
 
     def _results(self, folder: Path, values: Updates) -> Updates:
         self._runner.import_work()

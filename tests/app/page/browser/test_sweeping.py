@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from prunescope.studies.sweep import Sweep
 from tests.app.page.browser.gated import SWEPT_ANSWERS
 from tests.app.page.browser.screens import open_evaluate
+from tests.studies.arms import arm_named
 
 pytestmark = pytest.mark.browser
 
@@ -35,7 +36,7 @@ def test_an_upload_is_swept_stopped_resumed_opened_and_deleted(
         "8 questions on 4 inputs. 1 row cannot be used.First prompt<b>00</b>?"
     )
     page.get_by_label("Budgets, in").fill("8")
-    expect(page.locator("#estimate")).to_contain_text("for 5 recipes")
+    expect(page.locator("#work")).to_contain_text("5 recipes")
 
     page.click("#start-sweep")
     expect(page.locator("#sweep-status")).to_contain_text(f"Answering: {SWEPT_ANSWERS} of 40")
@@ -52,7 +53,7 @@ def test_an_upload_is_swept_stopped_resumed_opened_and_deleted(
     expect(page.locator("#sweep-table")).to_contain_text("First token")
     expect(page.locator("#by-time .scatterlayer")).to_be_visible()  # which moves what is below it
     sweep = Sweep.open(folder)
-    question, pruned, unpruned = sweep.broken_by(sweep.recipe("dive at 8"))[0]
+    question, pruned, unpruned = sweep.broken_by(arm_named(sweep, "dive at 8"))[0]
     with ui.settling():
         page.locator("#broken").get_by_role("button", name=question.text, exact=True).click()
     shown = [ui.answer(side).removesuffix(" …") for side in "ab"]
