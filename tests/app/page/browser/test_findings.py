@@ -7,6 +7,7 @@ from prunescope.records.routes import Routes
 from prunescope.studies.sweep import Sweep
 from tests.app.page.browser.screens import open_evaluate
 from tests.samples import COFFEE
+from tests.studies.arms import arm_named
 
 pytestmark = pytest.mark.browser
 
@@ -43,7 +44,7 @@ def test_a_broken_question_opens_in_the_viewer(ui, findings):
     )
     expect(ui.page.locator("#sweep-groups")).to_contain_text("=<b>x")
     sweep = Sweep.open(findings / "sweep")
-    question, pruned, unpruned = sweep.broken_by(sweep.recipe("dive layer=1 at 8"))[0]
+    question, pruned, unpruned = sweep.broken_by(arm_named(sweep, "dive layer=1 at 8"))[0]
     with ui.settling():
         ui.page.locator("#broken").get_by_role("button", name=question.text, exact=True).click()
     assert (ui.answer("a"), ui.answer("unpruned")) == (f"{pruned.answer} …", f"{unpruned.answer} …")
