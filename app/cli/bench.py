@@ -8,9 +8,7 @@ from prunescope import assets
 from prunescope.app.cli.console import Output, ProgressLine
 from prunescope.app.cli.options import engine_of, recipe_of, request_of
 from prunescope.core.errors import require_count
-from prunescope.core.local_paths import (
-    as_shared,
-)
+from prunescope.core.local_paths import as_shared
 from prunescope.core.progress import Monitor
 from prunescope.inspector.diagnostics import BENCH_RECIPE, run_bench
 

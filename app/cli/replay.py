@@ -14,9 +14,7 @@ from prunescope.app.cli.options import inputs_of
 from prunescope.core import limits
 from prunescope.core.decoding import GREEDY
 from prunescope.core.errors import InputError
-from prunescope.core.local_paths import (
-    LOCAL_MODEL,
-)
+from prunescope.core.local_paths import LOCAL_MODEL
 from prunescope.core.recipe import Recipe
 from prunescope.engine import Request, check_request
 from prunescope.media import Media, load

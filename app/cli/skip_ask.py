@@ -7,9 +7,7 @@ from dataclasses import asdict, fields, replace
 from prunescope.app.cli.console import Output, ProgressLine, say
 from prunescope.app.cli.options import engine_of, recipe_of, request_of
 from prunescope.core.defaults import model_name
-from prunescope.core.local_paths import (
-    as_shared,
-)
+from prunescope.core.local_paths import as_shared
 from prunescope.core.progress import Monitor
 from prunescope.records.skip import DENSE, RE_CREATION, Parts
 from prunescope.skip.index import PassageIndex, index_file

@@ -17,9 +17,7 @@ from prunescope.core.errors import (
 )
 from prunescope.core.files import write_atomically, write_json
 from prunescope.core.layout import MediaKind
-from prunescope.core.local_paths import (
-    as_shared,
-)
+from prunescope.core.local_paths import as_shared
 from prunescope.core.recipe import Recipe, plain_name
 from prunescope.engine import with_fast_preset
 from prunescope.inspector.question_files import QuestionOptions, ReadQuestions

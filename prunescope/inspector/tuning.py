@@ -9,9 +9,7 @@ from typing import get_args
 
 from prunescope.core.errors import InputError, require_count, require_integer, unknown
 from prunescope.core.files import write_atomically, write_json
-from prunescope.core.local_paths import (
-    as_shared,
-)
+from prunescope.core.local_paths import as_shared
 from prunescope.core.recipe import Recipe
 from prunescope.inspector.question_files import ReadQuestions, SamplingOptions
 from prunescope.methods.framework.serving_flags import serving_flags

@@ -10,9 +10,7 @@ from urllib.parse import unquote
 
 from prunescope.core import limits
 from prunescope.core.errors import InputError
-from prunescope.core.local_paths import (
-    FILE_SUFFIXES,
-)
+from prunescope.core.local_paths import FILE_SUFFIXES
 from prunescope.questions.cells import id_of, inputs_of
 from prunescope.records.embedded import Embedded, noted, parquet_rows
 from prunescope.records.questions import Source

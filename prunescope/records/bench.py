@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from prunescope.core.local_paths import (
-    ModelName,
-)
+from prunescope.core.local_paths import ModelName
 from prunescope.records.run import Hardware
 
 FORMAT_VERSION = 1

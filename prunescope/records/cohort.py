@@ -4,13 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from prunescope.core.files import FilePath, read_versioned
-from prunescope.core.local_paths import (
-    LocalName,
-    LocalPath,
-    LocalText,
-    MaskPath,
-    ModelName,
-)
+from prunescope.core.local_paths import LocalName, LocalPath, LocalText, MaskPath, ModelName
 from prunescope.records.fields import Later
 from prunescope.records.run import Coverage, Point
 from prunescope.records.study import Entry, Interval, StoredRecipe

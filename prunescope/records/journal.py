@@ -13,12 +13,7 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from prunescope.core.errors import InputError
-from prunescope.core.files import (
-    make_folder,
-    read_versioned,
-    write_json,
-    writing_to,
-)
+from prunescope.core.files import make_folder, read_versioned, write_json, writing_to
 from prunescope.core.local_paths import paths_file
 from prunescope.core.progress import Progress, tracked
 from prunescope.records.tables import bad_line

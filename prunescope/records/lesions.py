@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from prunescope.core.local_paths import (
-    LocalName,
-    ModelName,
-)
+from prunescope.core.local_paths import LocalName, ModelName
 from prunescope.records.study import Entry, Interval
 
 FORMAT_VERSION = 1

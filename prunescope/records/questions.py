@@ -6,10 +6,7 @@ from typing import Annotated, TypeVar
 from pydantic import Field
 
 from prunescope.core.layout import Box, MediaKind
-from prunescope.core.local_paths import (
-    LocalPath,
-    MaskPath,
-)
+from prunescope.core.local_paths import LocalPath, MaskPath
 
 RULES = 2
 """Of asking and marking. Work under earlier rules opens with its own marks, and cannot go on."""

@@ -5,9 +5,7 @@ from os import PathLike
 from typing import Literal
 
 from prunescope.core.files import read_versioned
-from prunescope.core.local_paths import (
-    ModelName,
-)
+from prunescope.core.local_paths import ModelName
 from prunescope.records.study import Interval
 
 FORMAT_VERSION = 2

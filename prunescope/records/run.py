@@ -20,11 +20,7 @@ from prunescope.core.layout import (
     TokenPlace,
     layout_kind,
 )
-from prunescope.core.local_paths import (
-    Aliases,
-    LocalPath,
-    ModelName,
-)
+from prunescope.core.local_paths import Aliases, LocalPath, ModelName
 from prunescope.core.recipe import KnobValue, Positions, Recipe, Sampling
 from prunescope.core.selection import PatchMerges, Pruning, Selection
 from prunescope.core.windows import Windowing

@@ -3,10 +3,7 @@
 from dataclasses import dataclass
 
 from prunescope.core.layout import TokenPlace
-from prunescope.core.local_paths import (
-    ModelName,
-    PassageId,
-)
+from prunescope.core.local_paths import ModelName, PassageId
 from prunescope.records.run import Hardware
 
 FORMAT_VERSION = 1

@@ -6,9 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from prunescope.core.files import read_json, read_originals, validated
-from prunescope.core.local_paths import (
-    ModelName,
-)
+from prunescope.core.local_paths import ModelName
 from prunescope.records import routes
 from prunescope.records.routes import Routes, Split
 from prunescope.records.run import Hardware

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from prunescope.core.local_paths import (
-    ModelName,
-)
+from prunescope.core.local_paths import ModelName
 from prunescope.records.fields import Later
 from prunescope.records.questions import Question
 from prunescope.records.study import Entry, StoredPromptOptions

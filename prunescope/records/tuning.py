@@ -7,10 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from prunescope.core.files import read_versioned
-from prunescope.core.local_paths import (
-    LocalText,
-    ModelName,
-)
+from prunescope.core.local_paths import LocalText, ModelName
 from prunescope.core.recipe import Recipe
 from prunescope.records.fields import Later
 from prunescope.records.run import Hardware

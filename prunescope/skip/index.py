@@ -11,9 +11,7 @@ from torch import Tensor
 from prunescope import assets
 from prunescope.core.defaults import cache_folder
 from prunescope.core.errors import InputError
-from prunescope.core.local_paths import (
-    shared_model,
-)
+from prunescope.core.local_paths import shared_model
 from prunescope.core.progress import Progress, ignore
 from prunescope.engine import exclusive
 from prunescope.records.skip import FORMAT_VERSION, IndexMetadata

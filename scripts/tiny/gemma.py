@@ -3,14 +3,7 @@
 from typing import Any
 
 from scripts import chat_templates
-from scripts.tiny.parts import (
-    SIZES,
-    Parts,
-    decoder,
-    encoder,
-    hf,
-    named_tokenizer,
-)
+from scripts.tiny.parts import SIZES, Parts, decoder, encoder, hf, named_tokenizer
 
 
 def gemma3(window: int = 1024) -> Parts:

@@ -3,15 +3,7 @@
 from typing import Any
 
 from scripts import chat_templates
-from scripts.tiny.parts import (
-    CHATML,
-    CHATML_ROLES,
-    Parts,
-    byte_tokenizer,
-    decoder,
-    encoder,
-    hf,
-)
+from scripts.tiny.parts import CHATML, CHATML_ROLES, Parts, byte_tokenizer, decoder, encoder, hf
 
 
 def llava(edge: int = 32) -> Parts:

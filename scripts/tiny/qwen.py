@@ -4,14 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from scripts import chat_templates
-from scripts.tiny.parts import (
-    CHATML,
-    CHATML_ROLES,
-    Parts,
-    byte_tokenizer,
-    decoder,
-    hf,
-)
+from scripts.tiny.parts import CHATML, CHATML_ROLES, Parts, byte_tokenizer, decoder, hf
 
 THINKING = "<think>", "</think>"
 _LATER = {"intermediate_size": 64, "out_hidden_size": 32}

@@ -3,14 +3,7 @@
 from typing import Any
 
 from scripts import chat_templates
-from scripts.tiny.parts import (
-    Parts,
-    byte_tokenizer,
-    decoder,
-    encoder,
-    hf,
-    named_tokenizer,
-)
+from scripts.tiny.parts import Parts, byte_tokenizer, decoder, encoder, hf, named_tokenizer
 
 
 def paddleocr() -> Parts:

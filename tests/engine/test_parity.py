@@ -7,13 +7,7 @@ import prunescope as ps
 from prunescope.engine.parity import decoded_logits
 from prunescope.methods.mpm import merge_pairs
 from prunescope.methods.tome import ToMe
-from tests.engine.stock import (
-    NEW_TOKENS,
-    QUESTION,
-    started,
-    stock_generate,
-    stock_inputs,
-)
+from tests.engine.stock import NEW_TOKENS, QUESTION, started, stock_generate, stock_inputs
 from tests.methods.test_matrix import BUDGETED
 from tests.samples import KINDS
 
