@@ -8,19 +8,21 @@ import html
 import os
 import random
 import re
+import secrets
 import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import httpx
 import numpy as np
 import psutil
 from PIL import Image
 
 import prunescope as ps
-from benchmarks.visitor import Visitor
 from prunescope import assets
 from prunescope.viewers.reports.wording import shown_answer
 from scripts.driving import serve
@@ -137,3 +139,28 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+
+
+class Visitor:
+    """A tab of the page without a browser: it sends the requests that a browser would."""
+
+    def __init__(self, address: str) -> None:
+        headers = {"X-Visit": secrets.token_hex(16)}
+        self._http = httpx.Client(base_url=address, headers=headers, timeout=120, trust_env=False)
+        self.state: dict[str, Any] = self._http.get("prunescope/state").json()
+
+    def close(self) -> None:
+        self._http.post("prunescope/leave", json={}).raise_for_status()
+        self._http.close()
+
+    def post(self, action: str, body: object) -> None:
+        self.state = self._http.post(f"prunescope/{action}", json=body).raise_for_status().json()
+
+    def upload(self, path: Path) -> None:
+        sent = self._http.post("gradio_api/upload", files={"files": (path.name, path.read_bytes())})
+        self.post("input", [{"path": sent.json()[0], "orig_name": path.name}])
+
+    def wait_until_idle(self) -> None:
+        while self.state["status"]["busy"]:
+            known = {"after": self.state["version"], "activity": self.state["activity"]}
+            self.state = self._http.get("prunescope/state", params=known).json()

@@ -12,8 +12,8 @@ import numpy as np
 from prunescope.core.recipe import Recipe
 from prunescope.methods.framework.encoder_spec import make_encoder
 from prunescope.records.routes import Route
-from prunescope.studies.routes.damage import damage_of
 from prunescope.studies.routes.evolution import Damage, Judge, by_loss, scout_routes
+from prunescope.studies.routes.search import damage_of
 from prunescope.studies.routes.speedup import EncoderSpace, route_cost
 from prunescope.studies.tuning.search import proposals
 

@@ -1,14 +1,15 @@
-"""The endpoint's HTTP handlers."""
+"""The endpoint's HTTP handlers, and the chat completions that they send."""
 
 import asyncio
+import json
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -19,13 +20,13 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from prunescope import engine
-from prunescope.app.api import replies
 from prunescope.app.api.body import Body
 from prunescope.app.api.errors import ApiError, as_api_error
 from prunescope.app.api.worker import Event, Job, Worker
 from prunescope.core import limits
 from prunescope.core.errors import InputError
 from prunescope.core.recipe import Recipe
+from prunescope.records.run import RunRecord
 
 _BODY_SECONDS, _LINGER_SECONDS = 300, 30
 _NO_TELEMETRY: TelemetryConfig = {
@@ -35,6 +36,60 @@ _NO_TELEMETRY: TelemetryConfig = {
     "logs": False,
 }
 _LEFT = 499, "The client has left."
+Json = dict[str, Any]
+
+
+def _completion(model: str, run: RunRecord) -> Json:
+    message = {"role": "assistant", "content": run.answer}
+    choice = {"index": 0, "message": message, "finish_reason": _finish_reason(run)}
+    return _head("chat.completion", model) | {"choices": [choice], "usage": _usage(run)}
+
+
+async def _chunks(
+    model: str, event: Event, next_event: Callable[[], Awaitable[Event]], *, with_usage: bool
+) -> AsyncIterator[str]:
+    """Server-sent events, from the job's first ``event`` on."""
+    head = _head("chat.completion.chunk", model)
+
+    def chunk(delta: Json, finish_reason: str | None = None) -> str:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+        return _data(head | {"choices": [choice]})
+
+    yield chunk({"role": "assistant", "content": ""})
+    while isinstance(event, str):
+        yield chunk({"content": event})
+        event = await next_event()
+    if isinstance(event, ApiError):
+        yield _data(event.body)
+        return
+    yield chunk({}, _finish_reason(event))
+    if with_usage:
+        yield _data(head | {"choices": [], "usage": _usage(event)})
+    yield "data: [DONE]\n\n"
+
+
+def _head(kind: str, model: str) -> Json:
+    name = f"chatcmpl-{secrets.token_hex(12)}"
+    return {"id": name, "object": kind, "created": int(time.time()), "model": model}
+
+
+def _finish_reason(run: RunRecord) -> str:
+    return "stop" if run.finished else "length"
+
+
+def _usage(run: RunRecord) -> Json:
+    tokens = run.tokens
+    prompt = tokens.text + tokens.kept
+    return {
+        "prompt_tokens": prompt,
+        "completion_tokens": tokens.generated,
+        "total_tokens": prompt + tokens.generated,
+        "visual_tokens": {"total": tokens.total, "encoded": tokens.encoded, "kept": tokens.kept},
+    }
+
+
+def _data(content: Json) -> str:
+    return f"data: {json.dumps(content)}\n\n"
 
 
 @dataclass
@@ -80,9 +135,9 @@ class Endpoint:
         if isinstance(event, ApiError):
             return event.response()
         if not isinstance(event, str) and not body.stream:
-            return JSONResponse(replies.completion(self.model, event))
+            return JSONResponse(_completion(self.model, event))
         with_usage = bool(body.stream_options and body.stream_options.include_usage)
-        chunks = replies.stream(self.model, event, events.get, with_usage=with_usage)
+        chunks = _chunks(self.model, event, events.get, with_usage=with_usage)
         return StreamingResponse(chunks, media_type="text/event-stream")
 
     def _read(self, content: bytearray) -> tuple[Body, engine.Request] | ApiError:
@@ -101,11 +156,11 @@ def make_app(endpoint: Endpoint, api_key: str | None = None) -> ASGIApp:
     served = {"id": endpoint.model, "object": "model", "created": started, "owned_by": "prunescope"}
 
     @app.get("/v1/models")
-    async def models() -> replies.Json:
+    async def models() -> Json:
         return {"object": "list", "data": [served]}
 
     @app.get("/v1/models/{name:path}")
-    async def model() -> replies.Json:
+    async def model() -> Json:
         return served
 
     @app.post("/v1/chat/completions")

@@ -24,6 +24,8 @@ COMMANDS = {
     "bench": "time a recipe, the unpruned run and the Fast preset against stock transformers",
     "check": "test that a checkpoint runs here as it does in stock transformers",
 }
+_MODULES = dict.fromkeys(("eval", "tune", "lesions", "routes"), "studies")
+_MODULES |= dict.fromkeys(("bench", "check"), "diagnostics")
 _SKIP_COMMANDS = {
     "train": "train the learned parts of the SKIP re-creation for a model",
     "ask": "answer a question from passages, with the SKIP re-creation",
@@ -74,7 +76,7 @@ def make_parser() -> argparse.ArgumentParser:
     commands["methods"].add_argument("--json", action="store_true", help="print a JSON list")
     commands |= _add_skip_commands(commands.pop("skip"))
     for name, command in commands.items():
-        command.set_defaults(module=f"prunescope.app.cli.{name}")
+        command.set_defaults(module=f"prunescope.app.cli.{_MODULES.get(name, name)}")
         _add_model_arguments(command, several=name == "serve")
     return parser
 

@@ -7,13 +7,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TypeVar
 
-from prunescope.app.cli.console import Output, ProgressLine, say
+from prunescope.app.cli.console import ProgressLine
 from prunescope.core.defaults import model_name
 from prunescope.core.progress import Progress
 from prunescope.core.recipe import KEYWORDS, Recipe, split_knobs
 from prunescope.engine import Engine, Request, check_request
 from prunescope.inspector.question_files import Options
-from prunescope.inspector.results import Report
 from prunescope.media import Media
 from prunescope.media.loading import Source
 from prunescope.media.masks import Mask, load_with_mask, with_points
@@ -73,10 +72,3 @@ def workers_of(flags: argparse.Namespace) -> Iterator[Workers]:
 def options_of(kind: type[_Options], flags: argparse.Namespace) -> _Options:
     """A field that the command has no flag for keeps its default."""
     return kind(**{f.name: getattr(flags, f.name) for f in fields(kind) if f.name in flags})
-
-
-def show(report: Report[object], folder: Path | None, output: Output) -> None:
-    output(str(report))
-    if folder:
-        *others, last = report.files
-        say(f"Wrote {', '.join(others) + ' and ' * bool(others)}{last} to {folder}")

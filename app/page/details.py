@@ -11,7 +11,7 @@ from prunescope.media.volume import Volume
 from prunescope.records.run import Divergence, RunRecord
 from prunescope.viewers.figures import body, plots
 from prunescope.viewers.markup import ANSWERS, HTML, PAGE
-from prunescope.viewers.reports import answers, tables, wording
+from prunescope.viewers.reports import answers, comparison, wording
 from prunescope.viewers.reports.repeating import Repeatable, command_for, python_for
 
 Report = tuple[str, Any]
@@ -46,15 +46,15 @@ def _cost(found: Comparison) -> Report:
     named = _named_runs(found)
     runs = {name: run for name, (run, _) in named.items()}
     divergences = {name: kl for name, (_, kl) in named.items() if kl}
-    return tables.cost_table(runs, divergences), plots.layer_lengths(runs)
+    return comparison.cost_table(runs, divergences), plots.layer_lengths(runs)
 
 
 def _labels(found: Comparison) -> Report:
     sides = {name: run.mask.coverage for name, (run, _) in found.runs().items() if run.mask}
     if any(answer.query.is_resized for answer in found.answers().values()):
         # A table has one column for what was never sampled.
-        return "".join(tables.coverage_table({name: sides[name]}) for name in sides), None
-    return tables.coverage_table(sides), None
+        return "".join(comparison.coverage_table({name: sides[name]}) for name in sides), None
+    return comparison.coverage_table(sides), None
 
 
 def _body(found: Comparison) -> Report:

@@ -1,13 +1,15 @@
 """Starts the page's server."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from urllib.request import getproxies
 
 import gradio as gr
 
 from prunescope.app.page import handlers, screens
 from prunescope.app.page.models import ModelHost
-from prunescope.app.page.proxies import own_address_exempt
 from prunescope.app.page.sessions import Sessions
 from prunescope.app.page.store import ResultStore
 from prunescope.core import limits
@@ -22,6 +24,8 @@ _STYLES = [
 ]
 # Gradio keeps a copy of the page for each of its own sessions, open or closed, up to this many.
 _MOST_GRADIO_SESSIONS = 256
+# Where both are set, the lower-case name wins over NO_PROXY.
+_EXEMPT = "no_proxy"
 
 
 def launch(
@@ -80,3 +84,19 @@ def _theme() -> gr.themes.Base:
 def _head() -> str:
     """The styles go here, because Gradio rewrites the selectors of what it is given as `css`."""
     return PAGE.styles(path.read_text(encoding="utf-8") for path in _STYLES)
+
+
+@contextmanager
+def own_address_exempt(host: str) -> Iterator[None]:
+    """Gradio calls its own address as it starts, so within this, such calls go around any proxy."""
+    before = os.environ.get(_EXEMPT)
+    # Given 0.0.0.0, Gradio calls localhost, and given no host, 127.0.0.1.
+    hosts = [getproxies().get("no"), "localhost", "127.0.0.1", host.strip("[]")]
+    os.environ[_EXEMPT] = ",".join(filter(None, hosts))
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[_EXEMPT]
+        else:
+            os.environ[_EXEMPT] = before

@@ -7,17 +7,21 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from prunescope.core.errors import InputError
+from prunescope.core.layout import TokenLayout
+from prunescope.core.matmul import linear
 from prunescope.core.selection import Ranking, Selection
-from prunescope.methods.dive.gram import Gram
-from prunescope.methods.dive.released import merge_dropped, refresh_interval, repair_halo
-from prunescope.methods.framework.base import Method, keep_best
+from prunescope.methods.framework.base import Method, best_first, keep_best
 from prunescope.methods.framework.knobs import choice_knob, knob, layer_knob
 from prunescope.methods.framework.signals import Signals, working_precision
 
 _EPSILON = 1e-8
 _MOST_RESIDUALS = 2048**2  # values kept for the heat map; longer inputs keep every few picks
+_LEAST_NORM = 1e-12
+_MOST_AT_ONCE, _STRIPS = 1024, 4
+_MERGE_WEIGHT = 0.2
 
 
 class Step(NamedTuple):
@@ -161,3 +165,77 @@ def evidence_order(visual: Tensor, prompt: Tensor, k: int) -> Tensor:
     if not 1 <= k <= len(visual):
         raise InputError(f"k must be from 1 to the number of tokens ({len(visual)}), not {k}.")
     return torch.cat([step.pick for step in Dive().steps(visual, prompt, k)])
+
+
+class Gram:
+    """The cosines among N visual rows and M prompt rows, which are numbered after them.
+
+    For few tokens all are taken at once, and for more, a row at a time. The count of picks plays
+    no part in that, or rounding could make two budgets' orders differ.
+    """
+
+    def __init__(self, visual: Tensor, prompt: Tensor) -> None:
+        self._visual, self._prompt = visual, prompt
+        norms = torch.cat([visual.norm(dim=1), prompt.norm(dim=1)])
+        self.nonzero = norms > _LEAST_NORM
+        # The products are scaled, and not the tokens, which would take a copy of them.
+        self._scales, total = 1 / norms.clamp_min(_LEAST_NORM), len(visual)
+        self._to_prompt = linear(prompt, visual) * self._scales[total:, None] * self._scales[:total]
+        self._all = self._whole() if total <= _MOST_AT_ONCE else None
+
+    def prompt_rows(self) -> Tensor:
+        """M x N."""
+        return self._to_prompt.clone()
+
+    def row(self, token: Tensor) -> Tensor:
+        """N + M, for a visual token given as a tensor of one index."""
+        if self._all is not None:
+            return self._all.index_select(0, token)[0]
+        unit = self._visual[token][0] * self._scales[token]
+        return torch.cat([linear(unit, self._visual), self._prompt @ unit]) * self._scales
+
+    def _whole(self) -> Tensor:
+        """N x (N + M). It is symmetric, so each strip stops at the diagonal."""
+        visual, total = self._visual, len(self._visual)
+        products, size = visual.new_empty(total, total), -(-total // _STRIPS)
+        for start in range(0, total, size):
+            strip = linear(visual[start : start + size], visual[: start + size])
+            products[start : start + size, : start + size] = strip
+            products[:start, start : start + size] = strip[:, :start].T
+        scales = self._scales[:total]
+        return torch.cat([products.mul_(scales).mul_(scales[:, None]), self._to_prompt.T], dim=1)
+
+
+# The three things that DIVE's released code does beyond its paper.
+def refresh_interval(total: int, text: int, keep: int) -> int:
+    """For how many picks the match to the prompt is left stale."""
+    side = math.isqrt(total)
+    return 1 if side**2 == total and text > 3 * side else math.ceil(math.sqrt(keep) / 2)
+
+
+def repair_halo(order: list[int], match: Tensor, layout: TokenLayout) -> list[int]:
+    """If the prompt points at a small region, trade the last picks for its centre's neighbours."""
+    side = layout.tiles[0].rows
+    if len(layout.tiles) > 1 or side != layout.tiles[0].columns or not match.any():
+        return order
+    support = float(match.sum() ** 2 / match.square().sum())
+    if not side < support < len(order):
+        return order
+    count = min(math.floor(support / side), max(1, len(order) // 4))
+    centre = int(match.argmax())
+    halo = [
+        token
+        for token in best_first(match).tolist()
+        if math.dist(divmod(token, side), divmod(centre, side)) == 1 and token not in order
+    ][:count]
+    traded = [token for token in reversed(order) if token != centre][: len(halo)]
+    return [token for token in order if token not in traded] + halo
+
+
+def merge_dropped(picks: list[int], normed: Tensor) -> Selection:
+    """Each pick gains a share of the mean of the dropped tokens that are most like it."""
+    unit, kept = normalize(normed, dim=1), torch.tensor(sorted(picks), device=normed.device)
+    owner = kept[(unit @ unit[kept].T).argmax(dim=1)]
+    owner[kept] = kept
+    weights = _MERGE_WEIGHT / ((owner.bincount()[owner] - 1).to(unit) + 1e-6)
+    return Selection.merging(owner.tolist(), weights.index_fill(0, kept, 1).tolist())

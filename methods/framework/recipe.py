@@ -19,6 +19,7 @@ from prunescope.core.recipe import (
     method_name,
     with_preset,
 )
+from prunescope.core.selection import Selection
 from prunescope.methods.framework.allocation import nearest_to_zero
 from prunescope.methods.framework.base import Method
 from prunescope.methods.framework.contract import (
@@ -27,13 +28,13 @@ from prunescope.methods.framework.contract import (
     checked_cuts,
     checked_fixed_count,
     checked_layer_average,
+    checked_ranking,
 )
 from prunescope.methods.framework.encoder import EncoderPlan
 from prunescope.methods.framework.encoder_spec import make_encoder
 from prunescope.methods.framework.knobs import knob_values
 from prunescope.methods.framework.registry import make_method
-from prunescope.methods.framework.reversal import Reversed
-from prunescope.methods.framework.signals import Signal
+from prunescope.methods.framework.signals import Signal, Signals
 from prunescope.records.run import RecipeRecord
 from prunescope.records.timed_routes import load_search
 
@@ -192,3 +193,32 @@ def _album_obstacle(method: Method) -> str | None:
         f"{method.name} cannot take several pictures or clips, as it {reasons[0]}. "
         f"Use a method such as {defaults.DEFAULT_METHOD}."
     )
+
+
+@dataclass(frozen=True)
+class Reversed(Method):
+    """Keeps what ``ranker`` ranks lowest. If that does as well, its ranks mean nothing."""
+
+    name = "reversed"
+    summary = "A sweep's control, which keeps what the method ranks lowest."
+
+    ranker: Method
+
+    @property
+    def reads(self) -> tuple[Signal, ...]:
+        return self.ranker.reads
+
+    @property
+    def before_encoder(self) -> bool:  # type: ignore[override]
+        return self.ranker.before_encoder
+
+    @property
+    def suits(self) -> tuple[MediaKind, ...]:  # type: ignore[override]
+        return self.ranker.suits
+
+    def cuts(self, depth: int) -> tuple[int, ...]:
+        return checked_cuts(self.ranker, depth)
+
+    def select(self, signals: Signals, keep: int) -> Selection:
+        order = checked_ranking(self.ranker, signals).order
+        return Selection.keeping(order[-keep:], len(order))

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
 
 from platformdirs import user_cache_path
 
@@ -15,21 +14,8 @@ ENCODED_SHARE = 0.4
 SWEEP_METHODS, SWEEP_BUDGETS = "dive,random", "10%,25%"
 MAX_NEW_TOKENS = 48
 BENCH_TOKENS = 24
-
-
-class Preset(NamedTuple):
-    method: str
-    budget: float | None
-    encoder: str | None
-
-
-FAST_FOR_ANY_INPUT = Preset("dive", 0.33, "mpm:2,5")
-FAST_FOR_TILES = Preset("focus", 0.3, None)
-FAST = {
-    "image": FAST_FOR_ANY_INPUT,
-    "video": Preset(SMALLER_INPUT, 0.5, "mpm:2,5"),
-    "volume": Preset("pixelprune", None, "mpm:2,5"),  # a lesion can lie on any slice, so all stay
-}
+# The most that a route of a timed search has.
+ROUTE_MERGES, ROUTE_SKIPS = 6, 2
 
 
 def model_name(given: str | os.PathLike[str] | None) -> str:
@@ -41,7 +27,3 @@ def model_name(given: str | os.PathLike[str] | None) -> str:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("PRUNESCOPE_CACHE_DIR") or user_cache_path("prunescope"))
-
-
-# The most that a route of a timed search has.
-ROUTE_MERGES, ROUTE_SKIPS = 6, 2

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack, get_args
 
 from prunescope.core.budget import Budget, parse_budget
-from prunescope.core.defaults import DEFAULT_METHOD, FAST_FOR_ANY_INPUT, UNPRUNED, Preset
+from prunescope.core.defaults import DEFAULT_METHOD, SMALLER_INPUT, UNPRUNED
 from prunescope.core.errors import (
     InputError,
     is_unset,
@@ -178,11 +178,11 @@ def takes_whole_preset(recipe: Recipe) -> bool:
     return recipe.fast and not (recipe.method or recipe.budget or recipe.encoder or recipe.set)
 
 
-def with_preset(recipe: Recipe, preset: Preset = FAST_FOR_ANY_INPUT) -> Recipe:
+def with_preset(recipe: Recipe, preset: Recipe | None = None) -> Recipe:
     """If it asks for Fast: with the preset's method, budget and encoder where it has none."""
     if not recipe.fast:
         return recipe
-    return replace(Recipe(**preset._asdict() | recipe.to_dict()), fast=False)
+    return replace(Recipe(**(preset or FAST["image"]).to_dict() | recipe.to_dict()), fast=False)
 
 
 def split_knobs(texts: Iterable[str]) -> list[tuple[str, str]]:
@@ -308,3 +308,9 @@ _PARSERS: dict[str, Callable[[Any], object]] = {
 }
 _DEFAULTS: dict[str, object] = {field.name: field.default for field in fields(Recipe)} | {"set": {}}
 KEYWORDS = tuple(_PARSERS)
+FAST = {
+    "image": Recipe(method="dive", budget=0.33, encoder="mpm:2,5"),  # it suits any other input too
+    "tiles": Recipe(method="focus", budget=0.3),
+    "video": Recipe(method=SMALLER_INPUT, budget=0.5, encoder="mpm:2,5"),
+    "volume": Recipe(method="pixelprune", encoder="mpm:2,5"),  # a lesion can lie on any slice
+}

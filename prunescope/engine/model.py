@@ -9,7 +9,7 @@ from torch import Tensor
 from prunescope.core import defaults, hardware
 from prunescope.core.errors import InputError
 from prunescope.core.layout import MediaKind, TokenLayout, layout_kind
-from prunescope.core.recipe import Recipe, takes_whole_preset, with_preset
+from prunescope.core.recipe import FAST, Recipe, takes_whole_preset, with_preset
 from prunescope.methods.framework.base import Method
 from prunescope.methods.framework.contract import checked_cuts
 from prunescope.methods.framework.encoder_spec import make_encoder
@@ -98,14 +98,16 @@ def with_fast_preset(recipe: Recipe, kind: MediaKind, model: ModelInfo) -> Recip
     if not recipe.fast:
         return recipe
     tiled = kind == "image" and model.has_overview and recipe.tiles != 1
-    special = defaults.FAST_FOR_TILES if tiled else defaults.FAST[layout_kind(kind)]
+    special = FAST["tiles" if tiled else layout_kind(kind)]
     # A part of the user's own might not go with the rest of a special preset.
-    works = model.takes_regions or not make_method(special.method, {}).before_encoder
-    preset = special if works and takes_whole_preset(recipe) else defaults.FAST_FOR_ANY_INPUT
+    works = model.takes_regions or not make_method(str(special.method), {}).before_encoder
+    preset = special if works and takes_whole_preset(recipe) else FAST["image"]
     plan = replace(make_encoder(preset.encoder), precision=model.fast_precision)
     if not model.merges_patches or max(plan.merges_before, default=0) >= model.encoder_depth:
         plan = replace(plan, merging=None)
-    return with_preset(recipe, preset._replace(encoder=plan.spec))
+    return with_preset(
+        recipe, Recipe(method=preset.method, budget=preset.budget, encoder=plan.spec)
+    )
 
 
 def fitted(

@@ -25,9 +25,8 @@ from prunescope.studies.lesions.cohort import cohort_recall
 from prunescope.studies.lesions.planted import Planting, planted_recall
 from prunescope.studies.lesions.protocol import LesionProtocol
 from prunescope.studies.workers import Workers
-from prunescope.viewers.reports import cohort as cohort_report
+from prunescope.viewers.reports import lesions as report
 from prunescope.viewers.reports.formatting import text_table
-from prunescope.viewers.reports.lesions import planted_tables
 
 _ANSWER_TOKENS = 24  # along which KL is taken
 
@@ -93,8 +92,8 @@ def run_lesions(
         cohort = cohort_recall(protocol, cases, sizes, workers, note)
         with keep_earlier(folder, COHORT_FILE, "cohort.csv"):
             write_json(folder / COHORT_FILE, cohort)
-            write_atomically(folder / "cohort.csv", cohort_report.as_spreadsheet(as_shared(cohort)))
-    lines = text_table(*cohort_report.recall_cells(cohort)), "", *cohort_report.about(cohort)
+            write_atomically(folder / "cohort.csv", report.as_spreadsheet(as_shared(cohort)))
+    lines = text_table(*report.recall_cells(cohort)), "", *report.about(cohort)
     return Report(cohort, "\n".join(lines), (COHORT_FILE, "cohort.csv"))
 
 
@@ -116,7 +115,7 @@ def _planted(
     found = planted_recall(protocol, planting, paths, workers, note)
     with keep_earlier(protocol.folder, "lesions.json"):
         write_json(protocol.folder / "lesions.json", found)
-    return Report(found, planted_tables(found, sizes), ("lesions.json",))
+    return Report(found, report.planted_tables(found, sizes), ("lesions.json",))
 
 
 def _texts(given: object) -> list[str]:

@@ -21,9 +21,8 @@ from prunescope.records.journal import keep_earlier
 from prunescope.records.routes import Routes
 from prunescope.records.timed_routes import TimedRoutes
 from prunescope.studies.grid import listed
-from prunescope.studies.routes.damage import DamageScorer, recipe_of
 from prunescope.studies.routes.evolution import tries_all
-from prunescope.studies.routes.search import SkipSearch, search_routes
+from prunescope.studies.routes.search import DamageScorer, SkipSearch, recipe_of, search_routes
 from prunescope.studies.routes.speedup import encoder_space, search_speedup
 from prunescope.studies.study import AnswerStudy, planning
 from prunescope.studies.workers import Workers

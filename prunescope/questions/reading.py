@@ -1,5 +1,6 @@
 """A file of questions: read, filtered, drawn from and checked."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,15 +13,25 @@ from prunescope.questions.cells import id_of, seems_a_list
 from prunescope.questions.columns import REQUIRED, Cells, Columns, Filter, Pairs
 from prunescope.questions.drawing import by_input, draw
 from prunescope.questions.finding import Finder, NotFoundError
-from prunescope.questions.layouts import category_in_name, metric_of
 from prunescope.questions.marking.metrics import ACCURACY, METRICS
 from prunescope.questions.opening import opened
-from prunescope.questions.rows import NAME_THEM, read_rows
+from prunescope.questions.rows import NAME_THEM, SHARD, read_rows
 from prunescope.records.questions import Question
 from prunescope.records.tables import bad_line, plain
 
 _Note = Callable[[str], None]
 _Fail = Callable[[int, InputError], None]
+# A metric, the names of its benchmarks, and sets of `plain` headings that only they have.
+_LAYOUTS = (
+    ("pope", "pope", ("imagesource category", "questionid image text label")),
+    ("mme", "mme", ()),
+    ("vqa", "textvqa|okvqa|vizwiz", ("questiontokens", "ocrtokens")),
+    ("vqav2", "vqav2", ("multiplechoiceanswer",)),
+    ("exact", "gqa", ("fullanswer", "isbalanced", "imageid typesstructural")),
+    ("anls", "docvqa|infovqa|infographicvqa", ("questionid docid", "ucsfdocumentid")),
+    ("relaxed", "chartqa", ("imgname query label",)),
+)
+_IN_NAME = re.compile(r"(?:pope_(random|popular|adversarial)|_(human|augmented))$", re.IGNORECASE)
 
 
 class MissingInputError(InputError):
@@ -152,3 +163,37 @@ def _note_doubts(path: Path, ignored: list[str], rows: Sequence[Cells], note: _N
 def _refusal(path: Path, line: int, error: InputError) -> InputError:
     refusal = bad_line(path, line, error)
     return MissingInputError(str(refusal)) if isinstance(error, NotFoundError) else refusal
+
+
+def metric_of(path: Path, headings: Sequence[str], rows: Sequence[Cells]) -> str:
+    """A public benchmark's, which its columns or its name tell. ``rows`` are by role."""
+    have = set(map(plain, headings))
+    if have & {"media", "scoring"}:
+        return ""
+
+    def values(role: str) -> set[str]:
+        return {str(row[role]).casefold().rstrip(".") for row in rows if role in row}
+
+    if values("answer_type") & {"open", "closed"}:
+        return "medical"
+    yes_or_no = values("answers") <= {"yes", "no"}
+    if yes_or_no and all(text.endswith("please answer yes or no") for text in values("question")):
+        return "mme"
+    if values("capability") & {"human_test", "augmented_test"}:
+        return "relaxed"
+    # A Parquet file from a hub is named for its split, and a folder above it for the benchmark.
+    names = path.absolute().parts[-3 if SHARD.search(path.name) or not path.is_file() else -1 :]
+    possible = [one for one in _LAYOUTS if yes_or_no or one[0] not in ("pope", "mme")]
+    for metric, _, signs in possible:
+        if any(set(sign.split()) <= have for sign in signs):
+            return metric
+    for metric, name, _ in possible:
+        if re.search(rf"(?<![a-z])(?:{name})(?![a-z])", " ".join(names).lower()):
+            return metric
+    return ""
+
+
+def category_in_name(path: Path, metric: str) -> str | None:
+    """POPE and ChartQA give each category a file of its own."""
+    found = _IN_NAME.search(path.stem) if metric in ("pope", "relaxed") else None
+    return found[1] or found[2] if found else None

@@ -3,23 +3,25 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from torch import Tensor
 
 from prunescope.core.budget import tokens_asked
-from prunescope.core.defaults import DEFAULT_EMBEDDER, FAST_FOR_TILES
+from prunescope.core.defaults import DEFAULT_EMBEDDER
 from prunescope.core.errors import InputError
 from prunescope.core.progress import Monitor, Progress
-from prunescope.engine import Answer, Engine, Request, exclusive
+from prunescope.core.recipe import FAST
+from prunescope.engine import Answer, Engine, Execution, Request, answer_together, exclusive
+from prunescope.engine.prompt import Prompt
 from prunescope.methods.framework.base import best_first
+from prunescope.methods.framework.recipe import resolve
 from prunescope.records.skip import Budgets, Draft, Match, Parts, SkipAnswer, TokensRead
 from prunescope.records.training import Calibration
 from prunescope.skip.controller import FittedParts, controller_features
 from prunescope.skip.index import PassageIndex
 from prunescope.skip.retrieval import Description, Retrieval, cluster, retrieve, with_passages
-from prunescope.skip.subsets import answer_from_subsets
 from prunescope.skip.weights import Weights
 
 STAGES = ("prepare", "encode", "select", "draft", "describe", "retrieve", "answer")
@@ -42,7 +44,7 @@ class SkipRun:
             engine.trained_scorer()  # refused before the wait for the encoder
         recipe = self._request.recipe
         if parts.focus:
-            recipe = recipe.override(method=FAST_FOR_TILES.method, budget=FAST_FOR_TILES.budget)
+            recipe = recipe.override(**FAST["tiles"].to_dict())
         self._encoding = engine.start(replace(request, recipe=recipe), monitor)
         self._tokens = self._encoding.signal("input_tokens")
         self._ids = self._encoding.select().selection.kept
@@ -200,3 +202,31 @@ def ask(
         elif parts.fast_path and fitted.calibration.draft_threshold is None:
             notes.append("The fast path is off: no confidence made this model's drafts reliable.")
     return SkipRun(engine, index, request, parts, monitor or Monitor()).answer(fitted, notes)
+
+
+@dataclass(frozen=True)
+class SubsetAnswers:
+    answers: list[Answer]
+    milliseconds: float
+    """Of the language model alone. The answers are decoded in one batch, which counts once."""
+
+
+def answer_from_subsets(
+    base: Execution, request: Request, subsets: Sequence[Sequence[int]]
+) -> SubsetAnswers:
+    """Of ``request``, only the question, its masks and the answer's length are used."""
+    runs = [_run_on(base, request, kept) for kept in subsets]
+    answer_together(runs)
+    spent = sum(run.timings.prefill for run in runs) + max(run.timings.decode for run in runs)
+    return SubsetAnswers([run.answer() for run in runs], spent)
+
+
+def _run_on(base: Execution, request: Request, kept: Sequence[int]) -> Execution:
+    # The caller knows what each pass is for, so it reports the progress.
+    context = replace(base.context.untimed(), monitor=Monitor(stop=base.context.monitor.stop))
+    vision, subset = replace(base.full, context=context), base.vision.subset
+    encoded = subset.encoded if subset else range(len(base.layout))
+    prompt = Prompt.of(vision, request).only(kept, encoded, "keep")
+    recipe = resolve(request.recipe.unpruned(), base.model.device)
+    (run := Execution(recipe, vision, prompt, base.scorer, request, base.model)).check_length()
+    return run

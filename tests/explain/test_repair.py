@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 import prunescope as ps
 from prunescope.core.progress import Monitor
-from prunescope.explain.repair import Search, repair
-from prunescope.explain.trials import Trials
+from prunescope.explain.repair import Search, Trials, repair
 from prunescope.records.explanations import Repair
 from tests.engine.stock import families_and_kinds
 from tests.explain.test_why import request_for

@@ -7,7 +7,7 @@ from prunescope import Recipe
 from prunescope.core.selection import Selection, Term
 from prunescope.engine import Request
 from prunescope.explain.gradients import Gradients
-from prunescope.explain.trials import Trials, with_returned
+from prunescope.explain.repair import Trials, with_returned
 from prunescope.methods.framework.selection import apply_selection
 from tests.engine.stock import (
     QUESTION,

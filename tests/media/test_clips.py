@@ -9,7 +9,7 @@ from av.video.reformatter import Colorspace
 
 import prunescope as ps
 from prunescope.media.clip import hash_file
-from prunescope.media.readers.video_index import VideoIndex
+from prunescope.media.readers.video import VideoIndex
 from tests.forms import all_forms
 from tests.forms.clips import clip, video_bytes
 from tests.forms.writing import patched, write, zip_bytes

@@ -8,8 +8,8 @@ from prunescope.methods.framework.registry import make_method
 from prunescope.methods.framework.selection import apply_selection
 from prunescope.methods.framework.signals import Signals
 from prunescope.methods.tome import ToMe
-from prunescope.studies.routes.damage import damage_of
 from prunescope.studies.routes.evolution import crowding, pareto_fronts, survivors
+from prunescope.studies.routes.search import damage_of
 from tests.methods.authors_picks import CASES, SOURCES
 from tests.methods.authors_picks.inputs import layout_of, routes_of, tensors_of
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from prunescope.core.layout import Tile, TokenLayout
 from prunescope.core.roles import unmerged
 from prunescope.core.selection import Roles
-from prunescope.methods.blobs import Blobs, detector
+from prunescope.methods.blobs import Blobs, _least_contrast, mass_scores, nodule_scores
 from tests.methods.synthetic import signals_of
 
 Z, Y, X = np.ogrid[:24, :64, :64]
@@ -42,7 +42,7 @@ def lung_with(nodule):
 @given(st.integers(0, 999), st.sampled_from([(2.0, 2.0, 2.0), (5.0, 1.5, 1.5)]))
 def test_the_contrast_equals_a_plain_search_of_every_line(seed, cells):
     values = torch.rand(3, 4, 5, generator=torch.Generator().manual_seed(seed))
-    found, last = detector._least_contrast(values, cells, 4), np.array(values.shape) - 1
+    found, last = _least_contrast(values, cells, 4), np.array(values.shape) - 1
     for at in [(0, 0, 0), (1, 2, 2), (2, 1, 4)]:
         sides = []
         for line in set(itertools.product((-1, 0, 1), repeat=3)) - {(0, 0, 0)}:
@@ -55,8 +55,8 @@ def test_the_contrast_equals_a_plain_search_of_every_line(seed, cells):
 @pytest.mark.parametrize("millimetres", [6, 12, 24])
 @pytest.mark.parametrize("centre", [(4, 24, 24), (15, 40, 8)])
 def test_a_nodule_outranks_vessels_and_walls_at_any_depth_of_its_slab(centre, millimetres):
-    scores = detector.nodule_scores(lung_with(ball(centre, millimetres)), slabs())
-    without = detector.nodule_scores(lung_with(np.zeros((24, 64, 64), bool)), slabs())
+    scores = nodule_scores(lung_with(ball(centre, millimetres)), slabs())
+    without = nodule_scores(lung_with(np.zeros((24, 64, 64), bool)), slabs())
     assert scores[token_over(*centre)] == scores.max() > 3 * without.max()
 
 
@@ -64,7 +64,7 @@ def test_a_mass_that_is_darker_than_muscle_outranks_fat_and_bone():
     voxels = np.random.default_rng(0).normal(55, 12, (24, 64, 64))
     for centre, hounsfield in {(12, 24, 24): 28, (12, 52, 12): -100, (12, 12, 52): 700}.items():
         voxels[ball(centre, 28)] += hounsfield - 55
-    scores = detector.mass_scores(torch.from_numpy(voxels).float(), slabs())
+    scores = mass_scores(torch.from_numpy(voxels).float(), slabs())
     assert scores[token_over(12, 24, 24)] == scores.max()
     assert scores[[token_over(12, 52, 12), token_over(12, 12, 52)]].max() < scores.max() / 2
 

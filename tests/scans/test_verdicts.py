@@ -15,7 +15,7 @@ from prunescope.core.selection import NeverEncoded, Pruning, Selection
 from prunescope.media.masks.coverage import coverage
 from prunescope.media.masks.points import position_of
 from prunescope.records.run import Coverage
-from prunescope.viewers.reports.tables import coverage_table
+from prunescope.viewers.reports.comparison import coverage_table
 from prunescope.viewers.reports.verdicts import fate_of, verdict
 from tests.samples import SPACING, phantom, write_dicom
 

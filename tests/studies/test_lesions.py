@@ -6,7 +6,7 @@ import pytest
 
 from prunescope.core.roles import unmerged
 from prunescope.core.selection import Selection, Term
-from prunescope.studies.lesions import nodules
+from prunescope.studies.lesions import planted as nodules
 from tests.samples import CHEST, COFFEE
 
 

@@ -1,8 +1,7 @@
 import pytest
 
 from prunescope import InputError
-from prunescope.studies.lesions.cases import find_cases
-from prunescope.studies.lesions.points_table import read_points
+from prunescope.studies.lesions.cases import find_cases, read_points
 
 
 @pytest.fixture

@@ -18,8 +18,8 @@ from prunescope.questions import read_questions
 from prunescope.records.questions import Question
 from prunescope.records.routes import Routes
 from prunescope.studies.routes import evolution
-from prunescope.studies.routes.damage import DamageScorer, damage_of
 from prunescope.studies.routes.evolution import Damage
+from prunescope.studies.routes.search import DamageScorer, damage_of
 from prunescope.studies.splits import cells_of
 from tests.engine.stock import watch_blocks
 from tests.samples import COFFEE

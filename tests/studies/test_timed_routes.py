@@ -13,7 +13,7 @@ from prunescope import assets
 from prunescope.methods.framework.encoder_spec import make_encoder
 from prunescope.questions import read_questions
 from prunescope.records.timed_routes import load_search
-from prunescope.studies.routes.damage import recipe_of
+from prunescope.studies.routes.search import recipe_of
 from prunescope.studies.routes.speedup import EncoderSpace
 from prunescope.studies.splits import flat
 from prunescope.studies.tuning.scoring import parts_of

@@ -14,7 +14,7 @@ from prunescope.viewers.canvas import sections
 from prunescope.viewers.figures import body, overlays, plots
 from prunescope.viewers.figures.role_volume import save_role_volume
 from prunescope.viewers.markup import ANSWERS
-from prunescope.viewers.reports import answers, tables
+from prunescope.viewers.reports import answers, comparison
 from tests.samples import AFFINE, phantom, write_dicom, write_nifti
 
 # The phantom's marker lies on slices 7 and 8, under this token of a slice.
@@ -106,7 +106,7 @@ def test_differing_words_are_marked_and_escaped():
 
 
 def test_label_names_are_escaped():
-    table = tables.coverage_table({"A": [Coverage(1, "<img src=x>", 1, 2, 3, 4)]})
+    table = comparison.coverage_table({"A": [Coverage(1, "<img src=x>", 1, 2, 3, 4)]})
     assert "<th>&lt;img src=x&gt;</th><td>60%</td><td>partly never sampled</td>" in table
 
 

@@ -1,17 +1,21 @@
 """Merge maps: groups of tokens or patches in their mean colour."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
+from prunescope.core.layout import Tile
 from prunescope.core.roles import Role
 from prunescope.core.selection import DROPPED
+from prunescope.media.base import Media
 from prunescope.viewers.canvas.palette import PALETTE
-from prunescope.viewers.shapes.colours import cell_colours
 from prunescope.viewers.shapes.drawing import Boxes, Drawing, Key, Layer, faded, hex_colours, listed
+from prunescope.viewers.shapes.pictures import picture_of
 from prunescope.viewers.shapes.subject import MERGED_VEIL, Ids, Region, Subject
 
 _GREY = "#8a8f98"
@@ -102,3 +106,21 @@ def _borders(boxes: Boxes, owners: Ids, colour: str) -> Layer:
     )
     outer = {edge for (_, edge), count in edges.items() if count == 1}
     return Layer("line", [list(edge) for edge in sorted(outer)], [colour])
+
+
+def cell_colours(media: Media, tiles: list[Tile]) -> list[NDArray[np.uint8]]:
+    """For each tile, one RGB row for each cell of its grid."""
+    colours, frame, image = [], None, Image.Image()
+    for tile in tiles:
+        if tile.frame != frame:
+            frame, image = tile.frame, picture_of(media, tile.frame)
+        # A box filter leaves a cell black if no pixel's centre falls inside it.
+        x0, y0, x1, y1 = tile.box
+        enlarging = x1 - x0 < tile.columns or y1 - y0 < tile.rows
+        resample = Image.Resampling.BILINEAR if enlarging else Image.Resampling.BOX
+        left, top = math.floor(x0), math.floor(y0)
+        region = image.crop((left, top, math.ceil(x1), math.ceil(y1)))  # black where it overhangs
+        box = x0 - left, y0 - top, x1 - left, y1 - top
+        cells = region.resize((tile.columns, tile.rows), resample, box)
+        colours.append(np.asarray(cells).reshape(-1, 3))
+    return colours

@@ -5,8 +5,8 @@ import numpy as np
 from prunescope.core.roles import Role
 from prunescope.core.selection import MergeStages
 from prunescope.viewers.shapes import groups, heat
-from prunescope.viewers.shapes.colours import cell_colours
 from prunescope.viewers.shapes.drawing import Drawing
+from prunescope.viewers.shapes.groups import cell_colours
 from prunescope.viewers.shapes.subject import Subject
 from prunescope.viewers.shapes.tokens import tokens_view
 

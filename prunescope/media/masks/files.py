@@ -1,5 +1,10 @@
-"""Finds the mask among some files: one file, numbered slices, or a file for each label."""
+"""Finds the mask among some files: one file, numbered slices, or a file for each label.
 
+Labels are named after their files, without what may name the patient, as names reach exports.
+"""
+
+import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -7,10 +12,9 @@ from pathlib import Path
 
 from prunescope.core.errors import InputError
 from prunescope.media.base import Media
-from prunescope.media.files import Formats, explained, having, natural_order
+from prunescope.media.files import Formats, explained, having, natural_order, stem_of
 from prunescope.media.masks.arrays import shown_stack, stored_stack
 from prunescope.media.masks.dicom import read_drawn, read_series
-from prunescope.media.masks.file_names import label_names
 from prunescope.media.masks.labels import Labels, NotLabelsError, joined
 from prunescope.media.masks.matching import matched
 from prunescope.media.masks.pictures import misfit, pages_stack, picture_stack
@@ -25,6 +29,18 @@ from prunescope.media.readers.tiff_stack import tiff_stack
 from prunescope.media.sniff import SCAN_FORMATS, Format
 from prunescope.media.stored import Stack
 from prunescope.media.volume import Volume
+
+# Words that are kept even where every file has them, as in lung_left and lung_right.
+_ANATOMY = re.compile(
+    r"(left|right|upper|middle|lower|lobe|lung|liver|kidney|spleen|pancreas|heart|brain|prostate"
+    r"|bladder|colon|bowel|breast|adrenal|gland|aorta|artery|vein|vessel|bone|spine|rib|vertebrae?"
+    r"|femur|hip|muscle|lymph|node|lesion|tumou?r|nodule|mass|metastas[ie]|cyst|[gcp]tv[pn]?)s?\d?",
+    re.I,
+)
+_NO_NAME = re.compile(r"(mask|seg|segmentation|label|gt|roi|pred|prediction|output|arr)s?", re.I)
+_UPLOAD_FOLDER = re.compile(r"[0-9a-f]{32,}")
+_BETWEEN_WORDS = re.compile(r"(?<=[-_. ^])(?![-_. ^])")
+_SEPARATORS = "-_. ^"
 
 
 def read_files(formats: Formats, name: str, media: Media) -> tuple[Labels, Path | None]:
@@ -122,3 +138,45 @@ def _opened(path: Path, found: Format, media: Media) -> Iterator[Stack]:
         else:
             with SCAN_READERS[found](path) as stack:
                 yield matched(stack, scan) if scan else stack
+
+
+def label_names(paths: list[Path]) -> list[str]:
+    """Without the words that all start or end with. Files of one name are told by their folders."""
+    if len(paths) == 1:
+        return [lone_name(paths[0])]
+    counts = Counter(map(_stem, paths))
+    names = [_words(_stem(p) if counts[_stem(p)] == 1 else _with_folder(p, paths)) for p in paths]
+    for end in (-1, 0):
+        kept: list[str] = []
+        while min(map(len, names)) > 1 and len({_bare(name[end]) for name in names}) == 1:
+            word = names[0][end]
+            kept += [word] * bool(_ANATOMY.fullmatch(_bare(word)))
+            names = [name[:-1] if end else name[1:] for name in names]
+        names = [name + kept[::-1] if end else kept + name for name in names]
+    return ["".join(name).strip(_SEPARATORS) for name in names]
+
+
+def lone_name(path: Path) -> str:
+    """With no other file to compare it to, a longer name keeps only its words of anatomy."""
+    if (stem := _stem(path)).isalpha():
+        return "" if _NO_NAME.fullmatch(stem) else stem
+    return "".join(w for w in _words(stem) if _ANATOMY.fullmatch(_bare(w))).strip(_SEPARATORS)
+
+
+def _with_folder(path: Path, paths: list[Path]) -> str:
+    common = set.intersection(*(set(other.parent.parts) for other in paths))
+    own = [p for p in path.parent.parts if p not in common and not _UPLOAD_FOLDER.fullmatch(p)]
+    return "_".join([*own, _stem(path)])
+
+
+def _stem(path: Path) -> str:
+    return stem_of(path).removesuffix(".seg")
+
+
+def _words(name: str) -> list[str]:
+    """Each with the separators that follow it."""
+    return _BETWEEN_WORDS.split(name)
+
+
+def _bare(word: str) -> str:
+    return word.strip(_SEPARATORS).casefold()

@@ -2,24 +2,28 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Any
 
 import numpy as np
 import scipy
+from nibabel.affines import apply_affine
+from numpy.typing import NDArray
 
 from prunescope.core.errors import InputError
 from prunescope.media.masks.labels import SMALLER_KEEPS, left_out
 from prunescope.media.masks.mask import Mask
 from prunescope.media.masks.painting import Outlines, joint_name, painted
-from prunescope.media.masks.parts import MOST_PARTS, parts_of, regions_in
-from prunescope.media.masks.regions import Region
+from prunescope.media.masks.regions import Box, Region, shifted
+from prunescope.media.stored import Affine, allocate
 
 _FEW_LABELS = 5
 _PARTED = "Each connected part of a label is a lesion of its own."
 _JOINED = "Outlines that mostly coincide are one lesion, their union."
 _LESION = re.compile(r"lesion|tumou?r|nodule|mass\b|metasta|cyst|cancer|carcinoma|gtv", re.I)
+MOST_PARTS = 1000
 
 
 @dataclass(frozen=True)
@@ -128,3 +132,38 @@ def _coinciding(
         (joint_name([wanted[label] for label in group]), [drawn.regions[label] for label in group])
         for group in groups
     )
+
+
+def region_of(values: NDArray[Any], label: int, box: Box, affine: Affine) -> Region:
+    """``box`` holds all of ``label``, and ``affine`` describes ``values``."""
+    region, start = Region(), shifted(affine, tuple(side.start for side in box))
+    for index, plane in enumerate(values[box]):
+        region.add(plane == label, start, index)
+    return region
+
+
+def parts_of(
+    regions: Sequence[Region], shape: tuple[int, ...], affine: Affine, room: int
+) -> list[Region]:
+    """Of all that ``regions`` mark on a grid. More parts than ``room`` are refused."""
+    ends = apply_affine(np.linalg.inv(affine), np.concatenate([one.corners() for one in regions]))
+    low = np.floor(ends.min(axis=0)).clip(0, shape).astype(int)
+    size = tuple((np.ceil(ends.max(axis=0) + 1).clip(0, shape).astype(int) - low).tolist())
+    start, parts = shifted(affine, tuple(low)), allocate(size, np.uint16, "mask")
+    for region in regions:
+        for box, inside in region.on_grid(size, start):
+            parts[box][inside] = 1
+    try:
+        count = scipy.ndimage.label(parts, np.ones((3, 3, 3)), output=parts)
+    except RuntimeError:  # more than 16 bits can count
+        count = room + 1
+    if count > room:
+        raise InputError(f"The mask has over {MOST_PARTS:,} separate parts. Use --label.")
+    boxes = enumerate(scipy.ndimage.find_objects(parts), start=1)
+    return [region_of(parts, part, box, start) for part, box in boxes]
+
+
+def regions_in(values: NDArray[Any], labels: Iterable[int]) -> Iterator[tuple[int, Region]]:
+    """Placed by their indices."""
+    boxes = scipy.ndimage.find_objects(values)
+    return ((label, region_of(values, label, boxes[label - 1], np.eye(4))) for label in labels)

@@ -22,8 +22,7 @@ from prunescope.media.files import (
 )
 from prunescope.media.loading import Source, bytes_of, load, paths_of
 from prunescope.media.masks.arrays import shown_stack
-from prunescope.media.masks.file_names import lone_name
-from prunescope.media.masks.files import read_files
+from prunescope.media.masks.files import lone_name, read_files
 from prunescope.media.masks.labels import MOST_LABELS, Labels, NotLabelsError, grid_of
 from prunescope.media.masks.mask import Mask
 from prunescope.media.masks.names import names_near, read_names

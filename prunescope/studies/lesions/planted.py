@@ -1,5 +1,6 @@
 """How often the token over a planted nodule reaches the model unmerged."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +9,10 @@ from itertools import product
 from statistics import fmean
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
 
-from prunescope.core.errors import InputError
+from prunescope.core.errors import InputError, unknown
 from prunescope.core.layout import TokenLayout
 from prunescope.core.recipe import Recipe
 from prunescope.core.roles import unmerged
@@ -22,13 +25,75 @@ from prunescope.records.lesions import LesionReport, Miss, Nodule, PlantedOutcom
 from prunescope.records.questions import Question
 from prunescope.records.study import Arm
 from prunescope.studies.answers import Asked
-from prunescope.studies.lesions import nodules
-from prunescope.studies.lesions.nodules import Voxel
 from prunescope.studies.lesions.protocol import LesionProtocol
 from prunescope.studies.statistics import SHARE, Mean
 from prunescope.studies.workers import Workers
 
 _SITES_IN_A_TASK = 10
+Voxel = tuple[int, int, int]
+TISSUES = {"lung": ((-980, -500), 40), "soft-tissue": ((0, 100), 200)}
+"""The HU of each host tissue, and of a nodule in it."""
+_SKIN_HU, _CLEARANCE_MM = -400, 5
+
+
+def sites(scan: Volume, index: int, tissue: str) -> NDArray[np.bool_]:
+    """The pixels of a slice that lie well inside ``tissue``."""
+    if tissue not in TISSUES:
+        raise unknown("tissue", tissue, TISSUES)
+    if not scan.in_hounsfield:
+        raise InputError(f"{scan.name!r} is not in HU, so its tissues cannot be told apart.")
+    (low, high), _ = TISSUES[tissue]
+    plane = ndimage.median_filter(scan.voxels[index], 3)
+    inside = ndimage.binary_fill_holes(plane > _SKIN_HU) & (low < plane) & (plane < high)
+    return np.asarray(ndimage.distance_transform_edt(inside, scan.spacing[1:]) >= _CLEARANCE_MM)
+
+
+def slab(scan: Volume, frames: int, gap: float, tissue: str) -> range:
+    """Up to ``frames`` slices at most ``gap`` mm apart, where they hold most of ``tissue``."""
+    step = max(1, math.floor(gap / scan.spacing[0] + 1e-6))
+    areas = np.array([sites(scan, index, tissue).sum() for index in range(0, len(scan), step)])
+    count = min(frames, len(areas))
+    first = int(np.convolve(areas, np.ones(count), "valid").argmax())
+    return range(first * step, (first + count) * step, step)
+
+
+def draw_sites(
+    scan: Volume, slices: Sequence[int], tissue: str, count: int, seed: int
+) -> list[Voxel]:
+    found = np.argwhere([sites(scan, index, tissue) for index in slices])
+    if not len(found):
+        others = " or ".join(name for name in TISSUES if name != tissue)
+        raise InputError(
+            f"The sampled slices of {scan.name!r} show no {tissue}. Try --tissue {others}."
+        )
+    drawn = np.random.default_rng(seed).choice(found, count).tolist()
+    return [(slices[at], row, column) for at, row, column in drawn]
+
+
+def plant(scan: Volume, centre: Voxel, diameter: float, tissue: str) -> Volume:
+    """A ball of ``diameter`` mm. A voxel takes it on by the share of its thickness inside."""
+    voxels, thickness = scan.voxels.copy(), scan.spacing[0]
+    around = tuple(
+        slice(max(0, at - (reach := math.ceil(diameter / 2 / mm) + 1)), min(size, at + reach + 1))
+        for at, mm, size in zip(centre, scan.spacing, voxels.shape, strict=True)
+    )
+    depth, down, across = (
+        (indices - at) * mm
+        for indices, at, mm in zip(np.ogrid[around], centre, scan.spacing, strict=True)
+    )
+    half_chord = np.sqrt((diameter**2 / 4 - down**2 - across**2).clip(0))
+    inside = np.minimum(half_chord, depth + thickness / 2) - np.maximum(
+        -half_chord, depth - thickness / 2
+    )
+    share, host = inside.clip(0) / thickness, voxels[around].astype(float)
+    voxels[around] = (host + share * (TISSUES[tissue][1] - host).clip(0)).round()
+    return scan.with_voxels(voxels)
+
+
+def missed_by_sampling(scan: Volume, slices: Sequence[int], diameter: float) -> float:
+    """The chance that a ball anywhere between the first and last of ``slices`` touches none."""
+    gaps = np.diff(slices) * scan.spacing[0]
+    return float((gaps - scan.spacing[0] - diameter).clip(0).sum() / gaps.sum()) if len(gaps) else 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,11 +132,9 @@ def planted_recall(
         protocol = protocol.with_frames(workers, note)
         depths, shared = range(len(scan)), protocol.shared
         if planting.gap_mm:
-            depths = nodules.slab(scan, shared.frames or 1, planting.gap_mm, planting.tissue)
+            depths = slab(scan, shared.frames or 1, planting.gap_mm, planting.tissue)
             shared = shared.override(frames=len(depths), frame_range=(depths[0], depths[-1]))
-        sites = nodules.draw_sites(
-            scan, depths, planting.tissue, planting.sites, abs(planting.seed)
-        )
+        sites = draw_sites(scan, depths, planting.tissue, planting.sites, abs(planting.seed))
         sample, own = take_sample(scan, shared), replace(protocol, shared=shared)
         misses += [_sampling_miss(scan, sample, diameter) for diameter in planting.diameters]
         for at in range(0, planting.sites, _SITES_IN_A_TASK):
@@ -110,7 +173,7 @@ def _plant(
     before = {arm: unmerged(select(scan, arm).selection) for arm in arms}
     found = defaultdict[Arm, list[Nodule]](list)
     for site, diameter in product(sites.voxels, planting.diameters):
-        planted = nodules.plant(scan, site, diameter, planting.tissue)
+        planted = plant(scan, site, diameter, planting.tissue)
         for arm in arms:
             pruning = select(planted, arm)
             frame, in_view = _frame_showing(pruning.layout, scan, planted, site)
@@ -163,7 +226,7 @@ def _recall(outcomes: Sequence[Nodule], arm: Arm, diameter: float) -> Recall:
 def _sampling_miss(scan: Volume, sample: Sample, diameter: float) -> Miss:
     def gap_and_miss(chosen: Sample) -> tuple[float, float]:
         gap = float(np.diff(chosen.frames).max(initial=0)) * scan.spacing[0]
-        return gap, 0 if chosen.slabs else nodules.missed_by_sampling(scan, chosen.frames, diameter)
+        return gap, 0 if chosen.slabs else missed_by_sampling(scan, chosen.frames, diameter)
 
     spread_out = take_sample(scan, Recipe(frames=len(sample.frames), sampling=sample.sampling))
     slices = list(sample.frames)

@@ -16,7 +16,7 @@ from prunescope.methods.framework.encoder_spec import make_encoder
 from prunescope.records.study import BASELINE
 from prunescope.records.timed_routes import Estimate, Scouted, Sealed, TimedRoutes
 from prunescope.records.tuning import Trial, fastest_first, speed_front
-from prunescope.studies.routes.damage import recipe_of
+from prunescope.studies.routes.search import recipe_of
 from prunescope.studies.splits import POINTS, cell_means, cells_of, mean_over_cells
 from prunescope.studies.statistics import POSITIVE, UNBOUNDED, median_of
 from prunescope.studies.study import AnswerStudy

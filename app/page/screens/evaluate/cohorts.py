@@ -18,7 +18,7 @@ from prunescope.records.cohort import Cohort
 from prunescope.records.study import Arm
 from prunescope.studies.lesions.cases import open_case
 from prunescope.viewers.markup import HTML
-from prunescope.viewers.reports import cohort as report
+from prunescope.viewers.reports import lesions as report
 
 
 class CohortPart:
