@@ -12,7 +12,7 @@ from textwrap import wrap
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
-from benchmarks.ratios import spread
+from benchmarks.measuring import spread
 from benchmarks.selection import MODEL
 from prunescope import assets
 from prunescope.core.progress import Monitor

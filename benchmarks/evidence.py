@@ -14,7 +14,7 @@ import torch
 from scipy.stats import pearsonr, spearmanr
 
 from benchmarks.leave_one_out import effects_of
-from benchmarks.ratios import with_interval
+from benchmarks.measuring import with_interval
 from benchmarks.selection import MODEL
 from prunescope.core.recipe import Recipe
 from prunescope.engine import Engine, Request
@@ -22,8 +22,7 @@ from prunescope.engine.hooks import Prefill, PromptState, Survivors
 from prunescope.explain.why import places_of_words
 from prunescope.methods.framework.allocation import spread
 from prunescope.questions import by_input, read_questions
-from prunescope.questions.prompts import open_input
-from prunescope.questions.requests import request_of
+from prunescope.questions.prompts import open_input, request_of
 from prunescope.records.questions import PromptOptions
 from prunescope.studies.statistics import DIFFERENCE, Floats, Mean
 

@@ -6,23 +6,19 @@ Each is measured in a process of its own, on synthetic files.
 import math
 import struct
 import tempfile
-import time
 import zipfile
 import zlib
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
-from multiprocessing import get_context
 from pathlib import Path
 
 import av
 import nibabel
 import numpy as np
-import psutil
 import pydicom
 from PIL import Image
 
-from benchmarks.memory import peak_memory
+from benchmarks.measuring import measured
 from prunescope.core.errors import InputError
 from prunescope.core.recipe import Recipe
 from prunescope.media import load
@@ -109,26 +105,20 @@ _CASES: list[tuple[str, Callable[[Path, int], int], tuple[int, ...]]] = [
 ]
 
 
-def _measure(path: Path) -> tuple[str, float, int]:
-    process, outcome = psutil.Process(), "refused"
-    before = process.memory_info().rss
-    with peak_memory(process.pid) as peak, suppress(InputError):
-        start = time.perf_counter()
+def _open(path: Path) -> str:
+    with suppress(InputError):
         sample = take_sample(load(path), Recipe(), 12)
         _ = sample.key, [sample.media.frame(index) for index in sample.frames]
-        outcome = "opened"
-    return outcome, time.perf_counter() - start, max(0, peak.bytes - before)
+        return "opened"
+    return "refused"
 
 
 def main() -> None:
     for title, write, sizes in _CASES:
         for size in sizes:
-            with (
-                tempfile.TemporaryDirectory() as folder,
-                ProcessPoolExecutor(1, get_context("spawn")) as fresh,
-            ):
+            with tempfile.TemporaryDirectory() as folder:
                 stored = write(path := Path(folder) / "input", size)
-                outcome, seconds, peak = fresh.submit(_measure, path).result()
+                outcome, seconds, peak = measured(_open, path)
             ratio = f", {peak / stored:.2f} times its pixels" if stored else ""
             print(f"{title.format(size)}: {outcome} in {seconds:.2f} s, {peak / 1e6:.0f} MB{ratio}")
 

@@ -13,7 +13,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.ratios import with_interval
+from benchmarks.measuring import with_interval
 from prunescope.app.cli.arguments import make_parser
 from prunescope.app.cli.options import options_of, workers_of
 from prunescope.core.recipe import Recipe
@@ -21,8 +21,7 @@ from prunescope.engine import Engine
 from prunescope.inspector.question_files import SamplingOptions
 from prunescope.questions import by_input, marking
 from prunescope.questions.benchmarks import benchmarks_of
-from prunescope.questions.prompts import open_input
-from prunescope.questions.requests import request_of, with_frames
+from prunescope.questions.prompts import open_input, request_of, with_frames
 from prunescope.records.journal import RESULTS_FILE, Journal
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.skip import DENSE, Parts, SkipAnswer

@@ -14,14 +14,13 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
-from benchmarks.ratios import with_interval
+from benchmarks.measuring import with_interval
 from benchmarks.selection import MODEL
 from prunescope.core.recipe import Recipe
 from prunescope.engine import Engine, Request
 from prunescope.methods.framework.allocation import spread
 from prunescope.questions import by_input, read_questions
-from prunescope.questions.prompts import open_input
-from prunescope.questions.requests import request_of
+from prunescope.questions.prompts import open_input, request_of
 from prunescope.records.questions import PromptOptions
 from prunescope.studies.statistics import DIFFERENCE, Floats, Mean
 

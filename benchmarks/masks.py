@@ -8,24 +8,20 @@ import struct
 import tempfile
 import time
 from collections.abc import Iterable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import nibabel
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
 
 from benchmarks.growth import write_series
-from benchmarks.memory import peak_memory
+from benchmarks.measuring import measured
 from prunescope.media import load
 from prunescope.media.masks import load_mask
 
 _SLICES, _SIDE, _LABELS = 2000, 512, 100
-_SCAN_BYTES = 2 * _SLICES * _SIDE**2
 
 
 def _slices(label: int) -> range:
@@ -96,23 +92,16 @@ def _seg(path: Path) -> None:
             file.write(np.packbits(_outline(label), bitorder="little").tobytes())
 
 
-def _measure(scan: Path, mask: Path | None) -> str:
-    process = psutil.Process()
-    before, start = process.memory_info().rss, time.perf_counter()
-    with peak_memory(process.pid) as peak:
-        media = load(scan)
-        opened = time.perf_counter()
-        if mask is None:
-            return f"{len(media)} slices in {opened - start:.1f} s"
-        labels = len(load_mask(mask, media).names)
-    used, seconds = peak.bytes - before, time.perf_counter() - opened
-    ratio = f"{used / _SCAN_BYTES:.2f} times the scan's voxels"
-    return f"{labels} labels in {seconds:.1f} s; with the scan {used / 1e6:.0f} MB, {ratio}"
+def _open(scan: Path, mask: Path | None) -> str:
+    media, opened = load(scan), time.perf_counter()
+    if mask is None:
+        return f"{len(media)} slices"
+    return f"{len(load_mask(mask, media).names)} labels in {time.perf_counter() - opened:.1f} s"
 
 
 def _report(title: str, scan: Path, mask: Path | None = None) -> None:
-    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-        print(f"{title}: {fresh.submit(_measure, scan, mask).result()}", flush=True)
+    found, seconds, peak = measured(_open, scan, mask)
+    print(f"{title}: {found}; in all {seconds:.1f} s and {peak / 1e6:.0f} MB", flush=True)
 
 
 def main() -> None:

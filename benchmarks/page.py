@@ -9,7 +9,7 @@ import time
 
 from playwright.sync_api import sync_playwright
 
-from benchmarks.memory import peak_memory
+from benchmarks.measuring import peak_memory
 from scripts import chromium
 from scripts.driving import Driver, serve
 

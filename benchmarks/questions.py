@@ -8,21 +8,17 @@ import base64
 import io
 import random
 import tempfile
-import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 
-import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 from pydantic import TypeAdapter
 
-from benchmarks.memory import peak_memory
+from benchmarks.measuring import measured
 from prunescope import assets
 from prunescope.core.files import write_json
 from prunescope.core.progress import Progress
@@ -148,27 +144,15 @@ _CASES: list[tuple[str, Callable[[Path, int], None], int, dict[str, _Work]]] = [
 ]
 
 
-def _measure(work: _Work, path: Path) -> str:
-    process = psutil.Process()
-    before = process.memory_info().rss
-    with peak_memory(process.pid) as peak:
-        wall, cpu = time.perf_counter(), time.process_time()
-        work(path)
-        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    return f"{wall:.1f} s ({cpu:.1f} s of CPU), {max(0, peak.bytes - before) / 1e6:.0f} MB"
-
-
 def main() -> None:
     for kind, write, count, works in _CASES:
         with tempfile.TemporaryDirectory() as folder:
             write(path := Path(folder) / "input", count)
             size = sum(file.stat().st_size for file in Path(folder).rglob("*")) / 1e6
             for title, work in works.items():
-                with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-                    figures = fresh.submit(_measure, work, path).result()
-                print(
-                    f"{kind}, {count:,} questions ({size:.0f} MB), {title}: {figures}", flush=True
-                )
+                _, seconds, peak = measured(work, path)
+                figures = f"{title}: {seconds:.1f} s, {peak / 1e6:.0f} MB"
+                print(f"{kind}, {count:,} questions ({size:.0f} MB), {figures}", flush=True)
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ from transformers import AutoTokenizer
 
 import prunescope as ps
 from benchmarks import api
-from benchmarks.ratios import spread
+from benchmarks.measuring import spread
 from benchmarks.selection import MODEL
 
 _HERE = Path(__file__).resolve()

@@ -7,8 +7,7 @@ from statistics import median
 import psutil
 import torch
 
-from benchmarks.memory import peak_memory
-from benchmarks.ratios import milliseconds
+from benchmarks.measuring import milliseconds, peak_memory
 from prunescope.core.hardware import release_memory
 from prunescope.core.layout import Tile, TokenLayout
 from prunescope.methods.framework.base import Method

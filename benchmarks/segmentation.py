@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, interpolate
 from transformers import AutoImageProcessor, AutoModel
 
-from benchmarks.ratios import spread
+from benchmarks.measuring import spread
 from prunescope.methods.mpm import EncoderMpm, merge_pairs
 
 _MODEL, _PIXELS, _GRID, _CLASSES = "facebook/dinov2-small", 448, 32, 91

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from prunescope.methods.framework.base import Serving
 from prunescope.methods.framework.greedy import Gains, GreedyMethod
 from prunescope.methods.framework.knobs import knob
-from prunescope.methods.framework.serving import Serving
 from prunescope.methods.framework.signals import Signals
 
 _EXHAUSTED = 1e-8

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from prunescope.core.selection import Roles, Selection
-from prunescope.methods.framework.base import Method, best_first
-from prunescope.methods.framework.serving import Serving
+from prunescope.methods.framework.base import Method, Serving, best_first
 from prunescope.methods.framework.signals import Signals
 
 

@@ -7,9 +7,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from prunescope.core.selection import Selection
-from prunescope.methods.framework.base import Method, best_first
+from prunescope.methods.framework.base import Method, Serving, best_first
 from prunescope.methods.framework.knobs import knob
-from prunescope.methods.framework.serving import Serving
 from prunescope.methods.framework.signals import Signals
 
 _BANDWIDTHS = (1 / 8, 1 / 4, 1 / 2, 1, 2)

@@ -3,13 +3,16 @@
 import argparse
 import ipaddress
 import os
+import socket
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import uvicorn
+from starlette.types import ASGIApp
 
 from prunescope.app.api.body import CLIP_ADVICE
 from prunescope.app.api.handlers import Endpoint, make_app
-from prunescope.app.api.server import listen, make_server
 from prunescope.app.api.worker import Worker
 from prunescope.app.cli.console import Output, ProgressLine, say
 from prunescope.app.cli.options import engine_of, recipe_of
@@ -19,6 +22,10 @@ from prunescope.core.recipe import Recipe
 from prunescope.engine import Request
 from prunescope.media import load
 from prunescope.methods.framework.recipe import resolve
+
+_SHUTDOWN_SECONDS = 2
+# Beyond any client's own, which could else reuse a connection as it closes.
+_KEEP_ALIVE_SECONDS = 75
 
 
 def execute(flags: argparse.Namespace, output: Output) -> None:
@@ -65,3 +72,40 @@ def _trial_of(recipe: Recipe) -> Request:
     media = load(frames[0]) if "image" in suits else load(frames, fps=1)
     plain = {k: v for k, v in recipe.to_dict().items() if k not in ("crop", "frame_range")}
     return Request(media, "?", Recipe(**plain).override(max_new_tokens=1))
+
+
+def listen(host: str, port: int) -> tuple[socket.socket, str]:
+    """The socket, and the base URL for clients. Port 0 takes a free one."""
+    name = host.strip("[]")
+    family, shown = (socket.AF_INET6, f"[{name}]") if ":" in name else (socket.AF_INET, name)
+    try:
+        listener = socket.create_server((name, port), family=family)
+    except (OSError, OverflowError, TypeError) as error:
+        raise InputError(
+            f"Cannot listen on {shown}:{port}: it is in use, or not this machine."
+        ) from error
+    return listener, f"http://{shown}:{listener.getsockname()[1]}/v1"
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, on_stop: Callable[[], None]) -> None:
+        super().__init__(config)
+        self._on_stop = on_stop
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._on_stop()
+        await super().shutdown(sockets)
+
+
+def make_server(app: ASGIApp, on_stop: Callable[[], None]) -> uvicorn.Server:
+    """Its ``run([listener])`` serves until Ctrl-C or SIGTERM, and then first calls ``on_stop``."""
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_level="warning",
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+    )
+    return _Server(config, on_stop)

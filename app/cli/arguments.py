@@ -26,6 +26,7 @@ COMMANDS = {
 }
 _MODULES = dict.fromkeys(("eval", "tune", "lesions", "routes"), "studies")
 _MODULES |= dict.fromkeys(("bench", "check"), "diagnostics")
+_MODULES |= dict.fromkeys(("skip_train", "skip_ask"), "skip")
 _SKIP_COMMANDS = {
     "train": "train the learned parts of the SKIP re-creation for a model",
     "ask": "answer a question from passages, with the SKIP re-creation",
@@ -478,7 +479,7 @@ def _add_routes_arguments(command: argparse.ArgumentParser) -> None:
 
 
 def _add_skip_commands(skip: argparse.ArgumentParser) -> dict[str, argparse.ArgumentParser]:
-    subparsers = skip.add_subparsers(required=True, metavar="train|ask")
+    subparsers = skip.add_subparsers(dest="step", required=True, metavar="train|ask")
     train, ask = (
         subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
         for name, text in _SKIP_COMMANDS.items()

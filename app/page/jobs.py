@@ -3,16 +3,37 @@
 A job in the background takes no place in that queue, and pauses whenever the queue has work.
 """
 
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
-from prunescope.app.page.status import Status, explained
 from prunescope.core import limits
-from prunescope.core.errors import OUT_OF_MEMORY
+from prunescope.core.errors import OUT_OF_MEMORY, InputError, one_line, out_of_memory
 from prunescope.core.progress import CancelledError, Monitor, Progress, ignore
 
 _POLL_SECONDS = 0.2
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Status:
+    """The line that says what the model is doing, or what went wrong."""
+
+    text: str = ""
+    busy: bool = False
+    failed: bool = False
+
+
+def explained(error: Exception) -> str:
+    """For the user. An error that is our own fault goes to the log too."""
+    if isinstance(error, InputError):
+        return str(error)
+    if out_of_memory(error):
+        return OUT_OF_MEMORY
+    _log.error("A run failed", exc_info=error)
+    return f"The run failed with {type(error).__name__}: {one_line(error)}."
 
 
 class Job:

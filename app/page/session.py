@@ -10,12 +10,11 @@ from typing import Any, Literal
 from prunescope import assets
 from prunescope.app.page import recorded
 from prunescope.app.page.files import Upload
-from prunescope.app.page.jobs import Job
+from prunescope.app.page.jobs import Job, Status
 from prunescope.app.page.models import ModelHost
 from prunescope.app.page.passages import SessionPassages
 from prunescope.app.page.settings import SIDES, Settings, SideName
 from prunescope.app.page.state import Comparison, Input, Scene, State
-from prunescope.app.page.status import Status
 from prunescope.core.errors import InputError
 from prunescope.core.recipe import Recipe
 from prunescope.media import load

@@ -8,8 +8,8 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from prunescope.app.page.files import Upload
+from prunescope.app.page.jobs import Status
 from prunescope.app.page.settings import SIDES, Loan, Query, Settings, SideName, Turn
-from prunescope.app.page.status import Status
 from prunescope.core.selection import Selection
 from prunescope.media.base import Media
 from prunescope.media.masks import Mask

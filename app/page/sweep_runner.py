@@ -11,9 +11,8 @@ from pathlib import Path, PurePosixPath
 
 from prunescope import assets
 from prunescope.app.page.files import link_or_copy
-from prunescope.app.page.jobs import BackgroundMonitor, Job
+from prunescope.app.page.jobs import BackgroundMonitor, Job, Status
 from prunescope.app.page.models import ModelHost
-from prunescope.app.page.status import Status
 from prunescope.app.page.store import ResultStore
 from prunescope.core.errors import InputError
 from prunescope.core.files import write_json, writing_to

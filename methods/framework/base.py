@@ -2,7 +2,8 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import ClassVar, get_args
 
 import torch
@@ -10,9 +11,24 @@ from torch import Tensor
 
 from prunescope.core.errors import InputError, unknown
 from prunescope.core.layout import MediaKind
+from prunescope.core.recipe import KnobValue
 from prunescope.core.selection import Ranking, Selection
-from prunescope.methods.framework.serving import Serving
 from prunescope.methods.framework.signals import Signal, Signals
+
+
+@dataclass(frozen=True)
+class Serving:
+    """What a method declares about a serving engine that ships it."""
+
+    engine: str
+    flags: str
+    """With the share removed as {rate}, or as a whole {percent}, and any knob by its name."""
+    families: str
+    note: str
+    rounds_up: bool = False
+    """Whether the engine rounds the count that it keeps up, and not down."""
+    knobs: Mapping[str, KnobValue] = field(default_factory=dict)
+    """Those with which our method picks as the engine does."""
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from prunescope.core.errors import InputError
 from prunescope.core.files import FilePath, as_path, make_folder, writing_to
 from prunescope.core.progress import Monitor, Progress
 from prunescope.core.recipe import Recipe
-from prunescope.engine import Engine, Request
-from prunescope.inspector.overlays import overlay_of
+from prunescope.engine import Engine, Execution, Request
 from prunescope.inspector.results import Comparison, Run
 from prunescope.media.sampling import recorded_sample
 from prunescope.media.volume import Volume
+from prunescope.methods.framework.base import takes_budget
 from prunescope.records.run import RunRecord, pruning_of
 from prunescope.records.tables import as_csv
 from prunescope.studies.comparison import compare, in_precision
@@ -146,3 +146,22 @@ def _replacing(folder: Path) -> Iterator[Path]:
 
 def _files_beside(folder: Path, main: str) -> list[Path]:
     return [file for file in folder.iterdir() if re.fullmatch(_FILES_BESIDE[main], file.name)]
+
+
+def overlay_of(
+    engine: Engine, request: Request, execution: Execution, monitor: Monitor, *, scrubs: bool = True
+) -> Overlay:
+    """It needs no answer. Unless it ``scrubs``, it is for the request's own budget alone."""
+    recipe, pruning = execution.recipe, execution.select()
+    method, total, present = recipe.method, len(pruning.layout), execution.present
+    share = recipe.budget if isinstance(recipe.budget, float) else min(1, recipe.budget / total)
+    percent = round(100 * share, 6)
+    about = method.name, method.title, str(method.summary), method.score_meaning
+    if not (scrubs and takes_budget(method)):
+        return Overlay(*about, pruning, percent, None)
+    if method.before_encoder:
+        pruning = replace(pruning, patch_merges=None)  # they would be wrong at any other budget
+    depth = engine.model.decoder_depth
+    counts = [min(present, recipe.at(n / 100).asked(total, depth, present)) for n in range(1, 101)]
+    ranking = engine.rank(request, monitor) if method.nested else None
+    return Overlay(*about, pruning, percent, counts, ranking)

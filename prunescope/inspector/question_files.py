@@ -13,8 +13,7 @@ from prunescope.core.progress import Progress
 from prunescope.questions import Reading, read_questions
 from prunescope.questions.benchmarks import Benchmark
 from prunescope.questions.marking import MetricFunction, by_function
-from prunescope.questions.prompts import OPTIONS, preview, prompt_options
-from prunescope.questions.requests import UNNAMED
+from prunescope.questions.prompts import OPTIONS, UNNAMED, preview, prompt_options
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.study import Failure
 from prunescope.studies.grid import counts_of

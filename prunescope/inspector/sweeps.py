@@ -25,8 +25,7 @@ from prunescope.inspector.results import Evaluation
 from prunescope.methods.framework.recipe import ResolvedRecipe, resolve
 from prunescope.questions.benchmarks import benchmarks_of
 from prunescope.questions.marking import MetricFunction
-from prunescope.questions.prompts import prompt_options
-from prunescope.questions.requests import UNNAMED
+from prunescope.questions.prompts import UNNAMED, prompt_options
 from prunescope.records.journal import RESULTS_FILE
 from prunescope.records.questions import PromptOptions
 from prunescope.records.study import Arm

@@ -31,8 +31,7 @@ from prunescope.media.readers.numbered import numbered_arrays, numbered_pages
 from prunescope.media.readers.numpy_file import read_arrays, with_pixels
 from prunescope.media.readers.pages import read_pages
 from prunescope.media.readers.picture import open_image, our_pixel_limit, read_picture
-from prunescope.media.readers.tiff import tiff_pages
-from prunescope.media.readers.tiff_stack import tiff_stack
+from prunescope.media.readers.tiff import tiff_pages, tiff_stack
 from prunescope.media.readers.video import Video
 from prunescope.media.sniff import SCAN_FORMATS, sniff
 from prunescope.media.volume import Volume

@@ -11,8 +11,7 @@ from prunescope.engine import check_question
 from prunescope.questions import cells
 from prunescope.questions.columns import Cells, listed
 from prunescope.questions.finding import Finder
-from prunescope.questions.marking.metrics import ACCURACY, METRICS
-from prunescope.questions.marking.texts import FOR_LABELS, has_long_label
+from prunescope.questions.marking.metrics import ACCURACY, FOR_LABELS, METRICS, has_long_label
 from prunescope.questions.marking.words import words_of
 from prunescope.records.questions import Question, Source
 

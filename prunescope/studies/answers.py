@@ -20,8 +20,7 @@ from prunescope.media.masks import Mask, load_mask
 from prunescope.methods.framework.encoder_spec import make_encoder
 from prunescope.methods.framework.redundancy import redundancy_curve
 from prunescope.questions import marking
-from prunescope.questions.prompts import open_input
-from prunescope.questions.requests import request_of
+from prunescope.questions.prompts import open_input, request_of
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.study import BASELINE, Arm, Entry, Latency, Result
 from prunescope.studies.comparison import Side, compare

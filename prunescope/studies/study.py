@@ -25,7 +25,7 @@ from prunescope.methods.framework.plugin_digest import plugin_digest
 from prunescope.methods.framework.recipe import resolve
 from prunescope.methods.framework.registry import built_in_methods
 from prunescope.questions import by_input, marking
-from prunescope.questions.requests import with_frames
+from prunescope.questions.prompts import with_frames
 from prunescope.records.journal import RESULTS_FILE, TIMINGS_FILE, Journal, lock_folder
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.run import Hardware

@@ -6,7 +6,7 @@ import pytest
 from rouge_score.rouge_scorer import RougeScorer
 
 from prunescope.questions import Reading, marking, read_questions
-from prunescope.questions.marking.texts import similarity
+from prunescope.questions.marking.metrics import similarity
 from prunescope.questions.prompts import answer_length, prompt_of, prompt_options
 from prunescope.records.questions import Question
 from tests.samples import COFFEE

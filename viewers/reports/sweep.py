@@ -12,7 +12,7 @@ from prunescope.records.questions import Question
 from prunescope.records.study import FEWEST_INPUTS, Failure, Result
 from prunescope.records.sweep import COSTS, FAILURES_FILE, Row, Summary, cheapest
 from prunescope.records.tables import as_csv
-from prunescope.viewers.figures.sweep_plots import quality_plot
+from prunescope.viewers.figures.plots import quality_plot
 from prunescope.viewers.markup import HTML, Cell
 from prunescope.viewers.reports.formatting import (
     Cells,

@@ -10,11 +10,11 @@ from fastapi.responses import Response
 
 from prunescope.app.page import conversation, labelling, opening
 from prunescope.app.page.describing import describe
-from prunescope.app.page.handlers.responses import as_json
+from prunescope.app.page.handlers.content import as_json
+from prunescope.app.page.jobs import Status, explained
 from prunescope.app.page.session import Session, TaskName
 from prunescope.app.page.sessions import Sessions, Visitor
 from prunescope.app.page.settings import SideName
-from prunescope.app.page.status import Status, explained
 
 _POLL_SECONDS, _LONGEST_WAIT_SECONDS = 0.08, 10
 _Files = Annotated[opening.Entries, Body()]

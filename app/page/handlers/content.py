@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import Response
+from pydantic_core import to_json
 
 from prunescope.app.page.files import Folder
-from prunescope.app.page.handlers.responses import as_json
 from prunescope.app.page.models import ModelHost
 from prunescope.app.page.state import PUBLISHED, Comparison, Finding, Published, Scene, SceneOverlay
 from prunescope.core.errors import InputError
@@ -127,3 +127,7 @@ def _find_section(id: str, plane: Plane, index: int) -> Scene:
     if not 0 <= index < sections.count_of(found.sample.media, plane):
         raise HTTPException(404)
     return found
+
+
+def as_json(value: object) -> Response:
+    return Response(to_json(value, inf_nan_mode="null"), media_type="application/json")

@@ -8,13 +8,11 @@ import gradio as gr
 
 from prunescope import assets
 from prunescope.app.page.files import Upload
-from prunescope.app.page.jobs import Job
+from prunescope.app.page.jobs import Job, Status
 from prunescope.app.page.passages import SessionPassages
 from prunescope.app.page.screens import widgets
-from prunescope.app.page.screens.streaming import Show, stream_job
 from prunescope.app.page.screens.visit import Visit
-from prunescope.app.page.screens.widgets import QUIET, Updates
-from prunescope.app.page.status import Status
+from prunescope.app.page.screens.widgets import QUIET, Show, Updates, stream_job
 from prunescope.core.errors import InputError
 from prunescope.media import load
 from prunescope.records.skip import DENSE, RE_CREATION, Parts

@@ -1,9 +1,12 @@
-"""Gradio components that hold the browser's scripts, or HTML written by the viewers."""
+"""Gradio components for the browser's scripts and the viewers' HTML, and a job's updates to them."""
 
+import asyncio
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import gradio as gr
 
+from prunescope.app.page.jobs import Job, Status
 from prunescope.viewers.markup import PAGE
 
 Updates = dict[Any, Any]
@@ -21,6 +24,39 @@ _ON_CLICK = """element.addEventListener('click', ({target}) => {
     const value = target.closest('[data-pick]')?.dataset.pick;
     if (value !== undefined) trigger('pick', {value});
 });"""
+Show = Callable[[Updates], None]
+POLL_SECONDS = 0.08
+
+
+async def stream_job(
+    start: Callable[[Job, Callable[[], None]], None],
+    work: Callable[[Job, Show], None],
+    status_component: Any,
+) -> AsyncIterator[Updates]:
+    """``work`` is given a function that shows results. Closing the stream cancels it.
+
+    A result for ``status_component`` takes the place of the status.
+    """
+    status, results, sent = Status(busy=True), Updates(), Updates()
+
+    def on_status(_: Job, latest: Status) -> None:
+        nonlocal status
+        status = latest
+
+    job = Job(on_status)
+    start(job, lambda: work(job, results.update))
+    try:
+        while True:
+            now = status  # read first, so that a finished job's results are all there
+            live = {status_component: PAGE.status(now)} | results
+            if changed := {key: value for key, value in live.items() if sent.get(key) != value}:
+                yield changed
+            if not now.busy:
+                return
+            sent = live
+            await asyncio.sleep(POLL_SECONDS)
+    finally:
+        job.cancel()
 
 
 def script(module: str) -> str:

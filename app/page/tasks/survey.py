@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from prunescope.app.page.jobs import explained
 from prunescope.app.page.settings import BY_HAND, Query
 from prunescope.app.page.state import Answer, State, Survey, SurveyRow
-from prunescope.app.page.status import explained
 from prunescope.app.page.tasks.task import Task
 from prunescope.core.defaults import UNPRUNED
 from prunescope.core.layout import layout_kind

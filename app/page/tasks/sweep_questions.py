@@ -10,8 +10,7 @@ from prunescope.core.defaults import SMALLER_INPUT, UNPRUNED
 from prunescope.core.errors import InputError
 from prunescope.media.masks import load_mask
 from prunescope.questions import load_input
-from prunescope.questions.prompts import prompt_of
-from prunescope.questions.requests import request_of
+from prunescope.questions.prompts import prompt_of, request_of
 from prunescope.records import tuning
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.study import BASELINE, Arm, Plan

@@ -11,7 +11,7 @@ from prunescope.app.page.settings import Query, SideName
 from prunescope.app.page.state import Comparison, SceneOverlay, State
 from prunescope.core.selection import Selection
 from prunescope.engine import Engine, Execution, Request, check_question
-from prunescope.inspector.overlays import overlay_of
+from prunescope.inspector.outputs import overlay_of
 from prunescope.studies.comparison import in_precision
 
 Update = Callable[[Callable[[State], State]], State]

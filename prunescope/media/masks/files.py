@@ -24,8 +24,7 @@ from prunescope.media.opening import SCAN_READERS
 from prunescope.media.readers.numbered import numbered_arrays, numbered_pages
 from prunescope.media.readers.numpy_file import MASK_KEYS, open_array, with_pixels
 from prunescope.media.readers.picture import open_image, our_pixel_limit
-from prunescope.media.readers.tiff import tiff_pages
-from prunescope.media.readers.tiff_stack import tiff_stack
+from prunescope.media.readers.tiff import tiff_pages, tiff_stack
 from prunescope.media.sniff import SCAN_FORMATS, Format
 from prunescope.media.stored import Stack
 from prunescope.media.volume import Volume

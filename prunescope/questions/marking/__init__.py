@@ -7,7 +7,7 @@ from numbers import Real
 from string import ascii_uppercase
 
 from prunescope.core.errors import InputError, one_line
-from prunescope.questions.marking import metrics, texts, words
+from prunescope.questions.marking import metrics, words
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.study import Failure
 
@@ -33,8 +33,8 @@ def matches(answer: str, expected: str, match: str) -> bool:
 def score(answer: str, question: Question, options: PromptOptions) -> float | None:
     if not question.answers:
         return None
-    if question.metric in texts.LONG_METRICS:
-        return texts.similarity(question.metric, answer, question.answers)
+    if question.metric in metrics.LONG_METRICS:
+        return metrics.similarity(question.metric, answer, question.answers)
     scores = [_mark(answer.strip(), one, question, options.match) for one in question.answers]
     return metrics.by_votes([one == 1 for one in scores]) if question.voted else float(max(scores))
 
@@ -55,11 +55,11 @@ def agree(answer: str, unpruned: str, question: Question, options: PromptOptions
 
 def likeness(answer: str, unpruned: str, question: Question) -> float | None:
     """How far a long answer agrees with the unpruned one. None if they can only agree or not."""
-    if question.metric in texts.LONG_METRICS:
-        return texts.similarity(question.metric, answer, [unpruned])
-    if question.answers or question.options or question.metric or not texts.is_long(unpruned):
+    if question.metric in metrics.LONG_METRICS:
+        return metrics.similarity(question.metric, answer, [unpruned])
+    if question.answers or question.options or question.metric or not metrics.is_long(unpruned):
         return None
-    return texts.similarity(texts.FOR_AGREEMENT, answer, [unpruned])
+    return metrics.similarity(metrics.FOR_AGREEMENT, answer, [unpruned])
 
 
 def by_function(
@@ -98,7 +98,7 @@ def describe(
     if function:
         return f"Marked by the function {getattr(function, '__name__', type(function).__name__)}."
     titles = dict.fromkeys(_title(question, options) for question in questions if question.answers)
-    named = {question.metric for question in questions}.intersection(texts.LONG_METRICS)
+    named = {question.metric for question in questions}.intersection(metrics.LONG_METRICS)
     degrees = f" by {metrics.METRICS[min(named)].title}" if named else ""
     by = " and ".join(titles) or f"agreement with the unpruned model{degrees}"
     whose = ", the first release's" if options.rules == 1 else ""

@@ -20,8 +20,7 @@ from prunescope.methods.qvs import place_facts
 from prunescope.models.family import Family
 from prunescope.models.inputs import PromptInputs
 from prunescope.questions import by_input
-from prunescope.questions.prompts import naming, open_input
-from prunescope.questions.requests import request_of
+from prunescope.questions.prompts import naming, open_input, request_of
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.study import BASELINE
 from prunescope.studies.workers import Workers

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from prunescope.assets import QVS_FILE
-from prunescope.questions.requests import with_frames
+from prunescope.questions.prompts import with_frames
 from prunescope.records.journal import RESULTS_FILE, lock_folder
 from prunescope.records.questions import Question
 from prunescope.records.tensors import write_tensors

@@ -25,7 +25,7 @@ from prunescope.media.masks.lesions import diameter_of
 from prunescope.media.masks.points import position_of
 from prunescope.media.sampling import take_sample
 from prunescope.media.volume import Volume
-from prunescope.questions.requests import shuffled_for
+from prunescope.questions.prompts import shuffled_for
 from prunescope.records.cohort import Case, CaseResult, Cohort, CohortRow, Fate, Lesion, ScanOutcome
 from prunescope.records.study import BASELINE, Arm
 from prunescope.studies.answers import Asked

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from prunescope.core.progress import ignore
 from prunescope.core.recipe import Recipe
-from prunescope.questions.requests import frames_for
+from prunescope.questions.prompts import frames_for
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.study import Arm, Entry, digest
 from prunescope.studies.answers import Job

@@ -17,8 +17,7 @@ from prunescope.methods.framework.encoder import LOW_PRECISIONS
 from prunescope.methods.framework.encoder_spec import MERGINGS
 from prunescope.methods.framework.recipe import resolve
 from prunescope.methods.framework.registry import built_in_methods, token_methods
-from prunescope.questions.prompts import naming, open_input
-from prunescope.questions.requests import request_of
+from prunescope.questions.prompts import naming, open_input, request_of
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.study import BASELINE
 from prunescope.studies.grid import method_named

@@ -23,8 +23,8 @@ from PIL import Image
 import prunescope as ps
 from prunescope.app.api import body, worker
 from prunescope.app.api.handlers import Endpoint, make_app
-from prunescope.app.api.server import listen, make_server
 from prunescope.app.api.worker import Worker
+from prunescope.app.cli.api import listen, make_server
 from prunescope.core.progress import Monitor
 from prunescope.engine import LARGEST_BATCH, exclusive
 from tests.engine.test_chat import TALL, WIDE

@@ -19,12 +19,11 @@ from prunescope.app.cli.serve import exposure, parse_logins
 from prunescope.app.page import opening
 from prunescope.app.page.describing import describe
 from prunescope.app.page.files import Upload, private_storage
-from prunescope.app.page.jobs import Job, JobQueue
+from prunescope.app.page.jobs import Job, JobQueue, Status
 from prunescope.app.page.models import ModelHost
 from prunescope.app.page.session import Session
 from prunescope.app.page.sessions import CLOSED_SECONDS, Sessions
 from prunescope.app.page.settings import Settings
-from prunescope.app.page.status import Status
 from prunescope.methods.dive import Dive
 from prunescope.methods.random import Random
 from tests.forms.writing import write

@@ -70,7 +70,7 @@ class CohortPart:
 
 def open_lesion(session: Session, cohort: Cohort, pick: str, a: str, b: str) -> None:
     """``pick`` is ``CASE:LABEL``."""
-    from prunescope.questions.requests import shuffled_for
+    from prunescope.questions.prompts import shuffled_for
 
     recipes = {Arm(recipe).name: recipe for recipe in cohort.recipes}
     picks = {

@@ -9,14 +9,12 @@ from weakref import WeakKeyDictionary
 import gradio as gr
 
 from prunescope.app.page.files import Upload
-from prunescope.app.page.jobs import Job
+from prunescope.app.page.jobs import Job, Status
 from prunescope.app.page.screens import widgets
 from prunescope.app.page.screens.evaluate.form import Form
-from prunescope.app.page.screens.streaming import Show, stream_job
 from prunescope.app.page.screens.visit import Visit, refusing
-from prunescope.app.page.screens.widgets import QUIET, Updates
+from prunescope.app.page.screens.widgets import QUIET, Show, Updates, stream_job
 from prunescope.app.page.session import Session
-from prunescope.app.page.status import Status
 from prunescope.app.page.store import NO_FOLDER, ResultStore
 from prunescope.app.page.sweep_runner import SweepRunner
 from prunescope.app.page.tasks.draft import ASKED

@@ -6,12 +6,12 @@ from typing import Any
 
 import gradio as gr
 
+from prunescope.app.page.jobs import Status
 from prunescope.app.page.screens import widgets
 from prunescope.app.page.screens.evaluate.sweep import SweepPart, is_finished
 from prunescope.app.page.screens.visit import Visit, refusing
 from prunescope.app.page.screens.widgets import MENU, QUIET, Updates
 from prunescope.app.page.session import Session
-from prunescope.app.page.status import Status
 from prunescope.app.page.store import ResultStore
 from prunescope.app.page.sweep_runner import Activity, SweepRunner
 from prunescope.core.errors import InputError
