@@ -1,4 +1,4 @@
-"""Gradio components for the browser's scripts and the viewers' HTML, and a job's updates to them."""
+"""Gradio components for scripts and for the viewers' HTML, and a job's updates to them."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
