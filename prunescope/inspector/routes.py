@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from prunescope.core.defaults import ROUTE_MERGES, ROUTE_SKIPS
-from prunescope.core.errors import InputError, require_count, require_integer, require_text, unknown
+from prunescope.core.errors import (
+    InputError,
+    is_unset,
+    require_count,
+    require_integer,
+    require_text,
+    unknown,
+)
 from prunescope.core.files import write_atomically, write_json
 from prunescope.core.local_paths import as_shared
 from prunescope.inspector.question_files import SamplingOptions
@@ -92,16 +99,17 @@ def _search_of(given: RouteOptions) -> Callable[[AnswerStudy], Routes | TimedRou
     if (given.skip is None) == (given.speedup is None):
         raise InputError("Give either --skip or --speedup.")
     for kind, names in _ONLY_WITH.items():
-        named = [name for name in names if getattr(given, name) is not None]
-        if named and getattr(given, kind) is None:
-            raise InputError(f"--{named[0].replace('_', '-')} goes only with --{kind}.")
+        flags = [name for name in names if getattr(given, name) is not None]
+        if flags and getattr(given, kind) is None:
+            raise InputError(f"--{flags[0].replace('_', '-')} goes only with --{kind}.")
     population = require_count("--population", given.population)
     generations = require_count("--generations", given.generations)
     timed, beside = max(0, require_integer("--timed", given.timed)), _beside(given)
     if given.skip is not None:
         sizes = require_count("--skip", given.skip), population, generations
         search = SkipSearch(*sizes, given.exhaustive, bool(given.pairs), beside, timed)
-        capability = given.capability and group_name(given.capability)
+        named = "" if is_unset(given.capability) else require_text("capability", given.capability)
+        capability = group_name(named) if named.strip() else None
         return lambda study: search_routes(DamageScorer(study, capability), search)
     if not (isinstance(target := given.speedup, int | float) and 1 < target < math.inf):
         raise InputError(f"--speedup must be a number above 1, such as 1.5, not {target!r:.60}.")

@@ -227,7 +227,7 @@ def test_columns_are_named_and_rows_filtered(read, tmp_path):
         (Reading(column=NAMED, where=["splt=a"]), "Did you mean 'split'"),
         (Reading(column=NAMED, where={"split": "dev"}), "split has 'test', 'train', 'val'"),
         (Reading(column=NAMED, where=["split=val", "ask=A*"]), "every --where at once"),
-        (Reading(column=NAMED, metric="bleu"), "Unknown metric"),
+        (Reading(column=NAMED, metric="meteor"), "Unknown metric"),
         (Reading(column=NAMED, metric="pope"), "line 2: the metric pope needs yes or no"),
         (Reading("absent", NAMED), "--media-root: there is no file"),
     ],
