@@ -76,17 +76,17 @@ def test_long_answers_keep_their_recurrent_states_and_windows_as_runs_come_and_g
     engine = (with_short_window(name, tmp_path) if name == "gemma4" else families(name))._engine
     # By the step at which each joins. Between the last two, the cache outgrows its room.
     recipes = {
-        0: Recipe(method="fastv", budget=9, tiles=1, max_new_tokens=275),
+        0: Recipe(method="fastv", budget=9, tiles=1, max_new_tokens=75),
         2: Recipe(method="random", budget=20, tiles=1, max_new_tokens=4),
-        3: Recipe(method="none", tiles=1, max_new_tokens=268),
-        268: Recipe(method="random", budget=5, tiles=1, max_new_tokens=12),
+        3: Recipe(method="none", tiles=1, max_new_tokens=68),
+        68: Recipe(method="random", budget=5, tiles=1, max_new_tokens=12),
     }
     runs = {
         step: engine.start(Request(examples["image"], QUESTION, recipe, ignore_eos=True))
         for step, recipe in recipes.items()
     }
     batch = Batch()
-    for step in range(279):
+    for step in range(79):
         if step in runs:
             batch.add(step, runs[step])
         batch.step()

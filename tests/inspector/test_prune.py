@@ -60,10 +60,11 @@ def batch_of(processor, rows, side="left", **options):
 
 @pytest.fixture(scope="module")
 def rows(examples):
-    photo = examples["image"].frame(0)
+    """Narrow pictures, which take few tiles."""
+    photo = examples["image"].frame(0)[::2, ::2]
     return [
-        ([photo], QUESTION),
-        ([photo[:200, :150], photo[100:, 200:]], "And how do they differ?"),
+        ([photo[40:110]], QUESTION),
+        ([photo[:160, :40], photo[100:150, 100:]], "And how do they differ?"),
     ]
 
 

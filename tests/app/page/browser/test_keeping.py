@@ -126,13 +126,14 @@ def test_a_change_made_with_no_connection_is_run_when_it_returns(ui, one_tile):
 
 
 def test_a_run_goes_on_after_a_reload(ui, one_tile, gate):
+    length = LONG_ANSWER + 1  # or the server may have the answer from another test
     ui.page.click("#options summary")
-    ui.page.fill("#length input", str(LONG_ANSWER))
+    ui.page.fill("#length input", str(length))
     expect(ui.page.locator("#verdict-a")).to_be_empty()
     ui.page.reload()
     expect(ui.page.locator("#stop")).to_be_enabled()
     gate.unlink()
-    assert ui.answer("a") == f"{one_tile('dive', 0.2, max_new_tokens=LONG_ANSWER).answer} …"
+    assert ui.answer("a") == f"{one_tile('dive', 0.2, max_new_tokens=length).answer} …"
 
 
 def test_a_duplicated_tab_gets_a_session_of_its_own(ui, one_tile):
