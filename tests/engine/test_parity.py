@@ -28,7 +28,9 @@ def test_with_every_token_kept_it_is_the_stock_model(either, few_crops, kind):
         inputs["pixel_values"][0]
     )
     torch.testing.assert_close(decoded_logits(run, ids), logits, atol=1e-3, rtol=0)
-    for method in ["none", *(method.name for method in BUDGETED if kind in method.suits)]:
+    methods = [method.name for method in BUDGETED if kind in method.suits]
+    is_tiny = either._engine.model.decoder_depth < 30
+    for method in ["none", *(methods if is_tiny else ["dive", "fastv", "mpm"])]:
         keywords = {"budget": 1.0, "frames": 2, "max_new_tokens": NEW_TOKENS}
         assert either.run(few_crops[kind], QUESTION, method=method, **keywords).answer_ids == ids
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import prunescope as ps
 from prunescope.core.progress import Monitor
-from prunescope.explain.repair import Search, Trials, repair
+from prunescope.explain.repair import Reruns, Search, repair
 from prunescope.records.explanations import Repair
 from tests.engine.stock import families_and_kinds
 from tests.explain.test_why import request_for
@@ -87,7 +87,7 @@ def test_merges_and_cuts_before_the_encoder_are_repaired(tiny, examples, kind, k
 
 def test_a_set_that_no_real_generation_confirms_is_not_reported(tiny, examples, monkeypatch):
     request = request_for(examples["image"], budget=2)
-    monkeypatch.setattr(Trials, "misses", lambda _, tokens, ids: [] if tokens else [0])
+    monkeypatch.setattr(Reruns, "misses", lambda _, tokens, ids: [] if tokens else [0])
     found = repaired(tiny, request)
     assert (found.found, found.tokens) == (False, [])
     assert found.summary == f"No set was found in {found.runs} runs of the model."

@@ -7,7 +7,7 @@ from prunescope import Recipe
 from prunescope.core.selection import Selection, Term
 from prunescope.engine import Request
 from prunescope.explain.gradients import Gradients
-from prunescope.explain.repair import Trials, with_returned
+from prunescope.explain.repair import Reruns, with_returned
 from prunescope.methods.framework.selection import apply_selection
 from tests.engine.stock import (
     QUESTION,
@@ -23,7 +23,7 @@ IDS = [70, 71, 72]
 
 
 def returning(run, tokens):
-    return Trials(run)._with(tokens)
+    return Reruns(run)._with(tokens)
 
 
 def cut_by(run):
@@ -116,7 +116,7 @@ def test_none_returned_is_the_run_and_each_returned_token_is_in_every_layer(
 ):
     base = started(tiny, examples[kind], **keywords)
     cut, unpruned = cut_by(base), started(tiny, examples[kind])
-    trials, kept = Trials(base), len(base.selection().kept)
+    trials, kept = Reruns(base), len(base.selection().kept)
     # A kept token is returned to no effect, but gives the trial a cache key of its own.
     assert_same_model(trials._with(base.selection().kept[:1]), base)
     assert_same_model(trials._with(cut), unpruned)
@@ -151,5 +151,5 @@ def test_trials_add_nothing_to_the_engines_cache(fresh, examples):
     execution = engine.start(Request(examples["image"], QUESTION, Recipe(method="focus")))
     dropped = execution.record().selection.never_encoded
     before = [set(part) for part in engine._cache._partitions.values()]
-    Trials(execution).answer(dropped[:3])
+    Reruns(execution).answer(dropped[:3])
     assert [set(part) for part in engine._cache._partitions.values()] == before

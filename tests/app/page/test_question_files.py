@@ -9,7 +9,7 @@ import pytest
 
 from prunescope import InputError
 from prunescope.app.page.files import Upload, private_storage
-from prunescope.app.page.screens.evaluate.form_events import of_questions
+from prunescope.app.page.screens.evaluate.previews import of_questions
 from prunescope.app.page.store import ResultStore
 from prunescope.app.page.tasks.draft import Draft
 from prunescope.records.page_sweep import UPLOAD_FOLDER, PageSweep

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Callable
 from functools import partial
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -17,22 +16,14 @@ from prunescope.app.page.screens.widgets import QUIET, Show, Updates, stream_job
 from prunescope.app.page.session import Session
 from prunescope.app.page.store import NO_FOLDER, ResultStore
 from prunescope.app.page.sweep_runner import SweepRunner
-from prunescope.app.page.tasks.draft import ASKED
-from prunescope.app.page.tasks.sweeps import Content, Planned
 from prunescope.core.errors import InputError
-from prunescope.inspector.sweeps import PlannedSweep
-from prunescope.questions import by_input
-from prunescope.questions.prompts import expected_text, preview
-from prunescope.records.page_sweep import Origin
-from prunescope.viewers.markup import HTML, PAGE, Cell
-from prunescope.viewers.reports.sweep import failure_lines
+from prunescope.viewers.markup import PAGE
 
 if TYPE_CHECKING:
     from prunescope.app.page.tasks.draft import Draft
 
 _TYPING_SECONDS = 0.25
 _LABELS = {"upload": "Uploaded: {}", "example": "The example questions", "results": "{}"}
-_LISTED = 50
 
 
 class FormEvents:
@@ -105,6 +96,7 @@ class FormEvents:
 
         def work(job: Job, show: Show) -> None:
             draft = self._draft(session, store)
+            from prunescope.app.page.screens.evaluate import previews
             from prunescope.app.page.tasks import sweeps
 
             draft.begin(job)
@@ -116,11 +108,11 @@ class FormEvents:
                 show({form.preview: PAGE.status(Status(str(error), failed=True))})
                 show({form.work: ""})
                 return
-            show({form.preview: _questions_preview(content)})
+            show({form.preview: previews.of_questions(content)})
             planned = sweeps.plan(settings, content)
             if not store.root:
                 raise InputError(NO_FOLDER)
-            show({form.work: _work_preview(planned, settings.origin)})
+            show({form.work: previews.of_work(planned, settings.origin)})
 
         async for updates in stream_job(start, work, form.work):
             if own[0].cancelled:  # a later check has taken its place
@@ -142,30 +134,3 @@ class FormEvents:
 
     def _open(self, session: Session, store: ResultStore, question: str) -> None:
         self._draft(session, store).open_question(session, question)
-
-
-def _questions_preview(content: Content) -> str:
-    questions = content.questions
-    counts = f"{_many(len(questions), 'question')} on {_many(len(by_input(questions)), 'input')}."
-    if content.unusable:
-        counts += f" {_many(len(content.unusable), 'row')} cannot be used."
-    facts, faults = preview(questions, ASKED), failure_lines(content.unusable)
-    rows = (
-        [Cell(one.text, pick=one.id), PurePath(one.media).name, expected_text(one)]
-        for one in questions[:_LISTED]
-    )
-    table = HTML.table(["Question (a click opens it)", "Input", "Expected"], rows, "ps-broken")
-    return PAGE.questions(counts, facts, faults, content.notes) + table
-
-
-def _work_preview(planned: Planned, origin: Origin) -> str:
-    if isinstance(planned, PlannedSweep):
-        size, notes = f"{len(planned.arms)} recipes with the controls.", []
-    else:
-        size, notes = f"{_many(planned.trials, 'trial')} and the confirmation.", planned.warnings
-    kept = "The upload is kept with the results, for you alone, until you delete them."
-    return PAGE.work(size, notes + [kept] * (origin == "upload"))
-
-
-def _many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
