@@ -23,7 +23,6 @@ from transformers import AutoTokenizer
 
 import prunescope as ps
 from benchmarks import api
-from benchmarks.measuring import spread
 from benchmarks.selection import MODEL
 
 _HERE = Path(__file__).resolve()
@@ -89,6 +88,8 @@ def _json_from(tree: Path, *arguments: str) -> Any:
 
 
 def _compare(part: str, earlier: Path, model: str, repeats: int) -> None:
+    from benchmarks.measuring import spread  # here, as an earlier tree has no such module
+
     found: dict[Path, list[dict[str, float]]] = {_HERE.parents[1]: [], earlier: []}
     for number in range(repeats):
         for tree in list(found)[:: -1 if number % 2 else 1]:  # so that neither is always first
@@ -100,6 +101,8 @@ def _compare(part: str, earlier: Path, model: str, repeats: int) -> None:
 
 
 def _new_budget(model: str, repeats: int) -> None:
+    from benchmarks.measuring import spread
+
     flags = [f"--model={model}", "--device=cpu", f"--repeats={repeats}", "--max-new-tokens=2"]
     bench = _json_from(_HERE.parents[1], "-m", "prunescope", "bench", "--json", *flags)
     [own] = (row for row in bench["ours"] if row["name"].endswith("a change of budget"))
