@@ -15,12 +15,11 @@ quick: .venv/installed-dev
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup -m "not slow" $(ARGS)
 
-# In the order of the files, the browser's tests start first. They take one worker longest, and
-# wait so much that two cores have room for three workers.
+# In the order of the files, the browser's tests start first. They take one worker longest.
 test: lint
 	$(BIN)/python -m scripts.chromium
 	$(BIN)/python -m compileall -q app methods viewers prunescope scripts
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 # `mypy .` would skip app.py, which the app/ folder shadows.
 lint: .venv/installed-dev lint-js

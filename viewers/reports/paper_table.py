@@ -178,4 +178,4 @@ def _latex_heading(text: str) -> str:
     """On two lines, or the table would be wider than a page."""
     first, _, second = text.rpartition(" (" if " (" in text else ", " if ", " in text else " ")
     lines = [first, f"({second}" if " (" in text else second] if first else [text]
-    return r"\shortstack{" + r"\\".join(f"{{}}{_latex(line)}" for line in lines) + "}"
+    return r"\shortstack{" + r"\\".join(rf"\strut{{}}{_latex(line)}" for line in lines) + "}"
