@@ -74,9 +74,9 @@ class BatchReader:
     def __init__(
         self, family: Family, recipe: Recipe, kind: MediaKind | None, scorers: ScorerSource
     ) -> None:
-        self._family, self._model = family, ModelInfo.of(family)
-        self._recipe, self._kind = recipe, kind
-        self._scorer = cache(partial(load_scorer, scorers, self._model))
+        self._family, self._kind, model = family, kind, ModelInfo.of(family)
+        self._fitted = cache(partial(_fitted, family, model, recipe))
+        self._scorer = cache(partial(load_scorer, scorers, model))
         self._fitted(kind or "image")  # to refuse it now
 
     def read(self, ids: Tensor | None, arguments: Arguments, end: int | None) -> list[Row]:
@@ -129,8 +129,8 @@ class BatchReader:
         """It takes its own parts from those ``waiting``."""
         family, modalities = self._family, set()
         parts: list[Prepared] = []
-        places = family.placeholder_rows(ids)
-        while (done := sum(len(family.newlines(part)) for part in parts)) < len(places):
+        places, done = family.placeholder_rows(ids), 0
+        while done < len(places):
             modality = (
                 "image"
                 if ids[places[done]] == family.placeholders["image"] and waiting["image"]
@@ -142,6 +142,7 @@ class BatchReader:
                 )
             parts.append(waiting[modality].pop(0))
             modalities.add(modality)
+            done += len(family.newlines(parts[-1]))
         frames = [
             [*tiles]
             for part in parts
@@ -174,16 +175,6 @@ class BatchReader:
         recipe.check_kind(kind)
         recipe.check_prompt(layout, prompt.question, family.has_overview)
         return Row(recipe, vision, prompt, self._scorer)
-
-    def _fitted(self, kind: MediaKind | None) -> ResolvedRecipe:
-        """For an input of this ``kind``, or for text alone."""
-        chosen = with_fast_preset(self._recipe, kind, self._model) if kind else Recipe()
-        recipe = fitted(chosen, self._family, self._model)
-        for method in recipe.methods:
-            for signal in _NEEDS_THE_SOURCE.keys() & method.reads:
-                why = _NEEDS_THE_SOURCE[signal]
-                raise InputError(f"{method.name} cannot work on a processor's output, as it {why}.")
-        return recipe
 
 
 def real_rows(ids: Tensor, arguments: Arguments) -> Tensor:
@@ -242,3 +233,16 @@ def _occurrences(ids: Tensor, part: list[int]) -> list[int]:
         (ids.unfold(0, len(part), 1) == torch.tensor(part)).all(dim=1).nonzero()[:, 0].tolist()
     )
     return found
+
+
+def _fitted(
+    family: Family, model: ModelInfo, given: Recipe, kind: MediaKind | None
+) -> ResolvedRecipe:
+    """For an input of this ``kind``, or for text alone."""
+    chosen = with_fast_preset(given, kind, model) if kind else Recipe()
+    recipe = fitted(chosen, family, model)
+    for method in recipe.methods:
+        for signal in _NEEDS_THE_SOURCE.keys() & method.reads:
+            why = _NEEDS_THE_SOURCE[signal]
+            raise InputError(f"{method.name} cannot work on a processor's output, as it {why}.")
+    return recipe

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, combinations, product
 from statistics import fmean
 from typing import Any
@@ -152,10 +152,12 @@ class GentlestSearch(Search):
     def kl(self, trial: Trial, scorer: Scorer | None = None) -> float:
         """By default on the first inputs, which every trial answers."""
         scorer = scorer or self.scorer.first(FIRST_INPUTS)
-        cells = cells_of(scorer.study.plan.questions)
-        return fmean(
-            cell_means(scorer.values(trial.recipe, "kl"), scorer.questions, cells).values()
-        )
+        by_cell = cell_means(scorer.values(trial.recipe, "kl"), scorer.questions, self._cells)
+        return fmean(by_cell.values())
+
+    @cached_property
+    def _cells(self) -> dict[str, str]:
+        return cells_of(self.scorer.study.plan.questions)
 
     def shortfall(self, trial: Trial) -> float:
         return max(0, self.target - (trial.speed_up or 0))
