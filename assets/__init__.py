@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from prunescope.core.defaults import PAGE_QUESTION
+
 FOLDER = Path(__file__).resolve().parent / "examples"
 RECORDED = FOLDER.parent / "recorded"
 ROUTE_SEARCHES = FOLDER.parent / "routes"
@@ -29,6 +31,7 @@ EXAMPLES = (
     Example("Rocket", "rocket.jpg", "What is shown? Answer in one sentence."),
     Example("Coins", "coins.png", "What is shown, and how is it arranged?"),
     Example("Writing", "handwriting.png", "What is written here?"),
+    Example("Page", "guide.pdf", PAGE_QUESTION),
     Example("Clip", "cockatoo.mp4", "What does the bird do?"),
     Example("Chest CT", "chest_ct.nii.gz", "Which part of the body does this scan show?"),
     Example(

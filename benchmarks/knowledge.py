@@ -21,7 +21,7 @@ from prunescope.engine import Engine
 from prunescope.inspector.question_files import SamplingOptions
 from prunescope.questions import by_input, marking
 from prunescope.questions.benchmarks import benchmarks_of
-from prunescope.questions.prompts import open_input, request_of, with_frames
+from prunescope.questions.prompts import fitted_options, open_input, request_of
 from prunescope.records.journal import RESULTS_FILE, Journal
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.skip import DENSE, Parts, SkipAnswer
@@ -79,7 +79,7 @@ def main() -> None:
     with workers_of(flags) as workers:
         given, files = options_of(SamplingOptions, flags), benchmarks_of(flags.questions, flags.out)
         questions = given.read(files, print, workers.report, strict=True).questions
-        options = with_frames(given.prompt_options(), questions, workers.describe(), print)
+        options = fitted_options(given.prompt_options(), questions, workers.describe(), print)
         left = [q for q in questions if any((q.id, n) not in journal.entries for n in _VARIANTS)]
         outcomes = workers.run(_answer, [(corpus, options, group) for group in by_input(left)])
         journal.extend(outcomes, "Answering", len(left) * len(_VARIANTS), workers.report)

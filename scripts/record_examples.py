@@ -58,7 +58,8 @@ def _side(side: SideState) -> RecordedSide:
     assert run
     assert divergence
     ranking = _thinned(overlay.ranking) if overlay.ranking else None
-    selections = [] if ranking else [side.overlay.select(percent) for percent in range(1, 101)]
+    percents = range(1, 101) if overlay.keep_at and not ranking else []
+    selections = [side.overlay.select(percent) for percent in percents]
     assert all(selections)
     return RecordedSide(
         portable(run),

@@ -63,6 +63,22 @@ def tiny(tiny_model, tmp_path_factory):
     return with_qvs(tiny_model, tmp_path_factory.mktemp("scorer"))
 
 
+@pytest.fixture(scope="session")
+def docling_model(tmp_path_factory):
+    """It writes tags among its letters, and has room for only a short page."""
+    folder = tmp_path_factory.mktemp("tiny-docling")
+    save_tiny("idefics3", folder, tags=("<doctag>", "<text>", "</text>", "<loc_7>"))
+    config = json.loads((folder / "config.json").read_text())
+    config["text_config"]["max_position_embeddings"] = 640
+    (folder / "config.json").write_text(json.dumps(config))
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def docling(docling_model):
+    return ps.Inspector(docling_model, device="cpu")
+
+
 @pytest.fixture
 def fresh(tiny):
     """The tiny model with nothing cached."""

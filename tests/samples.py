@@ -13,6 +13,7 @@ from prunescope import assets
 
 COFFEE = assets.FOLDER / "coffee.png"
 CLIP = assets.FOLDER / "cockatoo.mp4"
+GUIDE = assets.FOLDER / "guide.pdf"
 CHEST = assets.FOLDER / "chest_ct.nii.gz"
 CHEST_LABELS = assets.FOLDER / "chest_ct_labels.nii.gz"
 NODULE = assets.EXAMPLES[-1]

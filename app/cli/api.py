@@ -23,6 +23,7 @@ from prunescope.engine import Request
 from prunescope.media import load
 from prunescope.methods.framework.recipe import resolve
 
+_OF_ONE_INPUT = "crop", "frame_range", "time_range"
 _SHUTDOWN_SECONDS = 2
 # Beyond any client's own, which could else reuse a connection as it closes.
 _KEEP_ALIVE_SECONDS = 75
@@ -64,13 +65,13 @@ def _key_of(flags: argparse.Namespace) -> str | None:
 
 
 def _trial_of(recipe: Recipe) -> Request:
-    """A request that the recipe should take, whatever its crop and frame range."""
+    """A request that the recipe should take, whatever its crop and range."""
     suits = resolve(recipe).suits
     if not suits & {"image", "video"}:
         raise InputError("That recipe is for scans, and the endpoint takes pictures and clips.")
     frames = np.zeros((2, 1024, 1024, 3), np.uint8)
     media = load(frames[0]) if "image" in suits else load(frames, fps=1)
-    plain = {k: v for k, v in recipe.to_dict().items() if k not in ("crop", "frame_range")}
+    plain = {k: v for k, v in recipe.to_dict().items() if k not in _OF_ONE_INPUT}
     return Request(media, "?", Recipe(**plain).override(max_new_tokens=1))
 
 

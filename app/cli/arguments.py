@@ -42,12 +42,18 @@ _SWITCHES = {
     "--focus": "encode only the 30%% of the picture that the method focus chooses",
 }
 _PASSAGES_HELP = "JSON Lines, CSV, or a folder of text and Markdown"
+_MEDIA_HELP = "a picture, document, clip or scan, or its files or folder"
+_QUESTION_HELP = "default: the model's own prompt, a page's transcription, or what is shown"
 _RECIPE_HELP = "start from a saved recipe, which other flags override"
 _FRAMES_HELP = "frames or slices to sample (default: 12, or 32 on a GPU, if they fit the model)"
 _RAY_HELP = "spread the work over a Ray cluster; `local` starts one"
 _HOST_HELP = "the address to listen on (default: this machine only)"
 _FAST_HELP = "fill in the method, budget and encoder from the Fast preset"
 _TILES_HELP = "tiles along a picture's longer side"
+_LENGTH_HELP = (
+    f"the longest answer (default: {defaults.MAX_NEW_TOKENS}, "
+    f"or {defaults.PAGE_TOKENS} for a transcription)"
+)
 _COUNTS_HELP = "whether a budget is for the last layer (the default) or the mean over all layers"
 _POSITIONS_HELP = "whether kept tokens keep their position ids (the default) or are renumbered"
 
@@ -119,8 +125,8 @@ def _add_serve_arguments(command: argparse.ArgumentParser) -> None:
 
 def _add_run_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("media", nargs="*", metavar="MEDIA", help="a picture, clip or scan, or its files or folder")
-    add("-q", "--question", metavar="TEXT", help="the question to ask")
+    add("media", nargs="*", metavar="MEDIA", help=_MEDIA_HELP)
+    add("-q", "--question", metavar="TEXT", help=_QUESTION_HELP)
     add("--fast", action="store_true", default=None, help=_FAST_HELP)
     _add_recipe_arguments(command, "dive if a budget is given, otherwise none")
     _add_sampling_arguments(command)
@@ -131,8 +137,8 @@ def _add_run_arguments(command: argparse.ArgumentParser) -> None:
 
 def _add_compare_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("media", nargs="+", metavar="MEDIA", help="a picture, clip or scan, or its files or folder")
-    add("-q", "--question", required=True, metavar="TEXT", help="the question to ask")
+    add("media", nargs="+", metavar="MEDIA", help=_MEDIA_HELP)
+    add("-q", "--question", metavar="TEXT", help=_QUESTION_HELP)
     add("--methods", default=defaults.SWEEP_METHODS, metavar="A,B", help="default: %(default)s")
     _add_recipe_arguments(command, None)
     add("--precision", metavar="bf16|int8", help="of every run's encoder, the unpruned one too")
@@ -188,12 +194,14 @@ def _add_recipe_arguments(command: argparse.ArgumentParser, method: str | None) 
 
 def _add_sampling_arguments(
     command: argparse.ArgumentParser,
-    length: str = f"the longest answer (default: {defaults.MAX_NEW_TOKENS})",
+    length: str = _LENGTH_HELP,
 ) -> None:
     add = command.add_argument
     add("--series", type=int, metavar="N", help="which DICOM series, from 1 (default: the longest)")
+    add("--pages", metavar="2-3,7|all", help="a document's pages, from 1 (default: the first)")
     add("--frames", type=int, metavar="N", help=_FRAMES_HELP)
     add("--frame-range", metavar="FIRST-LAST", help="sample only these, from 0, ends included")
+    add("--time-range", metavar="START-END", help="sample only this of a clip, as in 4:10-4:18")
     add("--tiles", type=int, metavar="N", help=_TILES_HELP)
     _add_scan_arguments(add)
     add(
@@ -208,6 +216,12 @@ def _add_sampling_arguments(
         metavar="[RAS:]X,Y,Z[,DIAMETER]",
         help="mark a lesion in mm, in DICOM's patient coordinates (LPS) unless it starts with "
         "RAS:; repeat it for several",
+    )
+    add(
+        "--event",
+        action="append",
+        metavar="START-END",
+        help="report what becomes of this stretch of a clip; repeat it for several",
     )
     add("--max-new-tokens", type=int, metavar="N", help=length)
 
@@ -234,7 +248,8 @@ def _add_question_arguments(
     command: argparse.ArgumentParser, *, timed: bool = True, swept: bool = False
 ) -> None:
     add = command.add_argument
-    file = "a JSON, CSV, TSV, Parquet or Excel file" + "; one for each benchmark" * swept
+    file = "a JSON, CSV, TSV, Parquet or Excel file, or a document or a folder of PDFs"
+    file += "; one for each benchmark" * swept
     add("questions", type=Path, nargs="+" if swept else None, metavar="QUESTIONS", help=file)
     add("--out", type=Path, required=True, metavar="DIR", help="for results; a rerun resumes there")
     add(
@@ -277,6 +292,13 @@ def _add_question_arguments(
         metavar="NAME",
         help="how answers are marked, such as edit, rouge-l or bleu (default: by the file)",
     )
+    add("--subtitles", type=Path, metavar="DIR", help="of subtitle files, named as their clips are")
+    add("--pages", metavar="2-3,7", help="if it is a document: which pages (default: all)")
+    add(
+        "--text-layer",
+        action="store_true",
+        help="if it is a PDF: mark against its own text, and not the unpruned transcription",
+    )
     add = command.add_argument_group("prompt options").add_argument
     kind, name = (str, "N,N") if swept else (int, "N")
     add("--frames", metavar=name, help=_FRAMES_HELP)
@@ -301,7 +323,7 @@ def _add_question_arguments(
         "--long-tokens",
         type=int,
         metavar="N",
-        help="the longest answer to an unlabelled question (default: 32)",
+        help=f"the longest unlabelled answer (default: 32, or {defaults.PAGE_TOKENS} for a page)",
     )
 
 

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 
 from prunescope.app.cli.console import Output, ProgressLine, say
-from prunescope.app.cli.options import engine_of, request_of
+from prunescope.app.cli.options import engine_of, request_of, with_own_prompt
 from prunescope.core.progress import Monitor
 from prunescope.core.recipe import KEYWORDS, split_knobs
 from prunescope.engine import check_request
@@ -23,8 +23,9 @@ def execute(flags: argparse.Namespace, output: Output) -> None:
     folder = flags.out and outputs.checked_folder(flags.out, request, filter(None, [flags.recipe]))
     with ProgressLine() as progress:
         engine, monitor = engine_of(flags, progress), Monitor(progress)
+        request = with_own_prompt(request, flags, engine)
         both = outputs.run_comparison(engine, request, recipes, flags.precision, folder, monitor)
-    for note in both.unpruned.input.notes:
+    for note in both.runs[0].input.notes:
         say(note)
     output(str(both))
     if folder:

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,11 +11,12 @@ from prunescope.app.cli.console import ProgressLine
 from prunescope.core.defaults import model_name
 from prunescope.core.progress import Progress
 from prunescope.core.recipe import KEYWORDS, Recipe, split_knobs
-from prunescope.engine import Engine, Request, check_request
+from prunescope.engine import Engine, Request, check_request, default_question
 from prunescope.inspector.question_files import Options
 from prunescope.media import Media
 from prunescope.media.loading import Source
-from prunescope.media.masks import Mask, load_with_mask, with_points
+from prunescope.media.masks import Mask, load_with_mask, with_events, with_points
+from prunescope.media.masks.events import parse_events
 from prunescope.media.masks.points import parse_points
 from prunescope.methods.framework.recipe import resolve
 from prunescope.skip.weights import WeightSource
@@ -36,8 +37,15 @@ def recipe_of(flags: argparse.Namespace, base: Recipe | None = None) -> Recipe:
 def request_of(flags: argparse.Namespace, recipe: Recipe) -> Request:
     """Checked as far as it can be before the model loads."""
     media, mask = inputs_of(flags, recipe, lambda flags: flags.media)
-    check_request(request := Request(media, flags.question, recipe, mask))
+    question = default_question(media) if flags.question is None else flags.question
+    check_request(request := Request(media, question, recipe, mask))
     return request
+
+
+def with_own_prompt(request: Request, flags: argparse.Namespace, engine: Engine) -> Request:
+    """If no question was given, and the model has one."""
+    own = engine.model.own_prompt
+    return replace(request, question=own) if own and flags.question is None else request
 
 
 def inputs_of(
@@ -47,9 +55,9 @@ def inputs_of(
 ) -> tuple[Media, Mask | None]:
     """A slip in the recipe or a point is refused before the wait for a large input."""
     resolve(recipe)
-    points = parse_points(flags.point)
-    media, mask = load_with_mask(open_input(flags), flags.mask or None, flags.series)
-    return media, with_points(mask, points, media)
+    points, events = parse_points(flags.point), parse_events(flags.event)
+    media, mask = load_with_mask(open_input(flags), flags.mask or None, flags.series, flags.pages)
+    return media, with_events(with_points(mask, points, media), events, media)
 
 
 def engine_of(flags: argparse.Namespace, report: Callable[[Progress], None]) -> Engine:

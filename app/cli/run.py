@@ -12,7 +12,7 @@ from pathlib import Path
 
 from prunescope import assets
 from prunescope.app.cli.console import Output, ProgressLine, say
-from prunescope.app.cli.options import engine_of, inputs_of, recipe_of, request_of
+from prunescope.app.cli.options import engine_of, inputs_of, recipe_of, request_of, with_own_prompt
 from prunescope.core import limits
 from prunescope.core.decoding import GREEDY
 from prunescope.core.errors import InputError
@@ -40,15 +40,16 @@ def execute(flags: argparse.Namespace, output: Output) -> None:
         check_method(recorded, recipe)
         flags = fill_from_record(flags, recorded)
         request = request_like(recorded, flags, recipe)
-    elif flags.media and flags.question is not None:
+    elif flags.media:
         request = request_of(flags, recipe)
     else:
-        raise InputError("Give an input and a question: prunescope run MEDIA -q TEXT.")
+        raise InputError("Give an input: prunescope run MEDIA -q TEXT.")
     also_read = filter(None, [flags.replay, flags.recipe])
     folder = flags.out and outputs.checked_folder(flags.out, request, also_read)
 
     with ProgressLine() as progress:
         engine = engine_of(flags, progress)
+        request = with_own_prompt(request, flags, engine)
         run = engine.run(request, Monitor(progress))
     result = run.to_json() if flags.json else run.answer
     try:
@@ -71,7 +72,7 @@ def execute(flags: argparse.Namespace, output: Output) -> None:
 def _summarise(run: RunRecord, media: Media) -> None:
     for note in [*run.input.notes, *(run.mask.notes if run.mask else [])]:
         say(note)
-    if media.parts and (media.kind != "image" or run.input.crop):
+    if media.parts and (run.input.crop or not (media.kind == "image" or media.document)):
         say(wording.what_is_seen(recorded_sample(media, run.input)))
     say(f"{wording.recipe_name(run)}: {wording.token_counts(run)}")
     say(wording.stage_times(run))
@@ -99,6 +100,8 @@ def fill_from_record(flags: argparse.Namespace, run: RunRecord) -> argparse.Name
         "dtype": run.hardware.dtype,
         "question": run.question,
         "series": run.input.series,
+        "pages": run.input.pages,
+        "event": run.mask.events if run.mask else None,
         "mask": _mask_of(run, flags.media, near),
         "point": run.mask.points if run.mask else None,
     }
@@ -181,10 +184,11 @@ def _label_names(mask: MaskRecord) -> dict[int, str]:
 
 def _input_of(run: RunRecord, flags: argparse.Namespace) -> Media:
     near, parts = [flags.replay.resolve().parent], run.input.parts
-    if parts is None:
+    if parts is None or run.input.pages:
         if not (paths := flags.media or _find(run.input.paths, near)):
             raise InputError(_not_found(run))
-        return load(paths, series=flags.series).as_fingerprinted(run.input.fingerprint)
+        media = load(paths, series=flags.series, pages=flags.pages)
+        return media.as_fingerprinted(run.input.fingerprint)
     if flags.media and len(flags.media) != len(parts):
         raise InputError(
             f"The run was made on {len(parts)} pictures and clips, not {len(flags.media)}. "
@@ -197,7 +201,8 @@ def _input_of(run: RunRecord, flags: argparse.Namespace) -> Media:
                 f"Cannot find {part.name!r}, which the run was made on. Give all its {len(parts)} "
                 "pictures and clips, in order: prunescope run MEDIA ... --replay FILE."
             )
-    return Album([load(one, series=part.series) for part, one in zip(parts, sources, strict=True)])
+    pairs = zip(parts, sources, strict=True)
+    return Album([load(one, series=part.series, pages=part.pages) for part, one in pairs])
 
 
 def _find(paths: list[str], near: list[Path]) -> list[Path]:

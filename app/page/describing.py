@@ -10,9 +10,13 @@ from prunescope.app.page.state import Answer, Comparison, Input, State, SurveyRo
 from prunescope.core.defaults import SMALLER_INPUT, UNPRUNED
 from prunescope.core.errors import InputError
 from prunescope.core.layout import layout_kind
+from prunescope.core.times import time_text
+from prunescope.core.words import is_long_answer
 from prunescope.media.clip import Clip
+from prunescope.media.document import pages_text
 from prunescope.media.volume import Volume
 from prunescope.records.explanations import Repair
+from prunescope.records.run import RUN_NOTES
 from prunescope.viewers.markup import ANSWERS, HTML
 from prunescope.viewers.reports import answers, wording
 
@@ -61,12 +65,18 @@ def _input(given: Input, shown: Comparison) -> Description:
     media, facts = given.media, "{} × {}".format(*given.media.size)
     if media.kind == "album":
         facts = f"({len(media)} pictures)"
+    if media.document:
+        facts = ""
     if isinstance(media, Clip):
-        facts += f", {media.duration:.1f} s"
+        facts += f", {time_text(media.duration, 1)}"
     if isinstance(media, Volume):
         facts += " × {}, {:.3g} × {:.3g} × {:.3g} mm".format(len(media), *media.spacing[::-1])
+    seen, runs = wording.what_is_seen(shown.scene.sample), shown.runs().values()
+    notes = [*media.notes, *(given.mask.notes if given.mask else []), *shown.scene.sample.notes]
+    if shown.scene.input is given:
+        notes += [note for run, _ in runs for note in run.input.notes if note in RUN_NOTES]
     return {
-        "name": ", ".join(part.name for part in media.parts),
+        "name": media.name if media.document else ", ".join(part.name for part in media.parts),
         "kind": media.kind,
         "layout_kind": layout_kind(media.kind),
         "stacked": given.stacked,
@@ -74,12 +84,11 @@ def _input(given: Input, shown: Comparison) -> Description:
         "noun": media.frame_noun,
         "count": len(media),
         "facts": facts,
-        "seen": wording.what_is_seen(shown.scene.sample),
-        "notes": [
-            *dict.fromkeys(
-                [*media.notes, *(given.mask.notes if given.mask else []), *shown.scene.sample.notes]
-            )
-        ],
+        "seen": seen,
+        "notes": [note for note in dict.fromkeys(notes) if note != seen],
+        "pages": media.pages,
+        "pages_text": pages_text(media.pages),
+        "page_count": media.document.count if media.document else 0,
         "series": media.series,
         "all_series": dict(media.all_series),
         "in_hounsfield": isinstance(media, Volume) and media.in_hounsfield,
@@ -96,7 +105,7 @@ def _side(
     current = answer is not None and answer.query == query
     run, unpruned = (answer.run, answer.unpruned) if answer else (None, None)
     return {
-        "method": state.settings.method(name, state.input.media.kind),
+        "method": state.settings.method(name, state.input.media),
         "overlay": overlay and overlay.id,
         "before": side.before and side.before.id,
         "outdated": not (overlay and query and overlay.query.at(None) == query.at(None)),
@@ -104,6 +113,7 @@ def _side(
         "stale": not current or not (run or state.status.busy),
         "recorded": bool(answer and answer.recorded),
         "answer": answers.answer_html(answer.text, unpruned) if answer else "",
+        "long": any(one and is_long_answer(one.text) for one in (answer, side.unpruned)),
         "verdict": _verdict(answer) if answer else "",
         "source": _source(answer) if answer and run else "",
         "recipe_file": file_of(name, run, RECIPE_ENDING) if run else "",
@@ -120,7 +130,8 @@ def _is_explainable(answer: Answer) -> bool:
     run, unpruned = answer.run, answer.unpruned
     differs = answer.done and run and unpruned and run.answer != unpruned.answer
     smaller = answer.query.is_resized or (run and run.recipe.method == SMALLER_INPUT)
-    return bool(differs and not smaller)
+    is_twin = run and unpruned and run.tokens.total == unpruned.tokens.total
+    return bool(differs and is_twin and not smaller)
 
 
 def _blocks(side: SideSettings, runtime: "Runtime | None") -> Description:
@@ -160,9 +171,12 @@ def _unpruned(shown: Comparison, queries: dict[SideName, Query]) -> list[Descrip
             for n, a in shown.answers().items()
             if n in sides and a.run and a.done
         }
+        answer = shown.side(name).answer
+        run = answer.run if answer and not answer.query.is_resized else None
         lines.append(
             {
                 "sides": list(sides),
+                "name": wording.baseline_name(full.run, run) if full.run and run else "Unpruned",
                 "html": answers.clickable_words(full.run, own)
                 if full.run
                 else HTML.text(full.text),

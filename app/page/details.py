@@ -7,6 +7,7 @@ from prunescope.app.page import exports
 from prunescope.app.page.models import ModelHost
 from prunescope.app.page.portable import upload_names
 from prunescope.app.page.state import Answer, Comparison
+from prunescope.media.document import pages_text
 from prunescope.media.volume import Volume
 from prunescope.records.run import Divergence, RunRecord
 from prunescope.viewers.figures import body, plots
@@ -104,11 +105,15 @@ def _repeatable(found: Comparison, answer: Answer, host: ModelHost) -> Repeatabl
         query.question,
         exports.recipe_of(answer),
         series=given.media.series,
+        pages=pages_text(given.media.pages) or None,
+        events=given.mask.events if given.mask else (),
         mask=upload_names(given.mask.paths) if given.mask else (),
         points=given.mask.points if given.mask else (),
         dtype=answer.run.hardware.dtype if answer.run and host.dtype else None,
         plugins=host.plugins,
         weights=str(host.weights) if host.weights else None,
         messages=query.conversation(len(given.media.parts)) if given.is_chat else (),
-        parts=[upload_names(part.paths) for part in given.media.parts],
+        parts=[
+            (upload_names(one.paths), pages_text(one.pages) or None) for one in given.media.parts
+        ],
     )

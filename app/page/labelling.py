@@ -1,4 +1,4 @@
-"""Gives a session's input a mask or a point, or takes them away."""
+"""Gives a session's input a mask, a point or an event, or takes them away."""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +7,7 @@ from prunescope.app.page.session import UNPAINTED, Session
 from prunescope.app.page.settings import SIDES
 from prunescope.app.page.state import Input
 from prunescope.core.errors import InputError
-from prunescope.media.masks import Mask, load_mask, with_points
+from prunescope.media.masks import Mask, load_mask, with_events, with_points
 from prunescope.media.masks.points import DEFAULT_DIAMETER, parse_points, position_of
 from prunescope.media.volume import Volume
 
@@ -62,6 +62,11 @@ def mark(session: Session, place: Place) -> None:
         x, y, z = (round(mm, 2) for mm in position_of(scan, (depth, row, column)))
         point = x, y, z, place.diameter
     _relabel(session, with_points(given.mask, [point], given.media), given.mask_files)
+
+
+def mark_event(session: Session, times: str) -> None:
+    given = session.state.input
+    _relabel(session, with_events(given.mask, [times], given.media), None)
 
 
 def _relabel(session: Session, mask: Mask | None, files: Upload | None) -> None:

@@ -18,14 +18,16 @@ from prunescope.core import defaults
 from prunescope.core.errors import InputError, unknown
 from prunescope.core.layout import layout_kind
 from prunescope.core.recipe import Recipe, crop_text, method_name, takes_whole_preset, with_preset
+from prunescope.core.times import time_range_text
 from prunescope.media import load
+from prunescope.media.document import with_pages
 from prunescope.media.masks import load_mask, with_points
 from prunescope.media.volume import Volume
 
 Entries = list[dict[str, Any]]
 """Uploaded files, each with its ``path`` and ``orig_name``."""
 
-_EXAMPLE_QUESTIONS = {example.question for example in assets.EXAMPLES}
+_EXAMPLE_QUESTIONS = {*defaults.TRANSCRIPTIONS, *(example.question for example in assets.EXAMPLES)}
 _SHARED_SIZE = {"tiles": None, "frames": None}
 
 
@@ -41,13 +43,20 @@ def open_example(session: Session, title: str) -> None:
 
 
 def open_upload(session: Session, entries: Entries) -> None:
-    changes, notices = {}, []
-    if session.state.own_settings.question in _EXAMPLE_QUESTIONS - {assets.PLAIN_QUESTION}:
-        changes = {"question": assets.PLAIN_QUESTION}
-        notices = ["The example's question was replaced by a general one."]
+    asked, notices = session.state.own_settings.question, list[str]()
     with arrived(entries) as files:
         given = _labelled(pictures.uploaded(files, notices), notices)
+        general = defaults.PAGE_QUESTION if given.media.document else assets.PLAIN_QUESTION
+        if asked in _EXAMPLE_QUESTIONS - {assets.PLAIN_QUESTION, *defaults.TRANSCRIPTIONS}:
+            notices.insert(0, "The example's question was replaced by a general one.")
+        changes = {"question": general} if asked in _EXAMPLE_QUESTIONS else {}
         open_input(session, given, changes, notices)
+
+
+def open_pages(session: Session, pages: str) -> None:
+    given = session.state.input
+    if (media := with_pages(given.media, pages)) is not given.media:
+        open_input(session, Input(media, files=given.files, stacked=given.stacked), {})
 
 
 def add_pictures(session: Session, entries: Entries) -> None:
@@ -138,11 +147,12 @@ def recipe_settings(side: SideName, recipe: Recipe, baseline: Recipe) -> dict[st
         **({"count": budget} if isinstance(budget, int) else {"percent": round(100 * budget, 6)}),
         "budget_counts": recipe.budget_counts,
         "positions": recipe.positions or "keep",
-        "max_new_tokens": recipe.max_new_tokens or defaults.MAX_NEW_TOKENS,
+        "max_new_tokens": recipe.max_new_tokens,
         "tiles": baseline.tiles,
         "frames": baseline.frames,
         "first": first,
         "last": last,
+        "time_range": time_range_text(recipe.time_range) if recipe.time_range else "",
         "crop": crop_text(recipe.crop or ""),
         "sampling": recipe.sampling or "",
         "window": window if isinstance(window, str) else "{:g},{:g}".format(*window),
@@ -190,8 +200,9 @@ def _outdated(
     media = given.media
     if session.state.input.turns and not given.turns:
         yield {}, "Another input starts a new conversation. History has the last one."
-    if (settings.first, settings.last) != (None, None):
-        yield {"first": None, "last": None}, "The range that you set was for the last input."
+    if (settings.first, settings.last) != (None, None) or settings.time_range:
+        whole = {"first": None, "last": None, "time_range": ""}
+        yield whole, "The range that you set was for the last input."
     if settings.crop.strip().lower() not in ("", "body", "none"):
         yield {"crop": ""}, "The crop that you set was for the last input."
     if settings.sampling == "mask" and not given.mask:

@@ -11,7 +11,8 @@ from prunescope.core.errors import InputError
 from prunescope.media import Media, load
 from prunescope.media.album import check_pixels, joined
 from prunescope.media.files import explained, formats_of, name_of, natural_order
-from prunescope.media.readers.numbered import numbered_pages
+from prunescope.media.readers.numbered import numbered_frames
+from prunescope.media.readers.page_images import numbered_document
 from prunescope.media.sniff import sniff
 
 
@@ -20,7 +21,8 @@ def uploaded(files: Upload, notices: list[str]) -> Input:
     with explained(name := name_of(paths := files.checked())):
         formats = formats_of(paths)
         several = len(formats) > 1 and set(formats.values()) == {"picture"}
-        separate = several and not numbered_pages(list(formats), name)
+        readers = numbered_document, numbered_frames
+        separate = several and not any(read(list(formats), name) for read in readers)
     if separate:
         return Input(_joined((), paths, notices), files=(files,))
     return Input(load(paths), files=(files,), stacked=several)

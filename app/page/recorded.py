@@ -45,7 +45,7 @@ class RecordedSide:
     keep_at: list[int]
     ranking: RecordedRanking | None
     selections: list[Selection]
-    """At 1% to 100%, for a method with no ranking."""
+    """At 1% to 100%, for a method with a budget and no ranking."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,9 @@ def _as_comparison(recording: Recording, scene: Scene, settings: Settings) -> Co
         run, query = side.run, settings.query(name, scene.input.media)
         about = run.recipe.method, run.recipe.title, side.summary, side.score_meaning
         ranking = side.ranking.ranking() if side.ranking else None
-        overlay = Overlay(*about, pruning_of(run), settings.percent or 0, side.keep_at, ranking)
+        overlay = Overlay(
+            *about, pruning_of(run), settings.percent or 0, side.keep_at or None, ranking
+        )
         answer = Answer(query, shown_answer(run), run, unpruned, side.divergence)
         sides[name] = SideState(
             SceneOverlay(scene, query, overlay, partial(_selection, side)),
@@ -105,9 +107,9 @@ def _is_example(given: Input, example: assets.Example) -> bool:
     mask = [str(assets.FOLDER / example.mask)] if example.mask else []
     own = list(given.media.paths), given.mask.paths if given.mask else []
     points = [example.point] if example.point else []
-    return own == ([str(example.path)], mask) and points == (
-        given.mask.points if given.mask else []
-    )
+    marked = [*given.mask.points, *given.mask.events] if given.mask else []
+    is_whole = given.media.pages in ((), (1,))
+    return is_whole and own == ([str(example.path)], mask) and marked == points
 
 
 def _selection(side: RecordedSide, percent: float) -> Selection | None:

@@ -8,16 +8,17 @@ from pydantic import TypeAdapter, ValidationError
 
 from prunescope import assets
 from prunescope.core.conversation import Conversation, Message
-from prunescope.core.defaults import DEFAULT_BUDGET, MAX_NEW_TOKENS
+from prunescope.core.defaults import DEFAULT_BUDGET
 from prunescope.core.errors import InputError
-from prunescope.core.layout import MediaKind, layout_kind
+from prunescope.core.layout import layout_kind
 from prunescope.core.recipe import KnobValue, Recipe
 from prunescope.media.base import Media
 
 SideName = Literal["a", "b"]
 SIDES: tuple[SideName, ...] = ("a", "b")
-OPENING_METHODS: dict[MediaKind, dict[SideName, str]] = {
+OPENING_METHODS: dict[str, dict[SideName, str]] = {
     "image": {"a": "dive", "b": "mpm"},
+    "page": {"a": "ink", "b": "dive"},
     "video": {"a": "dive", "b": "mpm"},
     "volume": {"a": "carve", "b": "dive"},
 }
@@ -27,7 +28,7 @@ Speed = Literal["exact", "fast"] | None
 Typed = int | float | None
 """What a number box holds. The recipe checks it, so that its message is the command line's."""
 
-_MOST_CHARACTERS, MOST_FRAMES = 1_000_000, 96
+_MOST_CHARACTERS, MOST_FRAMES = 1_000_000, 384
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ class Query:
     def token_layout(self) -> tuple[object, ...]:
         """What decides which part of an input a token's id stands for."""
         own = self.recipe
-        return self.model, own.tiles, own.frames, own.frame_range, own.crop, own.sampling
+        ranges = own.frame_range, own.time_range
+        return self.model, own.tiles, own.frames, ranges, own.crop, own.sampling
 
     def conversation(self, parts: int) -> Conversation:
         """Each of the input's ``parts`` comes before the first question that it was there for."""
@@ -136,11 +138,12 @@ class Settings:
     speed: Speed = None
     budget_counts: str = "kept"
     positions: str = "keep"
-    max_new_tokens: Typed = MAX_NEW_TOKENS
+    max_new_tokens: Typed = None
     tiles: Typed = None
     frames: Typed = None
     first: Typed = None
     last: Typed = None
+    time_range: str = ""
     window: str = ""
     crop: str = ""
     sampling: str = ""
@@ -173,27 +176,30 @@ class Settings:
     def token_layout(self, name: SideName) -> tuple[object, ...]:
         """The settings that decide which part of an input a token's id stands for."""
         own = self._sized_for(name)
-        return own.model, own.tiles, own.frames, own.first, own.last, own.crop, own.sampling
+        ranges = own.first, own.last, own.time_range
+        return own.model, own.tiles, own.frames, ranges, own.crop, own.sampling
 
-    def method(self, name: SideName, kind: MediaKind) -> str:
-        return self.side(name).method or OPENING_METHODS[layout_kind(kind)][name]
+    def method(self, name: SideName, media: Media) -> str:
+        kind = "page" if media.document else layout_kind(media.kind)
+        return self.side(name).method or OPENING_METHODS[kind][name]
 
     def baseline(self, media: Media) -> Recipe:
         """What the sides share with the unpruned run, as far as it applies to this input."""
-        length = None if self.max_new_tokens == MAX_NEW_TOKENS else self.max_new_tokens
         given: dict[str, Any] = {"tiles": self.tiles}
         if layout_kind(media.kind) != "image":
             if (self.frames or 0) > MOST_FRAMES:
                 raise InputError(f"The page samples at most {MOST_FRAMES} {media.frame_noun}s.")
             given = {"frames": self.frames}
-            if (self.first, self.last) != (None, None):
+            if media.kind == "video" and self.time_range.strip():
+                given["time_range"] = self.time_range
+            elif (self.first, self.last) != (None, None):
                 last = len(media) - 1 if self.last is None else self.last
                 given["frame_range"] = self.first or 0, last
         if media.kind == "volume":
             given["window"] = self.window.strip() or None
             given["sampling"] = self.sampling or None
         given["crop"] = self.crop.strip() or None
-        given["max_new_tokens"] = length
+        given["max_new_tokens"] = self.max_new_tokens
         return Recipe(**given)
 
     def shared(self, media: Media) -> Recipe:
@@ -211,7 +217,7 @@ class Settings:
         return Query(self.model, self.speed, self.question, shared, shared.unpruned(), earlier)
 
     def query(self, name: SideName, media: Media, earlier: tuple[Turn, ...] = ()) -> Query:
-        side, method = self.side(name), self.method(name, media.kind)
+        side, method = self.side(name), self.method(name, media)
         encoder, knobs = side.checked_encoder(), side.knobs.get(method)
         shared = self._sized_for(name).shared(media)
         recipe = replace(shared, budget=None, fast=True)

@@ -69,7 +69,7 @@ class Input:
     @property
     def is_chat(self) -> bool:
         """Whether it is more than `run` takes: several pictures, or earlier turns."""
-        return bool(self.turns) or self.media.kind == "album"
+        return bool(self.turns) or (self.media.kind == "album" and not self.media.document)
 
     def media_at(self, turn: int) -> Media:
         """Without the pictures that were added after that turn."""

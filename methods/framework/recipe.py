@@ -21,7 +21,7 @@ from prunescope.core.recipe import (
 )
 from prunescope.core.selection import Selection
 from prunescope.methods.framework.allocation import nearest_to_zero
-from prunescope.methods.framework.base import Method
+from prunescope.methods.framework.base import Method, takes_budget
 from prunescope.methods.framework.contract import (
     WITHOUT_OVERVIEW,
     check_kind,
@@ -128,6 +128,19 @@ class ResolvedRecipe:
         if (fixed := checked_fixed_count(self.method, present or total)) is not None:
             return fixed
         return tokens_asked(self.kept_budget(total, depth, present), total)
+
+    def cuts_early(self, depth: int) -> bool:
+        """Whether tokens leave before the first layer of the language model."""
+        return bool(self.block_choice) or checked_cuts(self.method, depth)[0] == 0
+
+    def least_read(self, total: int, depth: int) -> int:
+        """The fewest of ``total`` tokens that the first layer may be given."""
+        if any(not takes_budget(method) and method.before_encoder for method in self.methods):
+            return 1
+        counts = [one.asked(total, depth) for one in (self.block_choice,) if one]
+        if checked_cuts(self.method, depth)[0] == 0:
+            counts.append(self.method.count_after(0, self.asked(total, depth), total))
+        return min([total, *counts])
 
     def at(self, budget: Budget) -> "ResolvedRecipe":
         return replace(self, budget=budget)

@@ -13,6 +13,11 @@ ENCODED_SHARE = 0.4
 """The budget of a method that is named in the encoder, before a token method."""
 SWEEP_METHODS, SWEEP_BUDGETS = "dive,random", "10%,25%"
 MAX_NEW_TOKENS = 48
+PAGE_TOKENS = 4096
+"""The default length of a transcription, and of any answer of a model that converts documents."""
+PAGE_QUESTION = "Transcribe the text on this page."
+DOCLING_PROMPT = "Convert this page to docling."
+TRANSCRIPTIONS = PAGE_QUESTION, DOCLING_PROMPT
 BENCH_TOKENS = 24
 # The most that a route of a timed search has.
 ROUTE_MERGES, ROUTE_SKIPS = 6, 2

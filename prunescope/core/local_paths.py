@@ -14,9 +14,11 @@ from pydantic import AfterValidator, PlainSerializer, TypeAdapter
 
 LOCAL_MODEL = "a local model"
 FILE_SUFFIXES = (
-    "jpg|jpeg|png|webp|bmp|gif|tiff?|heic|avif|mp4|mkv|webm|mov|avi|dcm|nii|nii.gz|nrrd|mha"
+    "jpg|jpeg|png|webp|bmp|gif|tiff?|heic|avif|mp4|mkv|webm|mov|avi|dcm|nii|nii.gz|nrrd|mha|pdf"
 )
-_FILE = re.compile(rf"(?i).*\.({FILE_SUFFIXES}|mhd|nhdr|hdr|np[yz]|zip|tar|t?gz|json|parquet)")
+_FILE = re.compile(
+    rf"(?i).*\.({FILE_SUFFIXES}|mhd|nhdr|hdr|np[yz]|zip|tar|t?gz|json|parquet|srt|vtt)"
+)
 _QUOTED = re.compile(r"""(?<!\w)(['"]).*?(?:\1(?!\w)|$)""")
 _FROM_A_PATH_ON = re.compile(r"(?<![^\s(=:\[])(?:[A-Za-z]:|~|\.*)[\\/]\S.*")
 _T = TypeVar("_T")

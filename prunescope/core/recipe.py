@@ -28,12 +28,14 @@ from prunescope.core.files import (
     write_originals,
 )
 from prunescope.core.layout import FrameRange, PixelBox
+from prunescope.core.times import TimeRange, parse_time_range
 from prunescope.core.windows import Window, parse_window
 
 FORMAT_VERSION = 1
 REVERSED = " reversed"
 """After a nested method's name: keep what it ranks lowest."""
-_COUNTS = {"format_version", "frames", "tiles", "max_new_tokens"}
+_COUNTS = "frames", "tiles", "max_new_tokens"
+_SHARED = *_COUNTS, "frame_range", "time_range", "window", "crop", "sampling"
 
 Positions = Literal["keep", "compact"]
 BudgetCounts = Literal["kept", "layer-average"]
@@ -54,6 +56,7 @@ class RecipeKeywords(TypedDict, total=False):
     positions: str | None
     frames: int | None
     frame_range: Sequence[int] | str | None
+    time_range: Sequence[float | str] | str | None
     tiles: int | None
     window: Sequence[float] | str | None
     crop: Sequence[int] | str | bool | None
@@ -68,8 +71,9 @@ class Recipe:
     Recipe(method="dive", budget=0.2, encoder="mpm:2,5", set={"layer": 3}, tiles=2)
 
     The keywords are the flags of `prunescope run`: method, budget, budget_counts, encoder, fast,
-    set, positions, frames, frame_range, tiles, window, crop, sampling and max_new_tokens. A float
-    budget is a share and an int is a count. Names of methods and knobs are checked in a run.
+    set, positions, frames, frame_range, time_range, tiles, window, crop, sampling and
+    max_new_tokens. A float budget is a share and an int is a count. Names of methods and knobs are
+    checked in a run.
     """
 
     set: Mapping[str, KnobValue]
@@ -81,6 +85,7 @@ class Recipe:
     positions: Positions | None = None
     frames: int | None = None
     frame_range: FrameRange | None = None
+    time_range: TimeRange | None = None
     tiles: int | None = None
     window: Window | str | None = None
     crop: Crop | None = None
@@ -96,6 +101,8 @@ class Recipe:
                 raise unknown("recipe keyword", name, _PARSERS)
             if value is not None:
                 object.__setattr__(self, name, _PARSERS[name](value))
+        if self.frame_range and self.time_range:
+            raise InputError("Give a range of frames or a range of time, but not both.")
 
     def to_dict(self) -> dict[str, Any]:
         """The keywords that differ from their defaults."""
@@ -107,6 +114,8 @@ class Recipe:
         new, values = Recipe(**keywords), self.to_dict()
         if self.method == UNPRUNED and not new.method and (new.budget or new.fast):
             values |= {"method": None, "budget": None}  # or the budget would have no effect
+        if new.frame_range or new.time_range:
+            values |= {"frame_range": None, "time_range": None}
         values |= {
             name: getattr(new, name) for name, given in keywords.items() if given is not None
         }
@@ -116,8 +125,7 @@ class Recipe:
 
     def unpruned(self) -> "Recipe":
         """The stock model on the same frames and tiles: the baseline for speed-ups and KL."""
-        shared = ("frames", "frame_range", "tiles", "window", "crop", "sampling", "max_new_tokens")
-        return Recipe(method=UNPRUNED, **{name: getattr(self, name) for name in shared})
+        return Recipe(method=UNPRUNED, **{name: getattr(self, name) for name in _SHARED})
 
     def save(self, path: FilePath) -> None:
         """Write it as JSON. A route file goes by its name, as in every file that is shared."""
@@ -140,7 +148,8 @@ class Recipe:
         if "answer_ids" in found:
             raise InputError(f"{name!r} is a run record, not a recipe. Repeat it with --replay.")
         typed = {"format_version": 1} | {plain_name(key): value for key, value in found.items()}
-        for key in typed.keys() & _COUNTS:  # other programs write 2 as 2.0 or "2"
+        for key in typed.keys() & {"format_version", *_COUNTS}:
+            # Other programs write 2 as 2.0 or "2".
             if whole := re.fullmatch(r"(\d{1,9})(\.0*)?", str(typed[key]).strip()):
                 typed[key] = int(whole[1])
         keywords = validated(typed, name, dict, "recipe", FORMAT_VERSION)
@@ -300,6 +309,7 @@ _PARSERS: dict[str, Callable[[Any], object]] = {
     "positions": partial(_choice, "position policy", get_args(Positions)),
     "frames": partial(require_count, "frames"),
     "frame_range": _frame_range,
+    "time_range": parse_time_range,
     "tiles": partial(require_count, "tiles"),
     "window": _window,
     "crop": _crop,
@@ -311,6 +321,7 @@ KEYWORDS = tuple(_PARSERS)
 FAST = {
     "image": Recipe(method="dive", budget=0.33, encoder="mpm:2,5"),  # it suits any other input too
     "tiles": Recipe(method="focus", budget=0.3),
+    "page": Recipe(method=SMALLER_INPUT, budget=0.33),  # focus would leave most of it unread
     "video": Recipe(method=SMALLER_INPUT, budget=0.5, encoder="mpm:2,5"),
     "volume": Recipe(method="pixelprune", encoder="mpm:2,5"),  # a lesion can lie on any slice
 }

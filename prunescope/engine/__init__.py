@@ -5,7 +5,13 @@ from prunescope.engine.decoding import LARGEST_BATCH, Answer, Batch, answer_toge
 from prunescope.engine.engine import Engine
 from prunescope.engine.execution import Execution
 from prunescope.engine.model import ModelInfo, ScorerSource, with_fast_preset
-from prunescope.engine.request import AttentionMask, Request, check_question, check_request
+from prunescope.engine.request import (
+    AttentionMask,
+    Request,
+    check_question,
+    check_request,
+    default_question,
+)
 
 __all__ = [
     "LARGEST_BATCH",
@@ -20,6 +26,7 @@ __all__ = [
     "answer_together",
     "check_question",
     "check_request",
+    "default_question",
     "exclusive",
     "with_fast_preset",
 ]

@@ -45,6 +45,7 @@ class PreparedKey(Key):
     partition = "vision"
     sample: SampleKey
     among_others: bool = False
+    has_pixels: bool = True
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class EncodingKey(Key):
     encoder: EncoderPlan
     tokens: tuple[int, ...] | None = None
     """The crop's own tokens that are encoded, if not all."""
+    pooled: bool = False
+    """Whether it holds only the mean of each token's patches, which is far smaller than all."""
 
 
 @dataclass(frozen=True)

@@ -138,10 +138,11 @@ class _Blocks:
         taps = taps or [output.last_hidden_state if self._family.has_uniform_crops else last]
         features = torch.cat([tap[item] for tap in taps], dim=-1)[rows]
         injected = getattr(output, "deepstack_features", None) or ()
+        pooled = self._family.pools_patches or self._key.pooled
         return EncodedCrop(
             tokens_in(output).chunk(count)[item],
             tuple(torch.cat(list(parts)) for parts in injected),
-            features.mean(dim=1) if self._family.pools_patches else features.flatten(1),
+            features.mean(dim=1) if pooled else features.flatten(1),
             tuple(part[item, rows].mean(dim=1) for part in patches.attention),
             patches.merge_stages,
             patches.rows_per_block,

@@ -1,7 +1,7 @@
 """A loaded model and its cache: requests in, records out."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import torch
 
 from prunescope.core import hardware
 from prunescope.core.defaults import DEFAULT_METHOD
+from prunescope.core.errors import TooLongError
 from prunescope.core.progress import Monitor, Progress, ignore
 from prunescope.core.recipe import Recipe
 from prunescope.core.selection import Ranking, Selection
@@ -133,6 +134,16 @@ class Engine:
         clock = Clock(self.model.device)
         context = Context(self._cache, clock, monitor or self._monitor, uses_disk, may_encode)
         return Execution.start(self.family, self.model, request, context, self._scorer, method)
+
+    def start_baseline(
+        self, unpruned: Request, runs: Sequence[Execution], monitor: Monitor | None = None
+    ) -> Execution:
+        """If it is too long, a smaller input of as many tokens as the largest of ``runs`` reads."""
+        try:
+            return self.start(unpruned, monitor)
+        except TooLongError:
+            largest = max(runs, key=lambda run: run.first_layer_tokens)
+            return self.start(largest.as_many_tokens(unpruned), monitor)
 
     def select_if_encoded(self, request: Request) -> Selection | None:
         """Ahead of other work, which is fair only as it never encodes. None if it would have to."""

@@ -4,7 +4,7 @@ import pickle
 import platform
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -14,8 +14,7 @@ import torch
 from torch import Tensor
 
 from prunescope.core.decoding import GREEDY
-from prunescope.core.defaults import SMALLER_INPUT
-from prunescope.core.errors import TooLongError
+from prunescope.core.defaults import PAGE_TOKENS, SMALLER_INPUT, TRANSCRIPTIONS
 from prunescope.core.version import __version__
 from prunescope.engine.cache import AnswerKey, LogProbsKey
 from prunescope.engine.context import Context
@@ -23,6 +22,7 @@ from prunescope.engine.decoding import Answer, Continuation, answer_together
 from prunescope.engine.model import ModelInfo, TrainedScorer, fitted, with_fast_preset
 from prunescope.engine.prompt import Prompt
 from prunescope.engine.request import Request, check_question
+from prunescope.engine.room import Room
 from prunescope.engine.stages import Stages
 from prunescope.engine.vision import Vision
 from prunescope.media import Media
@@ -30,13 +30,24 @@ from prunescope.media.masks.coverage import mask_record
 from prunescope.media.sampling import Sample, take_sample
 from prunescope.methods.framework.base import Method, takes_budget
 from prunescope.models.family import Family
-from prunescope.records.run import Cost, Divergence, InputRecord, RunRecord, Timings, TokenCounts
+from prunescope.records.run import (
+    OVERFLOWS,
+    THIN_TILES,
+    Cost,
+    Divergence,
+    InputRecord,
+    RunRecord,
+    Timings,
+    TokenCounts,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Execution(Stages):
     request: Request
     model: ModelInfo
+    overflows: bool = field(default=False, kw_only=True)
+    """Whether its prompt fits the model only once it is pruned."""
 
     @classmethod
     def start(
@@ -53,6 +64,9 @@ class Execution(Stages):
         chosen = request.recipe if request.media.parts else request.recipe.unpruned()
         request = replace(request, recipe=with_fast_preset(chosen, request.media.kind, model))
         recipe = fitted(request.recipe, family, model, method)
+        if not chosen.max_new_tokens and (model.own_prompt or request.question in TRANSCRIPTIONS):
+            recipe = replace(recipe, max_new_tokens=PAGE_TOKENS)
+            request = replace(request, clamps_length=True)
         sample = take_sample(
             request.media, request.recipe, recipe.frames, request.mask, model.most_frames
         )
@@ -64,7 +78,10 @@ class Execution(Stages):
 
         # A method that shrinks the input needs the full one only to draw on, so that is not timed.
         own = context.untimed() if recipe.shrinks else context
-        vision = full = Vision.of(family, sample, recipe.encoder.inside, own)
+        needs_patches = "features" in recipe.method.reads
+        room = Room(family, recipe, request)
+        full = Vision.of(family, sample, recipe.encoder.inside, own, room.check_estimate)
+        vision = full = replace(full, pooled=bool(full.segments) and not needs_patches)
         recipe.check_prompt(full.layout, request.question, family.has_overview)
         total = len(full.layout)
         keep = recipe.asked(total, model.decoder_depth)
@@ -73,12 +90,15 @@ class Execution(Stages):
             nearest = min(sizes, key=lambda option: abs(sizes[option] - keep))
             vision = Vision.of(family, nearest, recipe.encoder, context)
 
-        prompt = Prompt.of(vision, request)
-        if request.clamps_length:
-            room = max(1, family.context_length - len(prompt.ids))
-            recipe = replace(recipe, max_new_tokens=min(recipe.max_new_tokens, room))
-        (execution := cls(recipe, full, prompt, scorer, request, model)).check_length()
-        return execution
+        execution = cls(recipe, full, Prompt.of(vision, request), scorer, request, model)
+        visual = len(vision.layout)
+        text = len(execution.whole.ids) - visual
+        if not room.fits(visual, text) and room.can_renumber:
+            renumbered = replace(recipe, positions="compact")
+            execution = replace(execution, recipe=renumbered, overflows=True)
+            visual = execution.first_layer_tokens
+        length = room.answer_length(visual, text)
+        return replace(execution, recipe=replace(execution.recipe, max_new_tokens=length))
 
     @property
     def sample(self) -> Sample:
@@ -95,22 +115,12 @@ class Execution(Stages):
         request = self.request
         return AnswerKey(self.key, self.recipe.max_new_tokens, request.ignore_eos, request.decoding)
 
-    def check_length(self) -> None:
-        media, limit = self.sample.media, self.family.context_length
-        visual = len(self.whole.vision.layout)
-        text, answer = len(self.whole.ids) - visual, self.recipe.max_new_tokens
-        if (total := visual + text + answer) > limit:
-            parts = "tiles" if media.kind == "image" else f"{media.frame_noun}s"
-            remedies = {
-                f"Use fewer {parts}": visual,
-                "Shorten the question": text,
-                "Allow fewer answer tokens": answer,
-            }
-            raise TooLongError(
-                f"The prompt is too long: {visual:,} visual tokens, {text:,} of text and "
-                f"{answer:,} for the answer make {total:,}, and this model takes "
-                f"{limit:,}. {max(remedies, key=remedies.__getitem__)}."
-            )
+    @property
+    def first_layer_tokens(self) -> int:
+        """The visual tokens that the first layer is to read. It encodes nothing but a glance."""
+        if self.cuts[:1] == (0,):
+            return self.recipe.method.count_after(0, self.keep, self.present)
+        return len(self.vision.kept_layout)
 
     def kept_tokens(self) -> Tensor:
         """K x D: the tokens that are kept, as they left the projector."""
@@ -132,6 +142,15 @@ class Execution(Stages):
             encoder=self.full.plan.spec,
         )
         return replace(self.request, recipe=recipe)
+
+    def as_many_tokens(self, unpruned: Request) -> Request:
+        """``unpruned`` with the frames or tiles that make about as many tokens as this reads."""
+        tokens, recipe = self.first_layer_tokens, unpruned.recipe
+        if not (sizes := self.full.smaller(tokens)):
+            return unpruned
+        nearest = min(sizes, key=lambda option: abs(sizes[option] - tokens))
+        frames = None if self.layout.kind == "image" else len(nearest.frames)
+        return replace(unpruned, recipe=recipe.override(tiles=nearest.tiles, frames=frames))
 
     def answer(self) -> Answer:
         answer_together([self])
@@ -191,7 +210,7 @@ def _record_of(run: Execution, answer: Answer) -> RunRecord:
         max_new_tokens=recipe.max_new_tokens,
         model=model.name,
         model_fingerprint=model.fingerprint,
-        input=_input_of(run.sample),
+        input=_input_of(replace(run.sample, notes=(*run.sample.notes, *_notes_on(run)))),
         recipe=recipe.record(len(layout), model.decoder_depth, run.present, weights),
         tokens=_counts_of(run, answer),
         cost=_cost_of(run),
@@ -209,6 +228,11 @@ def _record_of(run: Execution, answer: Answer) -> RunRecord:
             for at in layout.places
         ],
     )
+
+
+def _notes_on(run: Execution) -> list[str]:
+    thins_tiles = any(key.tokens for key in run.vision.keys.values())
+    return [OVERFLOWS] * run.overflows + [THIN_TILES] * bool(run.model.own_prompt and thins_tiles)
 
 
 @cache
@@ -236,6 +260,9 @@ def _input_of(sample: Sample) -> InputRecord:
         frame_range=sample.frame_range,
         slabs=list(sample.slabs) or None,
         parts=list(map(_input_of, sample.parts)) if media.kind == "album" else None,
+        pages=list(media.pages) or None,
+        seconds=sample.seconds and [round(second, 3) for second in sample.seconds],
+        time_range=sample.time_range,
     )
 
 

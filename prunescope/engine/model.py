@@ -40,6 +40,9 @@ class ModelInfo:
     """``bf16`` or ``int8``, if the encoder would be faster in it here."""
     most_frames: int
     """How many frames or slices of any shape fit its context. The default is never more."""
+    own_prompt: str | None
+    """For a model that converts documents: the one request that it was trained on."""
+    own_tiles: int | None
 
     @classmethod
     def of(cls, family: Family) -> "ModelInfo":
@@ -56,6 +59,8 @@ class ModelInfo:
             has_overview=family.has_overview,
             fast_precision=hardware.fast_precision(device, dtype),
             most_frames=family.most_frames,
+            own_prompt=family.own_prompt,
+            own_tiles=family.own_tiles,
         )
 
     @property
@@ -99,6 +104,8 @@ def with_fast_preset(recipe: Recipe, kind: MediaKind, model: ModelInfo) -> Recip
         return recipe
     tiled = kind == "image" and model.has_overview and recipe.tiles != 1
     special = FAST["tiles" if tiled else layout_kind(kind)]
+    if model.own_prompt and layout_kind(kind) == "image":
+        special = FAST["page"]
     # A part of the user's own might not go with the rest of a special preset.
     works = model.takes_regions or not make_method(str(special.method), {}).before_encoder
     preset = special if works and takes_whole_preset(recipe) else FAST["image"]
@@ -141,7 +148,7 @@ def fitted(
         raise InputError(
             f"{method.name} reads a layer's attention, so it cannot cut at layer {cuts[0]}.{hint}"
         )
-    if resolved.positions == "compact" and not hasattr(language.module, "rotary_emb"):
+    if resolved.positions == "compact" and not language.can_renumber:
         raise InputError("This model's positions cannot be renumbered. Leave them as they are.")
     _check_encoder(resolved, family, model)
     return resolved

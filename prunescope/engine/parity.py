@@ -22,8 +22,8 @@ from prunescope.engine.decoding import Continuation
 from prunescope.engine.execution import Execution, versions
 from prunescope.engine.hooks import Prefill, PromptState
 from prunescope.engine.model import ModelInfo, load_scorer
+from prunescope.engine.preparation import visuals_of
 from prunescope.engine.request import Request
-from prunescope.engine.vision import visuals_of
 from prunescope.media import load
 from prunescope.models.family import Family
 from prunescope.models.hooks import hooked, replaced
@@ -93,7 +93,7 @@ def _faults(family: Family) -> Iterator[str]:
 
 
 def stock_inputs(run: Execution) -> Any:
-    inputs = run.family.process(visuals_of(run.sample), run.prompt.question)
+    inputs = run.family.process(visuals_of(run.family, run.sample), run.prompt.question)
     return inputs.to(run.family.device, run.family.model.dtype)
 
 

@@ -176,7 +176,7 @@ class Prompt:
 
 
 def _ids_of(vision: Vision, messages: Conversation) -> Tensor:
-    return vision.family.prompt_ids([part.placeholders for part in vision.parts], messages)
+    return vision.family.prompt_ids(vision.placeholders, messages)
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+from prunescope import assets
 from prunescope.core import limits
 from prunescope.core.conversation import Conversation, Message, latest_question, single_turn
 from prunescope.core.decoding import GREEDY, DecodingOptions
+from prunescope.core.defaults import PAGE_QUESTION
 from prunescope.core.errors import InputError, require_text
 from prunescope.core.recipe import Recipe
 from prunescope.media.base import Media
@@ -58,6 +60,11 @@ class Request:
 
     def unpruned(self) -> "Request":
         return replace(self, recipe=self.recipe.unpruned())
+
+
+def default_question(media: Media) -> str:
+    """For a model with no prompt of its own."""
+    return PAGE_QUESTION if media.document else assets.PLAIN_QUESTION
 
 
 def check_question(question: object) -> str:

@@ -49,19 +49,20 @@ class SignalSource:
 
     def _of_the_input(self, name: Signal) -> Callable[[], Tensor] | None:
         vision = self.prompt.vision
+        crops = map(vision.with_pixels, range(len(vision.raw_crops)))
         match name:
             case "smaller_input":
                 places = vision.layout.places
                 return lambda: torch.tensor([(place.frame, *place.box) for place in places])
             case "pixels":
-                crops, frames = vision.raw_crops, len(vision.layout.frame_ranges)
+                frames = len(vision.layout.frame_ranges)
                 return lambda: torch.cat([crop.pixels.flatten() for crop in crops]).view(frames, -1)
             case "question":
                 return partial(vision.family.embed_text, self.prompt.question)
             case "block_pixels":
-                pairs = [(crop, part.layout.kind) for part in vision.parts for crop in part.crops]
+                kinds = [part.layout.kind for part in vision.parts for _ in part.crops]
                 return lambda: vision.kept_rows(
-                    vision.assemble([vision.family.block_pixels(*pair) for pair in pairs])
+                    vision.assemble([*map(vision.family.block_pixels, crops, kinds)])
                 )
             case "overview_attention":
                 return glance_at(self.prompt).rows.clone

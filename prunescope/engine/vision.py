@@ -3,13 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import accumulate, islice
+from itertools import islice
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from prunescope.core.errors import TooLongError
 from prunescope.core.hardware import crops_at_once, require_finite
 from prunescope.core.layout import Tile, TokenLayout, layout_kind
 from prunescope.core.progress import Progress
@@ -17,13 +15,13 @@ from prunescope.core.selection import DROPPED, PatchMerges
 from prunescope.engine.cache import EncodingKey, PreparedKey, Subset
 from prunescope.engine.context import Context
 from prunescope.engine.encoding import encode, merging_blocks
+from prunescope.engine.preparation import Segments, estimated_tokens, prepare
 from prunescope.media.album import Album
-from prunescope.media.clip import Clip
 from prunescope.media.sampling import Sample
 from prunescope.methods.framework.allocation import spread
 from prunescope.methods.framework.encoder import EncoderPlan
 from prunescope.models.family import Family
-from prunescope.models.inputs import Crop, EncodedCrop, Prepared, Visuals
+from prunescope.models.inputs import Crop, EncodedCrop, Placeholder, Prepared
 
 _MOST_TILES = 8
 
@@ -40,29 +38,53 @@ class Vision:
     sample: Sample | None = None
     """None for a caller's own inputs."""
     subset: Subset | None = None
+    segments: Segments | None = None
+    """If ``parts`` are those of one clip or scan, which is too long for the model unpruned."""
+    pooled: bool = False
     _batched: dict[EncodingKey, tuple[EncodedCrop, float]] = field(init=False, default_factory=dict)
 
     @classmethod
-    def of(cls, family: Family, sample: Sample, plan: EncoderPlan, context: Context) -> "Vision":
-        # Before hundreds of frames are decoded and resized to find out.
-        if (visual := len(sample.frames) * family.least_frame_tokens) > family.context_length:
-            raise TooLongError(
-                f"The prompt is too long: {len(sample.frames)} {sample.media.frame_noun}s make "
-                f"at least {visual:,} tokens, and this model takes {family.context_length:,}. "
-                f"Use fewer {sample.media.frame_noun}s."
-            )
+    def of(
+        cls,
+        family: Family,
+        sample: Sample,
+        plan: EncoderPlan,
+        context: Context,
+        check_length: Callable[[int, int], None] = lambda visual, text: None,
+    ) -> "Vision":
+        """``check_length`` gets a long sample's estimated tokens, before its frames are decoded."""
+        context.monitor.report(Progress("Preparing the input"))
+        long = [one for one in sample.parts if len(one.frames) > max(4, family.most_frames)]
+        for one in long:
+            visual, text = estimated_tokens(family, one, context)
+            check_length(visual, text)
+            if one is sample and visual > family.context_length:
+                segments = Segments(family, sample, context)
+                tiles = [tile for part in segments.parts for tile in part.layout.tiles]
+                layout = replace(segments.parts[0].layout, tiles=tuple(tiles), slabs=sample.slabs)
+                return cls(family, segments.parts, layout, plan, context, sample, None, segments)
         pictures = sum(part.kind == "image" for part in sample.media.parts)
         crowded = family.tiles_only_a_lone_picture and pictures > 1
         # Each part is cached as it would be alone, so it serves any conversation that holds it.
         parts = [
-            _prepared(family, part, crowded and part.media.kind == "image", context)
-            for part in sample.parts
+            prepare(
+                family, one, context, PreparedKey(one.key, crowded and one.media.kind == "image")
+            )
+            for one in sample.parts
         ]
         if not isinstance(sample.media, Album):
             return cls(family, parts, parts[0].layout, plan, context, sample)
         tiles = _in_source_frames(sample, [part.layout.tiles for part in parts])
         layout = TokenLayout(layout_kind("album"), tuple(tiles), crop=sample.crop)
         return cls(family, parts, layout, plan, context, sample)
+
+    @property
+    def placeholders(self) -> list[Sequence[Placeholder]]:
+        """For each picture or clip of the prompt."""
+        return [one.placeholders for one in ([self.segments] if self.segments else self.parts)]
+
+    def with_pixels(self, index: int) -> Crop:
+        return self.segments.with_pixels(index) if self.segments else self.raw_crops[index]
 
     def smaller(self, keep: int) -> dict[Sample, int]:
         """The samples around ``keep`` tokens that have fewer than this one, each with its count."""
@@ -101,7 +123,8 @@ class Vision:
     @cached_property
     def keys(self) -> dict[int, EncodingKey]:
         """For each crop that has anything to encode, by its index."""
-        keys = {at: EncodingKey(crop.key, self.plan) for at, crop in enumerate(self.raw_crops)}
+        whole = (EncodingKey(crop.key, self.plan, pooled=self.pooled) for crop in self.raw_crops)
+        keys = dict(enumerate(whole))
         if self.subset is None:
             return keys
         wanted, used = map(self._crop_tokens, (self.subset.encoded, range(len(self.layout))))
@@ -148,7 +171,7 @@ class Vision:
         alike = self.family.has_uniform_crops and not (self.plan.merging or key.tokens)
         size = 1 if alone else crops_at_once(self.family.device)
         if size == 1 or not alike or self.context.cache.keeps_blocks:
-            return encode(self.family, [crops[index]], key, self.context)[0]
+            return encode(self.family, [self.with_pixels(index)], key, self.context)[0]
         if key not in self._batched:
             self._encode_from(index, size)
         encoded, milliseconds = self._batched.pop(key)
@@ -157,10 +180,10 @@ class Vision:
 
     def _encode_from(self, first: int, size: int) -> None:
         """The next ``size`` whole crops that are missing. Each bears an equal part of the time."""
-        crops, aside, missing = self.raw_crops, self.context.untimed(), self.missing()
+        aside, missing = self.context.untimed(), self.missing()
         whole = (at for at, key in self.keys.items() if key in missing and not key.tokens)
         later = islice((at for at in whole if at > first), size - 1)
-        batch = {self.keys[at]: crops[at] for at in (first, *later)}
+        batch = {self.keys[at]: self.with_pixels(at) for at in (first, *later)}
         encoded = encode(self.family, list(batch.values()), self.keys[first], aside)
         for key, crop in zip(batch, encoded, strict=True):
             self._batched[key] = crop, aside.clock.timings.encode / len(batch)
@@ -215,23 +238,8 @@ class Vision:
         return PatchMerges(grids, blocks, owners)
 
 
-def _prepared(family: Family, sample: Sample, among_others: bool, context: Context) -> Prepared:
-    def prepare() -> Prepared:
-        context.monitor.report(Progress("Preparing the input"))
-        with context.step("prepare"):
-            visuals = replace(visuals_of(sample), among_others=among_others)
-            inputs = family.process(visuals, return_text_replacement_offsets=True)
-        # Finding where tokens lie is our work, not the model's.
-        with context.untimed().step("prepare"):
-            part = family.prepared(visuals, inputs)
-        layout = replace(part.layout, crop=sample.crop, slabs=sample.slabs)
-        return replace(part, layout=layout, crops=[crop.by_content() for crop in part.crops])
-
-    return context.cached(PreparedKey(sample.key, among_others), prepare)
-
-
 def _in_source_frames(sample: Sample, by_part: Sequence[Sequence[Tile]]) -> list[Tile]:
-    starts = accumulate(map(len, sample.media.parts), initial=0)
+    starts = sample.media.starts if isinstance(sample.media, Album) else [0] * len(by_part)
     return [
         tile.shifted(start) for tiles, start in zip(by_part, starts, strict=False) for tile in tiles
     ]
@@ -239,15 +247,3 @@ def _in_source_frames(sample: Sample, by_part: Sequence[Sequence[Tile]]) -> list
 
 def _indices(flags: Tensor) -> tuple[int, ...]:
     return tuple(flags.nonzero()[:, 0].tolist())
-
-
-def visuals_of(sample: Sample) -> Visuals:
-    media, (x0, y0, x1, y1) = sample.media, sample.box
-    frames = [np.ascontiguousarray(media.frame(at)[y0:y1, x0:x1]) for at in sample.frames]
-    box = float(x0), float(y0), float(x1), float(y1)
-    visuals = Visuals(media.kind, frames, sample.frames, box, sample.tiles, sample.spacing)
-    if not isinstance(media, Clip):
-        return visuals
-    times = [*media.timestamps, media.duration]
-    seconds = [times[index] for index in (*sample.frames, sample.frames[-1] + 1)]
-    return replace(visuals, seconds=seconds, duration=media.duration)

@@ -1,6 +1,6 @@
 """Which visual tokens each word of the unpruned answer rests on, and how many of them were cut."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from os.path import commonprefix
 
@@ -8,8 +8,9 @@ from torch import Tensor
 
 from prunescope.core.errors import InputError
 from prunescope.core.progress import Monitor, Progress
-from prunescope.core.words import changed_words, split_words
+from prunescope.core.words import changed_words, is_long_answer, split_words
 from prunescope.engine import Engine, Execution, Request
+from prunescope.explain.attention import answer_attention
 from prunescope.explain.gradients import Gradients
 from prunescope.records.explanations import Explanation, Word
 
@@ -17,14 +18,14 @@ from prunescope.records.explanations import Explanation, Word
 def explain(engine: Engine, request: Request, unpruned: Request, monitor: Monitor) -> Explanation:
     own, reference = answered_pair(engine, request, unpruned, monitor)
     text, kept = reference.answer().text, set(own.select().selection.kept)
-    gradients, ids = Gradients(reference), reference.answer().ids
+    ids, trace = reference.answer().ids, _tracer(reference)
     places = places_of_words(
         [engine.family.decoded(ids[: at + 1]).strip() for at in range(len(ids))]
     )
     cut = [token for token in range(len(own.layout)) if token not in kept]
 
     def weighed(rows: Sequence[int]) -> tuple[list[float], float]:
-        evidence = evidence_of(gradients.of(rows))
+        evidence = evidence_of(trace(rows))
         return evidence.tolist(), min(1.0, float(evidence[cut].sum()))
 
     changed = changed_words(text, own.answer().text)
@@ -36,6 +37,14 @@ def explain(engine: Engine, request: Request, unpruned: Request, monitor: Monito
             asked.update(rows)
     together = weighed(sorted(asked) or [0])  # an empty answer still has its end
     return Explanation(words, *together, chance_share=len(cut) / len(own.layout))
+
+
+def _tracer(reference: Execution) -> Callable[[Sequence[int]], Tensor]:
+    """Gives how much some of the answer's tokens rest on each of the N visual ones."""
+    if not is_long_answer(reference.answer().text):
+        return Gradients(reference).of
+    attention = answer_attention(reference)
+    return lambda rows: attention[list(rows)].sum(dim=0)
 
 
 def evidence_of(gradient: Tensor) -> Tensor:
@@ -65,7 +74,9 @@ def answered_pair(
     engine: Engine, request: Request, unpruned: Request, monitor: Monitor
 ) -> tuple[Execution, Execution]:
     """Both with their answers, which come from the cache if they are still there."""
-    own, reference = (engine.start(one, monitor) for one in (request, unpruned))
+    if (own := engine.start(request, monitor)).overflows:
+        raise InputError("This input is too long for the model unpruned, so that has no answer.")
+    reference = engine.start(unpruned, monitor)
     if own.recipe.shrinks:
         raise InputError(
             f"{own.recipe.method.name} gives the model a smaller input, so no token of the full "

@@ -22,7 +22,7 @@ from prunescope.core.hardware import choose_device, choose_dtype
 from prunescope.core.local_paths import shared_model
 from prunescope.core.progress import Monitor, Progress
 from prunescope.core.recipe import KEYWORDS, Recipe, RecipeKeywords, knob_pairs
-from prunescope.engine import Engine, Request
+from prunescope.engine import Engine, Request, default_question
 from prunescope.explain.repair import repair
 from prunescope.explain.why import explain
 from prunescope.inspector import outputs
@@ -36,8 +36,10 @@ from prunescope.inspector.routes import RouteOptions, run_routes
 from prunescope.inspector.sweeps import SweepOptions, run_sweep
 from prunescope.inspector.tuning import TunedRecipe, TuneOptions, run_tuning
 from prunescope.media import Media
+from prunescope.media.document import Pages
 from prunescope.media.loading import Source
-from prunescope.media.masks import Mask, load_with_mask, with_points
+from prunescope.media.masks import Mask, load_with_mask, with_events, with_points
+from prunescope.media.masks.events import Stretches
 from prunescope.media.masks.points import Points
 from prunescope.methods.framework.base import Reader
 from prunescope.methods.framework.signals import Signal
@@ -87,12 +89,14 @@ class Inspector:
     def run(
         self,
         media: Media | Source,
-        question: str,
+        question: str | None = None,
         *,
         recipe: Recipe | FilePath | None = None,
         series: int | None = None,
+        pages: Pages | None = None,
         mask: Mask | Source | None = None,
         point: Points | None = None,
+        event: Stretches | None = None,
         out: FilePath | None = None,
         on_progress: OnProgress = None,
         on_text: Callable[[str], None] | None = None,
@@ -101,16 +105,17 @@ class Inspector:
     ) -> Run:
         """Answer ``question`` about ``media``, which is anything that `load` takes.
 
+        With no question, it is the model's own prompt, a page's transcription, or what is shown.
         The other keywords are those of `Recipe`, and override ``recipe``: method, budget,
-        budget_counts, encoder, fast, set, positions, frames, frame_range, tiles, window, crop,
-        sampling and max_new_tokens. ``point`` is (x, y, z) or (x, y, z, diameter) in a scan's
-        patient coordinates, or a list of those. ``out`` is a folder for the record and overlays.
-        ``on_text`` gets the answer so far after each token. Setting ``stop`` raises
-        `CancelledError` here.
+        budget_counts, encoder, fast, set, positions, frames, frame_range, time_range, tiles,
+        window, crop, sampling and max_new_tokens. ``point`` is (x, y, z) or (x, y, z, diameter) in
+        a scan's patient coordinates, and ``event`` a stretch of a clip such as "4:10-4:18"; or
+        each a list of those. ``out`` is a folder for the record and overlays. ``on_text`` gets the
+        answer so far after each token. Setting ``stop`` raises `CancelledError` here.
         """
         with monitoring(on_progress, on_text, stop) as monitor:
             chosen = as_recipe(recipe).override(**keywords)
-            request = self._request(media, question, chosen, series, mask, point)
+            request = self._request(media, question, chosen, series, pages, mask, point, event)
             return self._answer(request, out, monitor)
 
     def chat(
@@ -147,14 +152,16 @@ class Inspector:
     def compare(
         self,
         media: Media | Source,
-        question: str,
+        question: str | None = None,
         methods: Iterable[str | Recipe] | str = defaults.SWEEP_METHODS,
         *,
         precision: str | None = None,
         recipe: Recipe | FilePath | None = None,
         series: int | None = None,
+        pages: Pages | None = None,
         mask: Mask | Source | None = None,
         point: Points | None = None,
+        event: Stretches | None = None,
         out: FilePath | None = None,
         on_progress: OnProgress = None,
         stop: threading.Event | None = None,
@@ -168,7 +175,9 @@ class Inspector:
         """
         with monitoring(on_progress, None, stop) as monitor:
             recipes = compared_recipes(methods, recipe, dict(keywords))
-            request = self._request(media, question, recipes[0].unpruned(), series, mask, point)
+            request = self._request(
+                media, question, recipes[0].unpruned(), series, pages, mask, point, event
+            )
             folder = None if out is None else outputs.checked_folder(out, request)
             return outputs.run_comparison(
                 self._current(), request, recipes, precision, folder, monitor
@@ -183,6 +192,7 @@ class Inspector:
         layer: int = 0,
         recipe: Recipe | FilePath | None = None,
         series: int | None = None,
+        pages: Pages | None = None,
         on_progress: OnProgress = None,
         stop: threading.Event | None = None,
         **keywords: Unpack[RecipeKeywords],
@@ -196,7 +206,7 @@ class Inspector:
         with monitoring(on_progress, None, stop) as monitor:
             chosen = as_recipe(recipe).override(**keywords)
             chosen = chosen.unpruned().override(encoder=chosen.encoder)
-            request = self._request(media, question, chosen, series, None, None)
+            request = self._request(media, question, chosen, series, pages)
             found = self._current().start(request, monitor, method=reader).signals(reader.reads)
         # Copies made outside of inference mode, so that a scorer can be trained on them.
         return {name: tensor.clone() for name, tensor in found.tensors.items()}
@@ -215,13 +225,13 @@ class Inspector:
     ) -> Evaluation:
         """Sweep ``methods`` and ``budgets`` over benchmarks. The same call resumes in ``out``.
 
-        ``questions`` is a file, a list of rows, a pandas frame or a Hugging Face dataset; or a list
-        of those, or a dictionary of them by name. ``metric`` may be a function.
+        ``questions`` is a file, a document, a list of rows, a pandas frame or a Hugging Face
+        dataset; or a list of those, or a dictionary of them by name. ``metric`` may be a function.
 
         The other keywords are those of `Recipe`, and the flags of `prunescope eval`: limit, seed,
         timed, against, no_controls, suffix, match, short_tokens, long_tokens, media_root, column,
-        where and metric. ``encoder``, ``frames``, ``tiles`` and the values in ``set`` may be lists
-        to sweep.
+        where, metric, subtitles, pages and text_layer. ``encoder``, ``frames``, ``tiles`` and the
+        values in ``set`` may be lists to sweep.
         """
         names = [field.name for field in fields(SweepOptions)]
         for name in keywords.keys() - {*names, *KEYWORDS}:
@@ -296,6 +306,7 @@ class Inspector:
         repeats: int = 3,
         recipe: Recipe | FilePath | None = None,
         series: int | None = None,
+        pages: Pages | None = None,
         on_progress: OnProgress = None,
         stop: threading.Event | None = None,
         **keywords: Unpack[RecipeKeywords],
@@ -303,7 +314,7 @@ class Inspector:
         """Time a recipe with nothing cached, beside stock `generate`, by default on an example."""
         chosen = BENCH_RECIPE.override(**as_recipe(recipe).to_dict()).override(**keywords)
         given = assets.EXAMPLES[0].path if media is None else media
-        request = self._request(given, question, chosen, series, None, None)
+        request = self._request(given, question, chosen, series, pages)
         with monitoring(on_progress, None, stop, long=True) as monitor:
             return run_bench(self._current(), request, require_count("repeats", repeats), monitor)
 
@@ -403,12 +414,23 @@ class Inspector:
         return request, (shown, mask, run)
 
     def _request(
-        self, media: Any, question: str, recipe: Recipe, series: int | None, mask: Any, point: Any
+        self,
+        media: Media | Source,
+        question: str | None,
+        recipe: Recipe,
+        series: int | None,
+        pages: Pages | None,
+        mask: Mask | Source | None = None,
+        point: Points | None = None,
+        event: Stretches | None = None,
     ) -> Request:
-        opened, labels = load_with_mask(media, mask, series)
-        request = Request(opened, question, recipe, with_points(labels, point, opened))
-        self._latest = request  # so that drawing the latest run does not read its files again
-        return request
+        opened, labels = load_with_mask(media, mask, series, pages)
+        labels = with_events(with_points(labels, point, opened), event, opened)
+        if question is None:
+            question = self._engine.model.own_prompt or default_question(opened)
+        # Held, so that drawing the latest run does not read its files again.
+        self._latest = Request(opened, question, recipe, labels)
+        return self._latest
 
 
 def _check_placement(

@@ -55,10 +55,10 @@ def read_messages(messages: object, opener: Opener = open_any) -> tuple[Media, C
         for number, message in enumerate(messages):
             place = f"messages[{number}]"
             role, content = _role_and_content(message)
-            items = []
+            items = list[str | int]()
             for at, part in enumerate(content):
                 place = f"messages[{number}].content[{at}]"
-                items.append(_item(part, parts, opener))
+                items += _items(part, parts, opener)
             conversation.append(Message(role, tuple(items)))
     except InputError as error:
         raise MessageError(f"In {place}: {error}", place) from error
@@ -78,20 +78,21 @@ def _role_and_content(message: object) -> tuple[Role, Sequence[object]]:
     return _ROLES[role], [content] if isinstance(content, str) else content
 
 
-def _item(part: object, parts: list[Media], opener: Opener) -> str | int:
-    """A picture or clip is added to ``parts``, and named by its number there."""
+def _items(part: object, parts: list[Media], opener: Opener) -> Sequence[str | int]:
+    """A picture, a clip or each page is added to ``parts``, and named by its number there."""
     if isinstance(part, str):
-        return part
+        return [part]
     if not isinstance(part, Mapping):
         raise InputError(f"A part must have a type, such as text or image_url, not {part!r:.60}.")
     if (kind := f"{part.get('type')!s:.60}") == "text":
-        return require_text("Its text", part.get("text"))
+        return [require_text("Its text", part.get("text"))]
     if kind not in _NOUNS:
         raise unknown("type of part", kind, ["text", *_NOUNS])
     source = next((part[key] for key in (kind, "url", "path") if key in part), None)
     if (source := source.get("url") if isinstance(source, Mapping) else source) is None:
         raise InputError(f'It names no {_NOUNS[kind]}: give "{kind}": {{"url": ...}}.')
     limits.PICTURES.check(len(parts) + 1, "The messages have at least")
-    parts.append(opener(source, f"{_NOUNS[kind]} {len(parts) + 1}"))
+    first = len(parts)
+    parts += opener(source, f"{_NOUNS[kind]} {first + 1}").parts
     check_pixels(parts)
-    return len(parts) - 1
+    return range(first, len(parts))

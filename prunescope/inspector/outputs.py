@@ -32,7 +32,7 @@ from prunescope.viewers.figures.role_volume import (
 RECORD_FILE, _UNPRUNED_FILE, _VIEW_FILE = "run.json", "run-unpruned.json", "view.html"
 _FILES_BESIDE = {
     RECORD_FILE: r"\.run\.json\.local|view\.html|(roles|resampled-scan)\.nii\.gz"
-    r"|(overlay|encoder-merges)(-(frame|slice|picture)-\d+)?(-overview)?\.png",
+    r"|(overlay|encoder-merges)(-(frame|slice|picture|page)-\d+)?(-overview)?\.png",
     _UNPRUNED_FILE: r"view\.html|comparison\.(png|csv)|run-\d+-[a-z][a-z0-9_ -]*\.json"
     r"|\.run-.*\.json\.local",
 }
@@ -87,9 +87,10 @@ def run_comparison(
         replace(request, recipe=in_precision(recipe, precision))
         for recipe in (request.recipe, *recipes)
     )
-    baseline, found = engine.start(full, monitor), []
     # All are started first, so that none is refused after a long wait.
-    pairs = ((at, engine.start(one, monitor), baseline) for at, one in enumerate(requests))
+    started = [engine.start(one, monitor) for one in requests]
+    baseline, found = engine.start_baseline(full, started, monitor), []
+    pairs = ((at, started.pop(0), baseline) for at in range(len(started)))
     drawn = partial(Run._of, media=request.media, mask=request.mask)
     for _, side in compare(pairs):
         rival, gap = side.rival(engine, monitor) or (None, None)
@@ -114,7 +115,7 @@ def _write_comparison(
         for number, run in enumerate(runs, 1):
             run.save(draft / f"run-{number}-{run.recipe.method}.json")
         (draft / "comparison.csv").write_bytes(as_csv(list(rows[0]), [[*r.values()] for r in rows]))
-        shown = recorded_sample(request.media, unpruned.input).media
+        shown = recorded_sample(request.media, runs[0].input).media
         figure = overlays.comparison_figure(shown, sides, request.mask, dpi=160)
         overlays.rendered(figure).save(draft / "comparison.png")
 
@@ -157,7 +158,7 @@ def overlay_of(
     share = recipe.budget if isinstance(recipe.budget, float) else min(1, recipe.budget / total)
     percent = round(100 * share, 6)
     about = method.name, method.title, str(method.summary), method.score_meaning
-    if not (scrubs and takes_budget(method)):
+    if execution.overflows or not (scrubs and takes_budget(method)):
         return Overlay(*about, pruning, percent, None)
     if method.before_encoder:
         pruning = replace(pruning, patch_merges=None)  # they would be wrong at any other budget

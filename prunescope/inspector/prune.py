@@ -28,7 +28,7 @@ from prunescope.skip.weights import WeightSource
 
 _MARK = "prunescope"  # on a cache, where a copy of it keeps it too
 _KINDS = ("image", "video", "volume")
-_OF_THE_PROCESSOR = ("frames", "frame_range", "tiles", "window", "crop", "sampling")
+_OF_THE_PROCESSOR = ("frames", "frame_range", "time_range", "tiles", "window", "crop", "sampling")
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
 
-from prunescope.core.errors import InputError, is_unset, require_integer, unknown
+from prunescope.core.errors import InputError, is_unset, require_flag, require_integer, unknown
 from prunescope.core.layout import MediaKind
 from prunescope.core.progress import Progress
 from prunescope.questions import Reading, read_questions
@@ -72,6 +72,9 @@ class QuestionOptions(Options):
     column: Any = None
     where: Any = None
     metric: Any = None
+    subtitles: Any = None
+    pages: Any = None
+    text_layer: bool = False
 
     @property
     def metric_function(self) -> MetricFunction | None:
@@ -100,7 +103,14 @@ class QuestionOptions(Options):
             name = benchmark.name * (len(benchmarks) > 1)
             root = benchmark.root if is_unset(self.media_root) else self.media_root
             reading = Reading(
-                root, self.column, self.where, None if function else self.metric, within
+                media_root=root,
+                column=self.column,
+                where=self.where,
+                metric=None if function else self.metric,
+                within=within,
+                subtitles=self.subtitles,
+                pages=self.pages,
+                text_layer=require_flag("text_layer", self.text_layer),
             )
             failed = None if strict else partial(fail, name)
             read = read_questions(

@@ -13,7 +13,7 @@ from prunescope.core.local_paths import as_shared
 from prunescope.media import Media, load
 from prunescope.media.album import Album
 from prunescope.media.loading import Source
-from prunescope.media.masks import Mask, load_mask, with_points
+from prunescope.media.masks import Mask, load_mask, with_events, with_points
 from prunescope.media.sampling import recorded_sample
 from prunescope.records import explanations
 from prunescope.records.run import Divergence, InputRecord, RunRecord
@@ -80,14 +80,15 @@ class Run(RunRecord):
         if self.mask and not mask:
             with suppress(InputError):  # it is only an outline
                 found = load_mask(self.mask.paths, media) if self.mask.paths else None
-                if found := with_points(found, self.mask.points, media):
+                found = with_points(found, self.mask.points, media)
+                if found := with_events(found, self.mask.events, media):
                     mask = found if self.mask.fingerprint in (None, found.fingerprint) else None
         return recorded_sample(media, self.input).media, mask
 
 
 def _opened(recorded: InputRecord, given: Any) -> Media:
     """The input as ``given``, or else from where it was recorded."""
-    if recorded.parts and not isinstance(given, Album):
+    if recorded.parts and not (recorded.pages or isinstance(given, Album)):
         sources = [None] * len(recorded.parts) if given is None else given
         if not isinstance(sources, list | tuple) or len(sources) != len(recorded.parts):
             raise InputError(f"Give this run's {len(recorded.parts)} pictures and clips as a list.")
@@ -95,7 +96,8 @@ def _opened(recorded: InputRecord, given: Any) -> Media:
     first = Path(*recorded.paths[:1])
     if given is None and not (first.is_absolute() and first.exists()):
         raise InputError(f"Cannot find {recorded.name!r}. Give it, as in figure(media).")
-    media = load(recorded.paths if given is None else given, series=recorded.series)
+    source = recorded.paths if given is None else given
+    media = load(source, series=recorded.series, pages=recorded.pages)
     return media.as_fingerprinted(recorded.fingerprint)
 
 
@@ -122,7 +124,9 @@ class Comparison:
         return rows
 
     def _cells(self) -> Cells:
-        return comparison.comparison_cells(self.runs, self._rows)
+        runs = list(zip(self.runs, self._divergences, strict=True))
+        rivals = list(zip(self.rivals, self._rival_divergences, strict=True))
+        return comparison.comparison_cells(runs, rivals, self.unpruned)
 
     def __str__(self) -> str:
         return f"{text_table(*self._cells())}\n\n{comparison.ABOUT_TIMES}"
@@ -134,14 +138,14 @@ class Comparison:
     def figure(self, media: Media | Source | None = None) -> "Figure":
         """The runs side by side, as a matplotlib figure. ``media`` is as for `Run.figure`."""
         sides = {str(number): (run, self.unpruned) for number, run in enumerate(self.runs, 1)}
-        shown, mask = self.unpruned._inputs(media)
+        shown, mask = self.runs[0]._inputs(media)
         return comparison_figure(shown, sides, mask, dpi=110)
 
     def _repr_html_(self) -> str:
         figure = None
         with suppress(InputError):
             figure = self.figure()
-        return comparison.comparison_html(self._cells(), self.unpruned.input.notes, figure)
+        return comparison.comparison_html(self._cells(), self.runs[0].input.notes, figure)
 
     def __repr__(self) -> str:
         methods = shorten(", ".join(run.recipe.method for run in self.runs), 60, placeholder=" …")

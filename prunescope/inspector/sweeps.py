@@ -78,8 +78,10 @@ def run_sweep(
     note: Callable[[str], None],
 ) -> Evaluation:
     """``questions`` are one or more benchmarks, and ``base`` supplies whatever is not swept."""
-    if base.frame_range:
-        raise InputError("A sweep samples whole inputs, so it takes no frame_range.")
+    if base.frame_range or base.time_range:
+        raise InputError(
+            "A sweep takes no frame_range or time_range. Give a question its own start and end."
+        )
     read = cache(lambda: given.read(benchmarks_of(questions, folder), note, workers.report))
     if base.fast:
         base = base.override(

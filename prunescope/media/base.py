@@ -5,13 +5,16 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prunescope.core.layout import MediaKind
+from prunescope.core.layout import MediaKind, PixelBox
 from prunescope.media.stored import Identity
+
+if TYPE_CHECKING:
+    from prunescope.media.document import Document
 
 Pixels = NDArray[np.uint8]
 """An upright frame, H x W x 3."""
@@ -32,6 +35,9 @@ class Media(ABC):
     """Which of `all_series` this is, if there were several to choose from."""
     all_series: Mapping[int, str] = MappingProxyType({})
     """A description of each DICOM series, by the number that `load` takes."""
+    document: "Document | None" = None
+    pages: tuple[int, ...] = ()
+    """Which of the ``document``'s pages this is, from 1."""
     identity = Identity()
     has_own_labels = False
     """Whether ``paths`` also hold a SEG or RTSTRUCT of this series, which `load_mask` reads."""
@@ -78,6 +84,18 @@ class Media(ABC):
         if not -len(self) <= index < len(self):
             raise IndexError(f"{self.name} has no {self.frame_noun} {index}: it has {len(self)}.")
         return self._frame(index % len(self))
+
+    def region(self, index: int, box: PixelBox, longest: int | None = None) -> Pixels:
+        """A part of a frame. A PDF's is rendered with ``longest`` pixels along its longer side."""
+        x0, y0, x1, y1 = box
+        return np.ascontiguousarray(self.frame(index)[y0:y1, x0:x1])
+
+    def label_of(self, index: int) -> str:
+        """What users know frame ``index`` by: its number, its page or its time."""
+        return str(index)
+
+    def name_of(self, index: int) -> str:
+        return f"{self.frame_noun} {self.label_of(index)}"
 
     @abstractmethod
     def _frame(self, index: int) -> Pixels: ...

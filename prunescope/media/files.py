@@ -58,8 +58,11 @@ def is_dicomdir(path: Path) -> bool:
 
 
 def formats_of(files: list[Path]) -> Formats:
-    """Read-me files and other strays are passed over, and a pair counts as its header."""
-    return {path: found for path in dict.fromkeys(map(header_for, files)) if (found := sniff(path))}
+    """Strays are passed over, such as a read-me or a scan's report. A pair counts as its header."""
+    known = {
+        path: found for path in dict.fromkeys(map(header_for, files)) if (found := sniff(path))
+    }
+    return {path: found for path, found in known.items() if found != "pdf"} or known
 
 
 def refuse_unread_formats(files: list[Path]) -> None:

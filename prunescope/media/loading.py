@@ -13,6 +13,7 @@ from PIL import Image
 from prunescope.core.errors import InputError, require_count
 from prunescope.core.files import FilePath
 from prunescope.media.base import Media
+from prunescope.media.document import Pages, with_pages
 from prunescope.media.files import explained
 from prunescope.media.opening import open_bytes, open_paths
 from prunescope.media.readers import arrays
@@ -32,15 +33,17 @@ def load(
     source: Media | Source,
     *,
     series: int | None = None,
+    pages: Pages | None = None,
     spacing: Sequence[float] | None = None,
     fps: float | None = None,
 ) -> Media:
-    """Open a picture, clip or scan.
+    """Open a picture, document, clip or scan.
 
     ``source`` is a path, a folder, a list of paths, a file's bytes, a PIL image, an array or a
-    tensor. ``series`` picks one of several DICOM series, by its number in ``all_series``. With
-    ``spacing``, as (z, y, x) in mm, an array is a scan in HU. A stack of pictures is a clip at
-    ``fps`` frames a second.
+    tensor. ``series`` picks one of several DICOM series, by its number in ``all_series``. A
+    document opens on its first page, or on ``pages`` such as 2 or "2-3". With ``spacing``, as
+    (z, y, x) in mm, an array is a scan in HU. A stack of pictures is a clip at ``fps`` frames a
+    second.
     """
     series = None if series is None else require_count("series", series)
     if (values := arrays.as_array(source)) is not None and not (spacing is not None and fps):
@@ -63,6 +66,8 @@ def load(
         media = open_paths(paths_of(source), series)
     if series not in (None, media.series or 1):
         raise InputError(f"{media.name!r} has no series {series}: it is a single input.")
+    media = with_pages(media, pages)
+    _ = media.size  # only now, as the first page of a PDF may be one that cannot be opened
     return media
 
 

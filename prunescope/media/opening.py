@@ -24,14 +24,16 @@ from prunescope.media.readers.animation import Animation, is_animation
 from prunescope.media.readers.archive import ARCHIVES, unpack
 from prunescope.media.readers.dicom import offer_labels, read_dicom
 from prunescope.media.readers.dicom_series import read_study
+from prunescope.media.readers.frame_stack import read_frame_stack
 from prunescope.media.readers.itk import open_metaimage, open_nrrd
 from prunescope.media.readers.neuroimaging import open_neuroimage
 from prunescope.media.readers.nifti import open_nifti
-from prunescope.media.readers.numbered import numbered_arrays, numbered_pages
+from prunescope.media.readers.numbered import numbered_arrays, numbered_frames
 from prunescope.media.readers.numpy_file import read_arrays, with_pixels
-from prunescope.media.readers.pages import read_pages
+from prunescope.media.readers.page_images import numbered_document, tiff_document
+from prunescope.media.readers.pdf import read_pdf
 from prunescope.media.readers.picture import open_image, our_pixel_limit, read_picture
-from prunescope.media.readers.tiff import tiff_pages, tiff_stack
+from prunescope.media.readers.tiff import tiff_frames, tiff_stack
 from prunescope.media.readers.video import Video
 from prunescope.media.sniff import SCAN_FORMATS, sniff
 from prunescope.media.volume import Volume
@@ -42,7 +44,7 @@ SCAN_READERS = {
     "metaimage": open_metaimage,
     **dict.fromkeys(["mgh", "minc", "parrec", "afni"], open_neuroimage),
 }
-SUPPORTED = "a picture, a clip, or a scan in a format such as DICOM, NIfTI, NRRD or NumPy's"
+SUPPORTED = "a picture, a PDF, a clip, or a scan in a format such as DICOM, NIfTI, NRRD or NumPy's"
 
 
 def open_paths(paths: list[Path], series: int | None) -> Media:
@@ -85,6 +87,8 @@ def _file(path: Path, series: int | None, longest: int | None = None) -> Media:
             return read_arrays([path], path.name)
         case "picture":
             return _picture(path, longest)
+        case "pdf":
+            return read_pdf(path).open()
         case "video":
             return Video(path)
         case _:
@@ -109,8 +113,11 @@ def _collection(files: list[Path], name: str, series: int | None, *, packed: boo
         if packed and found in ARCHIVES:
             raise InputError(f"{name!r} holds another archive; unpack it first.")
         return _file(path, series)
-    if set(formats.values()) == {"picture"} and (pages := numbered_pages(list(formats), name)):
-        return read_pages(pages)
+    if set(formats.values()) == {"picture"}:
+        if document := numbered_document(list(formats), name):
+            return document.open()
+        if frames := numbered_frames(list(formats), name):
+            return read_frame_stack(frames)
     if set(formats.values()) == {"array"}:
         if stack := numbered_arrays(with_pixels(list(formats)), name):
             return Volume(stack.first_channel())
@@ -133,21 +140,22 @@ def _through_folder(read: Callable[[Path], Media]) -> Media:
         folder = Path(tempfile.mkdtemp(prefix="prunescope-"))
         cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         media = read(folder)
-        if isinstance(media, Clip):  # its frames are read later
-            weakref.finalize(media, cleanup.pop_all().close)
+        if media.document or isinstance(media, Clip):  # its pages or frames are read later
+            weakref.finalize(media.document or media, cleanup.pop_all().close)
         return media
 
 
 def _picture(path: Path, longest: int | None) -> Media:
+    if document := tiff_document(path):
+        return document.open()
     if stack := tiff_stack(path):
         return Volume(stack.first_channel())
     with our_pixel_limit(path.name), ExitStack() as closing:
         image = closing.enter_context(open_image(path))
-        # Pages of black and white are a document.
-        if image.mode == "1" or not (pages := tiff_pages(image, path)):
+        if not (frames := tiff_frames(image, path)):
             if not is_animation(image):
                 return read_picture(image, path.name, longest)
             animation = Animation(image, path)
             closing.pop_all()
             return animation
-    return read_pages(pages)
+    return read_frame_stack(frames)

@@ -10,15 +10,18 @@ from numpy.typing import NDArray
 from prunescope.core.errors import InputError
 from prunescope.core.layout import FrameRange, PixelBox
 from prunescope.core.recipe import Recipe, Sampling
+from prunescope.core.times import TimeRange
 from prunescope.core.windows import Windowing, parse_window
 from prunescope.media.album import Album
 from prunescope.media.base import Media
 from prunescope.media.body import body_of
+from prunescope.media.clip import Clip
 from prunescope.media.masks import Mask
 from prunescope.media.volume import Volume
 from prunescope.records.run import InputRecord
 
 _FAIR_SHARE = 0.5  # of a label's largest cross-section
+_SPARSE_SECONDS = 2
 
 
 class SampleKey(NamedTuple):
@@ -47,6 +50,13 @@ class Sample:
     frame_range: FrameRange | None = None
     """What was sampled from, if the first and last of ``frames`` need not be its ends."""
     notes: tuple[str, ...] = ()
+    time_range: TimeRange | None = None
+
+    @property
+    def seconds(self) -> list[float] | None:
+        """When each frame of a clip starts."""
+        clip = self.media
+        return [clip.timestamps[at] for at in self.frames] if isinstance(clip, Clip) else None
 
     @property
     def window(self) -> Windowing | None:
@@ -107,9 +117,8 @@ def take_sample(
         frames = tuple(start + frame for one, start in starts for frame in one.frames)
         crop = samples[0].crop if samples else None
         notes = tuple(dict.fromkeys(note for one in samples for note in one.notes))
-        return Sample(
-            media, frames, recipe.tiles, crop, frame_range=recipe.frame_range, notes=notes
-        )
+        whole = Sample(media, frames, recipe.tiles, crop, notes=notes)
+        return replace(whole, frame_range=recipe.frame_range, time_range=recipe.time_range)
     if recipe.window and isinstance(media, Volume):
         media = media.windowed(parse_window(recipe.window))
     sample = _cropped(Sample(media, (0,), recipe.tiles if media.kind == "image" else None), recipe)
@@ -123,19 +132,36 @@ def take_sample(
             f"within 0-{len(media) - 1}."
         )
     span = range(first, last + 1)
+    if recipe.time_range and isinstance(media, Clip):
+        span = media.frames_in(recipe.time_range)
+        sample = replace(sample, time_range=recipe.time_range)
     count = min(recipe.frames or default_frames, len(span))
     if not recipe.frames and most_frames and most_frames < count:
         note = fewer_frames_note(most_frames, count, f"{media.frame_noun}s")
         sample, count = replace(sample, notes=(note,)), most_frames
     sampling = recipe.sampling or ("mask" if mask else "even")
     if sampling == "even" or not isinstance(media, Volume):
-        return replace(sample, frames=_evenly(span, count))
+        return _with_gap_noted(replace(sample, frames=_evenly(span, count)), span)
     sample = replace(sample, sampling=sampling, frame_range=(first, last))
     if sampling == "mask":
         return _through_labels(sample, span, count, mask, may_add=recipe.sampling is not None)
     edges = [first + len(span) * part // count for part in range(count + 1)]
     slabs = {slab[len(slab) // 2]: slab for slab in map(range, edges, edges[1:])}
     return replace(sample, media=media.projected(slabs), frames=tuple(slabs))
+
+
+def _with_gap_noted(sample: Sample, span: range) -> Sample:
+    """Say so if an event of a few seconds could fall between the frames that a clip shows."""
+    if not isinstance(clip := sample.media, Clip) or len(sample.frames) == len(span):
+        return sample
+    times = [clip.timestamps[at] for at in (span[0], *sample.frames, span[-1])]
+    if (gap := max(later - earlier for earlier, later in pairwise(times))) < _SPARSE_SECONDS:
+        return sample
+    note = f"The {len(sample.frames)} frames are up to {gap:.0f} s apart"
+    if len(sample.frames) == 1:
+        note = f"One frame stands for {times[-1] - times[0]:.0f} s"
+    note += ", and the model never sees what happens in between."
+    return replace(sample, notes=(*sample.notes, note))
 
 
 def fewer_frames_note(count: int, usual: int, nouns: str) -> str:
@@ -150,7 +176,7 @@ def recorded_sample(media: Media, seen: InputRecord) -> Sample:
         media = media.projected({frame: range(first, last + 1) for frame, (first, last) in slabs})
     chosen = seen.crop, seen.crop_is_body, seen.sampling, seen.frame_range
     notes = tuple(note for note in seen.notes if note not in media.notes)
-    return Sample(media, tuple(seen.frames), seen.tiles, *chosen, notes)
+    return Sample(media, tuple(seen.frames), seen.tiles, *chosen, notes, seen.time_range)
 
 
 def _cropped(sample: Sample, recipe: Recipe) -> Sample:

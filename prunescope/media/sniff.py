@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO, Literal, get_args
 
 ScanFormat = Literal["nifti", "nrrd", "metaimage", "mgh", "minc", "parrec", "afni"]
-Format = ScanFormat | Literal["picture", "video", "dicom", "array", "zip", "tar", "archive"]
+Format = ScanFormat | Literal["picture", "pdf", "video", "dicom", "array", "zip", "tar", "archive"]
 
 SCAN_FORMATS: tuple[Format, ...] = get_args(ScanFormat)
 """Those that hold one grid of voxels, which may be a scan or a mask."""
@@ -32,6 +32,7 @@ _SIGNATURES: list[tuple[Format, bytes]] = [
     ("video", rb"....(ftyp|moov|mdat)|\0...(free|wide|skip)"),  # MP4 and QuickTime
     ("video", rb"\x1aE\xdf\xa3|RIFF....AVI |FLV\x01|OggS|0&\xb2u"),  # Matroska ... ASF
     ("video", rb"\0\0\x01\xba|(....)?G[\0-\x7f](.{186}(....)?G.){4}"),  # MPEG streams
+    ("pdf", rb".*%PDF-\d"),  # mailers and servers may put something before it
     ("dicom", rb"[\x02\x08]\0[\0-\x20]\0([A-Z]{2}|.\0\0\0)"),  # old files start with their tags
 ]
 _READ_GZIPPED = ("nifti", "mgh", "minc", "dicom", "tar")

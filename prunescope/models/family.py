@@ -57,6 +57,11 @@ class Family:
     pools_patches: ClassVar[bool] = False
     """Whether the projector reads the mean of a token's patches."""
 
+    own_prompt: str | None = None
+    """For a model that converts documents: the one request that it was trained on."""
+    own_tiles: int | None = None
+    """And the tiles that it reads a page in."""
+
     name: str
     is_tested: bool
     fingerprint: Fingerprint
@@ -109,20 +114,23 @@ class Family:
 
     def arguments(self, visuals: Visuals) -> Arguments:
         """What the processor is given beside the text."""
-        tiles = visuals.tiles
-        if "image_grid_thw" in self._encoder_arguments:
-            tiles = tiles or (_PICTURE_TILES if visuals.kind == "image" else _FRAME_TILES)
-        visuals = visuals.within(tiles and tiles * _TILE_PIXELS)
+        visuals = visuals.within(self.longest_side(visuals.kind, visuals.tiles))
         count = getattr(self.model.config.vision_config, "temporal_patch_size", 1)
         if self._as_video(visuals.kind) and len(visuals.frames) == 1:  # which Qwen3-VL would refuse
             start, end = visuals.seconds
             frames = [*visuals.frames] * count
             visuals = replace(visuals, frames=frames, seconds=[*[start] * count, end])
         given = visuals.as_video() if self._as_video(visuals.kind) else visuals.as_pictures()
-        if visuals.kind == "image" and tiles != 1:
+        if visuals.kind == "image" and visuals.tiles != 1:
             return given
         pictures = self.processor.image_processor
         return given | {name: off for name, off in _ONE_TILE.items() if hasattr(pictures, name)}
+
+    def longest_side(self, kind: MediaKind, tiles: int | None) -> int | None:
+        """The most pixels that it reads along a frame. None leaves that to its processor."""
+        if "image_grid_thw" in self._encoder_arguments:
+            tiles = tiles or (_PICTURE_TILES if kind == "image" else _FRAME_TILES)
+        return tiles and tiles * _TILE_PIXELS
 
     def prepared(self, visuals: Visuals, inputs: Inputs) -> Prepared:
         """The crops and the layout of one input, from the processor's output for it."""
@@ -226,6 +234,10 @@ class Family:
         """For a picture that is only its overview tile of ``count`` tokens."""
         return Placeholder("image", self.processor.image_token * count)
 
+    def joined(self, segments: Sequence[Prepared], whole: Visuals) -> list[Placeholder]:
+        """For a clip or scan that was prepared a few frames at a time. ``whole`` has no pixels."""
+        return [one for segment in segments for one in segment.placeholders]
+
     def prompt_ids(self, parts: Sequence[Sequence[Placeholder]], messages: Conversation) -> Tensor:
         if len(parts) > 1 and (numbering := self._numbering):
             parts = _renumbered(parts, *numbering)
@@ -283,7 +295,10 @@ class Family:
         return self.language.embed(ids)
 
     def decoded(self, ids: Sequence[int]) -> str:
-        return str(self.processor.tokenizer.decode(ids, skip_special_tokens=True))
+        """Only the tokens that end a turn are left out, as others may be the model's markup."""
+        tokenizer = self.processor.tokenizer
+        ends = {*self.stop_tokens, tokenizer.eos_token_id}
+        return str(tokenizer.decode([token for token in ids if token not in ends]))
 
     @property
     def most_frames(self) -> int:
@@ -295,10 +310,6 @@ class Family:
         side = _FRAME_TILES * _TILE_PIXELS
         inputs = self.process(Visuals.blank("volume", side, 2))
         return len(self.placeholder_rows(inputs["input_ids"][0])) // 2
-
-    @property
-    def least_frame_tokens(self) -> int:
-        return 1
 
     @cached_property
     def survey(self) -> Survey:

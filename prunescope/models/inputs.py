@@ -56,16 +56,19 @@ class Visuals:
         return {"images": [list(self.frames)]}
 
     def as_video(self) -> dict[str, Any]:
+        clip = {"videos": [np.stack(self.frames)], "video_metadata": [self.metadata]}
+        return {**clip, "do_sample_frames": False}
+
+    @property
+    def metadata(self) -> dict[str, Any]:
         # Processors derive times from index / fps. Ticks keep them true at a variable rate.
         *starts, end = (round(second * _TICKS_PER_SECOND) for second in self.seconds)
-        metadata = {
+        return {
             "total_num_frames": max(1, end - starts[0]),
             "fps": _TICKS_PER_SECOND,
             "duration": self.duration,
             "frames_indices": starts,
         }
-        clip = {"videos": [np.stack(self.frames)], "video_metadata": [metadata]}
-        return {**clip, "do_sample_frames": False}
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -86,6 +87,10 @@ class LanguageModel:
         return min(at for at, module in self.attentions.items() if module.store_full_length_kv)
 
     @property
+    def can_renumber(self) -> bool:
+        return hasattr(self.module, "rotary_emb")
+
+    @property
     def uses_flash(self) -> bool:
         return "flash" in self.module.config._attn_implementation
 
@@ -102,9 +107,12 @@ class LanguageModel:
 
     def rotary(self, index: int, hidden: Tensor, positions: Tensor) -> Any:
         """The position embeddings that layer ``index`` takes for B x L ``positions``."""
-        rotary = self.module.rotary_emb
-        typed = "layer_type" in inspect.signature(rotary.forward).parameters
-        return rotary(hidden, positions.to(hidden.device), *[self.kinds[index]] * typed)
+        kind = [self.kinds[index]] * self._rotates_by_kind
+        return self.module.rotary_emb(hidden, positions.to(hidden.device), *kind)
+
+    @cached_property
+    def _rotates_by_kind(self) -> bool:
+        return "layer_type" in inspect.signature(self.module.rotary_emb.forward).parameters
 
     def mask(self, index: int, hidden: Tensor, real: Tensor, cache: Any = None) -> Any:
         """The stock mask of layer ``index``. ``real`` is B x L, and false for padding."""

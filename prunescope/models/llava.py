@@ -127,10 +127,6 @@ class LlavaOnevision(LlavaNext):
     tiles_only_a_lone_picture = True
 
     @property
-    def least_frame_tokens(self) -> int:
-        return math.ceil(self.side / 2) ** 2
-
-    @property
     def most_frame_tokens(self) -> int:
         return self.side**2 + 1  # a slice and its newline
 

@@ -1,14 +1,17 @@
 """Families whose encoder takes square crops: CLIP or SigLIP, with learned positions."""
 
 import re
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers.video_utils import VideoMetadata
 
+from prunescope.core.defaults import DOCLING_PROMPT
 from prunescope.core.errors import InputError
-from prunescope.core.layout import Box, Tile, TokenLayout
+from prunescope.core.layout import Box, MediaKind, Tile, TokenLayout
 from prunescope.models.family import Family
 from prunescope.models.geometry import Grid
 from prunescope.models.hooks import Arguments
@@ -31,9 +34,8 @@ class SquareFamily(Family):
         self._vision = model.config.vision_config
         self.side: int = self._vision.image_size // self._vision.patch_size
 
-    @property
-    def least_frame_tokens(self) -> int:
-        return (self.side // self.token_side) ** 2
+    def longest_side(self, kind: MediaKind, tiles: int | None) -> int | None:
+        return None
 
     def grid(self, crop: Inputs) -> Grid:
         side, count = self.token_side, self.side // self.token_side
@@ -77,17 +79,25 @@ class SmolVlm(SquareFamily):
     def __init__(self, model: Any, processor: Any) -> None:
         super().__init__(model, processor)
         self.token_side = model.config.scale_factor
+        pictures = processor.image_processor
+        self._edge: int = pictures.max_image_size["longest_edge"]
+        if "<doctag>" in processor.tokenizer.get_added_vocab():
+            self.own_prompt = DOCLING_PROMPT
+            self.own_tiles = max(1, pictures.size["longest_edge"] // self._edge)
+
+    def longest_side(self, kind: MediaKind, tiles: int | None) -> int:
+        tiles = tiles or self.own_tiles or _DEFAULT_TILES
+        if tiles > (most := _LONGEST_EDGE // self._edge):
+            raise InputError(f"This model takes at most {most} tiles a side, not {tiles}.")
+        return tiles * self._edge
 
     def arguments(self, visuals: Visuals) -> Arguments:
         if self._as_video(visuals.kind):
             return visuals.as_video()
         if visuals.kind != "image":
             return visuals.as_pictures() | {"do_image_splitting": False}
-        tiles = visuals.tiles or _DEFAULT_TILES
-        edge = self.processor.image_processor.max_image_size["longest_edge"]
-        if tiles > (most := _LONGEST_EDGE // edge):
-            raise InputError(f"This model takes at most {most} tiles a side, not {tiles}.")
-        return visuals.as_pictures() | {"size": {"longest_edge": tiles * edge}}
+        longest = self.longest_side(visuals.kind, visuals.tiles)
+        return visuals.as_pictures() | {"size": {"longest_edge": longest}}
 
     def split(self, inputs: Inputs, modality: str | None = None) -> list[dict[str, Tensor]]:
         """A batch is padded with tiles of zeros, and a tile is stretched but never padded."""
@@ -112,6 +122,13 @@ class SmolVlm(SquareFamily):
     def overview_placeholder(self, count: int) -> Placeholder:
         border, tokens = "<fake_token_around_image>", "<image>" * count
         return Placeholder("image", f"{border}<global-img>{tokens}{border}")
+
+    def joined(self, segments: Sequence[Prepared], whole: Visuals) -> list[Placeholder]:
+        """A clip's prompt depends on its times alone, so it can be the stock one."""
+        if not self._as_video(whole.kind):
+            return super().joined(segments, whole)
+        given = {"video_metadata": [VideoMetadata(**whole.metadata)]}
+        return [Placeholder("video", self.processor.replace_video_token(given, 0))]
 
     def _mosaics(self, inputs: Inputs) -> list[tuple[int, int]]:
         """The rows and columns of detail tiles in each picture, which the prompt spells out."""

@@ -89,6 +89,10 @@ class Builder:
             revision=(METRICS[metric].revision if metric else 0) + is_long,
             open_ended=metric == "medical" and _is_open(row, answers),
             group=self._group(self._given[at], text, metric),
+            # As they were typed, until the input is opened and shows whether they apply to it.
+            pages=",".join(map(cells.text_of, listed(row.get("pages")))),
+            time_range=_stretch(row),
+            subtitles=self._finder.subtitles(row.get("subtitles"), first.media),
         )
 
     def _answers(self, row: Cells, options: tuple[str, ...], metric: str) -> tuple[str, ...]:
@@ -161,6 +165,11 @@ def _boxes_are_sized(rows: Sequence[Cells]) -> bool:
             boxes += cells.boxes_of(row.get("boxes", ""), sized=True)
     no_corners = sum(x1 - x0 <= x0 or y1 - y0 <= y0 for x0, y0, x1, y1 in boxes)
     return no_corners > len(boxes) / 4
+
+
+def _stretch(row: Cells) -> str:
+    ends = [cells.text_of(row.get(end)) for end in ("start", "end")]
+    return " to ".join(ends) if any(ends) else ""
 
 
 def _first(cell: object) -> object:

@@ -18,7 +18,7 @@ Cells = dict[str, Any]
 _ROLES = {
     "media": "image, image path, picture, photo, video, clip, scan, file, path, filename, "
     "image name, img name, img, image file, video path, video name, image id, video id, image url, "
-    "images, image 1",
+    "images, image 1, document, pdf",
     "question": "prompt, query, text",
     "answers": "answer, label, labels, ground truth",
     "options": "choices, candidates",
@@ -29,6 +29,10 @@ _ROLES = {
     "source": "dataset",
     "boxes": "box, bbox, bboxes",
     "mask": "",
+    "pages": "page, page number",
+    "start": "start time",
+    "end": "end time",
+    "subtitles": "",
     "scoring": "",
     "split": "phrase type, qid para, data split, set name",
     "id": "question id, qid, qid unique, index",

@@ -80,6 +80,7 @@ class _Left:
 
 def _input(question: Question) -> str:
     stored = "\0".join(one.place.checksum if one.place else one.media for one in question.sources)
+    stored += question.pages
     return question.fingerprint or stored or f"no picture {question.id}"
 
 

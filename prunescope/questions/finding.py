@@ -18,6 +18,7 @@ from prunescope.records.tables import filled, folded, plain
 
 # Where public benchmarks keep their inputs.
 _FOLDERS = ("images", "imgs", "png", "val2014", "train_images", "data", "VQA_RAD Image Folder")
+_SUBTITLE_SUFFIXES = ".srt", ".vtt", ".ass", ".ssa"
 # An id may stand for a file's name without its suffix. COCO pads it and adds a prefix.
 _BY_ID = re.compile(rf"(?:coco_\w+_0*(\d+)|0+(\d+)|.+?)\.(?:{FILE_SUFFIXES})")
 
@@ -30,12 +31,20 @@ class Finder:
     """Looks under ``root`` first, and then beside the question file ``table``."""
 
     def __init__(
-        self, table: Path, root: Path | None, by_index: dict[str, Any], within: Path | None = None
+        self,
+        table: Path,
+        root: Path | None,
+        by_index: dict[str, Any],
+        within: Path | None = None,
+        subtitles: Path | None = None,
     ) -> None:
         """With ``within``, nothing outside that folder is found."""
         self._within = within and within.resolve()
         if root and not root.exists():
             raise InputError(f"--media-root: there is no file or folder {str(root)!r}.")
+        if subtitles and not subtitles.is_dir():
+            raise InputError(f"--subtitles: there is no folder {str(subtitles)!r}.")
+        self._subtitles = subtitles
         folder = table.resolve() if table.is_dir() else table.resolve().parent
         self._table, self._by_index = table, by_index
         self._roots = [root.resolve(), folder] if root else [folder]
@@ -47,6 +56,16 @@ class Finder:
     def sources(self, cell: Any) -> list[Source]:
         limits.PICTURES.check(len(several := inputs_of(cell)), "it has")
         return [source for one in several if (source := self._source(one))]
+
+    def subtitles(self, cell: Any, media: str) -> str | None:
+        """The file that a cell names, or else any in their folder that is named as the clip is."""
+        if isinstance(cell, str) and Path(cell).suffix.lower() in _SUBTITLE_SUFFIXES:
+            return self.path(cell)
+        if not self._subtitles:
+            return None
+        names = ((Path(media).stem + suffix,) for suffix in _SUBTITLE_SUFFIXES)
+        found = (self._alike(self._subtitles, name) for name in names)
+        return next((str(path.resolve()) for path in found if path), None)
 
     def _source(self, cell: Any) -> Source | None:
         found = self._one(cell)

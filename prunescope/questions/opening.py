@@ -10,13 +10,18 @@ import numpy as np
 
 from prunescope.core.errors import InputError
 from prunescope.core.layout import Box, clipped
-from prunescope.media import Media, load
-from prunescope.media.album import check_pixels, joined
+from prunescope.core.times import parse_time_range, time_range_text
+from prunescope.media import Media
+from prunescope.media.album import Album, check_pixels
+from prunescope.media.clip import Clip
+from prunescope.media.document import pages_text, with_pages
 from prunescope.media.masks import load_mask
-from prunescope.media.opening import open_bytes
+from prunescope.media.opening import open_bytes, open_paths
 from prunescope.media.picture import Picture
+from prunescope.questions.subtitles import read_subtitles
 from prunescope.records.embedded import read_embedded
 from prunescope.records.questions import Question
+from prunescope.records.study import digest
 
 _BLANK_SIDE = 64
 
@@ -31,9 +36,11 @@ def load_input(question: Question) -> Media:
             parts.append(open_bytes(content, None, "picture"))
             parts[-1].name = f"picture of question {question.id}"
         else:
-            parts.append(load(source.media))
+            parts.append(open_paths([Path(source.media)], None))
+        if parts[-1].document and question.pages:
+            parts[-1] = with_pages(parts[-1], question.pages)
         check_pixels(parts)
-    return joined(parts)
+    return parts[0] if len(parts) == 1 else Album([one for part in parts for one in part.parts])
 
 
 def opened(group: list[Question], fail: Callable[[int, InputError], None]) -> Iterator[Question]:
@@ -57,13 +64,28 @@ def opened(group: list[Question], fail: Callable[[int, InputError], None]) -> It
             for x0, y0, x1, y1 in (clipped(box, media.size) for box in boxes):
                 if x0 == x1 or y0 == y1:
                     raise InputError("a box lies outside the {} × {} frame".format(*media.size))
-            masked = mask_fingerprint(question.mask)
+            masked, placed = mask_fingerprint(question.mask), _placed(question, media)
         except InputError as error:
             fail(question.line, error)
         else:
             yield replace(
-                question, boxes=boxes, kind=kind, fingerprint=fingerprint, mask_fingerprint=masked
+                placed, boxes=boxes, kind=kind, fingerprint=fingerprint, mask_fingerprint=masked
             )
+
+
+def _placed(question: Question, media: Media) -> Question:
+    """With just the pages, times and subtitles that apply to this input, in their plain forms."""
+    paged = [part.document for part in media.parts if part.document]
+    several = any(document.count > 1 for document in paged)
+    pages = (pages_text(media.pages) or question.pages or "1") if several else ""
+    if not isinstance(media, Clip):
+        return replace(question, pages=pages, time_range="", subtitles=None)
+    stretch = ""
+    if question.time_range:
+        media.frames_in(times := parse_time_range(question.time_range, media.duration))
+        stretch = time_range_text(times)
+    said = digest(read_subtitles(question.subtitles)) if question.subtitles else ""
+    return replace(question, pages="", time_range=stretch, subtitles_fingerprint=said)
 
 
 def _in_pixels(boxes: tuple[Box, ...], media: Media) -> tuple[Box, ...]:

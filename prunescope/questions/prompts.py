@@ -8,6 +8,7 @@ from dataclasses import fields, replace
 from string import ascii_uppercase
 from typing import Any
 
+from prunescope.core.defaults import PAGE_QUESTION, PAGE_TOKENS, TRANSCRIPTIONS
 from prunescope.core.errors import InputError, require_count, require_text, unknown
 from prunescope.core.hardware import default_frames
 from prunescope.core.recipe import Recipe, crop_text
@@ -15,10 +16,11 @@ from prunescope.engine import Request
 from prunescope.engine.model import ModelInfo
 from prunescope.media import Media
 from prunescope.media.masks import Mask, load_mask
-from prunescope.media.sampling import fewer_frames_note
+from prunescope.media.sampling import fewer_frames_note, take_sample
 from prunescope.questions import load_input
 from prunescope.questions.marking import MATCHES, describe
 from prunescope.questions.marking.metrics import LONG_METRICS, METRICS, has_long_label
+from prunescope.questions.subtitles import read_subtitles, with_subtitles
 from prunescope.records.questions import RULES, PromptOptions, Question
 from prunescope.records.study import Failure
 
@@ -26,8 +28,9 @@ OPTIONS = tuple(field.name for field in fields(PromptOptions))
 _ASKS_FOR_A_WORD = re.compile(r"\b(?:(?:one|single|1)[- ]word|(?:in|with) a word)\b", re.IGNORECASE)
 _MME_ENDING = re.compile(r"\s*Please answer yes or no\.$", re.IGNORECASE)
 _TOKEN = re.compile(rb"[A-Za-z]{1,4}|\S")  # about what a small vocabulary makes of a label
+_LONGEST_PREVIEW = 300
 UNNAMED = 0
-"""The ``frames`` of prompt options until `with_frames` has filled them in."""
+"""The ``frames`` of prompt options until `fitted_options` has filled them in."""
 _NO_PICTURE = Recipe(method="manual", tiles=1)
 
 
@@ -72,8 +75,10 @@ def prompt_of(question: Question, options: PromptOptions) -> str:
     return f"{text}{gap}{suffix}" if wanted and suffix.lower() not in text.lower() else text
 
 
-def answer_length(question: Question, options: PromptOptions) -> int:
-    """The most tokens that its answer may have."""
+def answer_length(question: Question, options: PromptOptions) -> int | None:
+    """The most tokens that its answer may have. None is as many as a page needs."""
+    if question.text in TRANSCRIPTIONS and not _given(options, "long_tokens"):
+        return None
     if not question.answers:
         return options.long_tokens
     is_long = question.metric in LONG_METRICS
@@ -87,9 +92,11 @@ def answer_length(question: Question, options: PromptOptions) -> int:
 
 def preview(questions: Sequence[Question], options: PromptOptions) -> dict[str, str]:
     """By title: what to show before the model loads, so that a misread file is seen at once."""
+    own = " (or the model's own, if it has one)" * (questions[0].text == PAGE_QUESTION)
+    expected = expected_text(questions[0]) or "none is given"
     return {
-        "First prompt": prompt_of(questions[0], options),
-        "Expected answer": expected_text(questions[0]) or "none is given",
+        "First prompt": prompt_of(questions[0], options) + own,
+        "Expected answer": expected[:_LONGEST_PREVIEW] + "…" * (len(expected) > _LONGEST_PREVIEW),
         "Metric": describe(questions, options).removeprefix("Marked by "),
     }
 
@@ -136,13 +143,16 @@ def request_of(
     complete = recipe.override(
         frames=recipe.frames or options.frames,
         max_new_tokens=answer_length(question, options),
+        time_range=question.time_range or None,
         **shared_recipe(options).override(tiles=recipe.tiles).to_dict(),
     )
+    prompt = prompt_of(question, options)
+    if question.subtitles:  # at the baseline's frames, so that every recipe gets one prompt
+        seconds = take_sample(media, complete.override(frames=options.frames)).seconds or []
+        prompt = with_subtitles(prompt, read_subtitles(question.subtitles), seconds)
     if options.sampling != "mask" or not question.mask:
-        return Request(media, prompt_of(question, options), complete)
-    return Request(
-        media, prompt_of(question, options), complete, mask or load_mask(question.mask, media)
-    )
+        return Request(media, prompt, complete)
+    return Request(media, prompt, complete, mask or load_mask(question.mask, media))
 
 
 def shuffled_for(fingerprint: str, recipe: Recipe) -> Recipe:
@@ -159,15 +169,30 @@ def frames_for(model: ModelInfo, note: Callable[[str], None]) -> int:
     return min(usual, model.most_frames)
 
 
-def with_frames(
+def fitted_options(
     options: PromptOptions,
     questions: Sequence[Question],
     model: ModelInfo,
     note: Callable[[str], None],
 ) -> PromptOptions:
+    """With the model's own defaults for what the user did not name."""
+    if model.own_prompt:
+        length = options.long_tokens if _given(options, "long_tokens") else PAGE_TOKENS
+        options = replace(options, tiles=options.tiles or model.own_tiles, long_tokens=length)
     if options.frames != UNNAMED:
+        if options.frames > model.most_frames and any(q.kind != "image" for q in questions):
+            note(
+                f"Where {options.frames} frames do not fit the model unpruned, the unpruned row "
+                f"has {model.most_frames}, and each downscale row as many tokens as its budget."
+            )
         return options
     # Pictures need no fitting, and work on them that was stored with the usual count can go on.
     unused = all(question.kind == "image" for question in questions)
     frames = default_frames(model.device) if unused else frames_for(model, note)
     return replace(options, frames=frames)
+
+
+def in_own_words(question: Question, model: ModelInfo) -> Question:
+    """A page's transcription, asked as a model that converts documents was trained to be."""
+    wanted = model.own_prompt and question.text == PAGE_QUESTION
+    return replace(question, text=str(model.own_prompt)) if wanted else question

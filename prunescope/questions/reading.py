@@ -8,12 +8,14 @@ from pathlib import Path
 from prunescope.core.errors import InputError, is_unset, require_count, require_text, unknown
 from prunescope.core.files import FilePath, as_path
 from prunescope.core.progress import Progress, ignore
+from prunescope.media.document import Pages
 from prunescope.questions.building import Builder
 from prunescope.questions.cells import id_of, seems_a_list
 from prunescope.questions.columns import REQUIRED, Cells, Columns, Filter, Pairs
+from prunescope.questions.documents import page_rows
 from prunescope.questions.drawing import by_input, draw
 from prunescope.questions.finding import Finder, NotFoundError
-from prunescope.questions.marking.metrics import ACCURACY, METRICS
+from prunescope.questions.marking.metrics import ACCURACY, FOR_AGREEMENT, METRICS
 from prunescope.questions.opening import opened
 from prunescope.questions.rows import NAME_THEM, SHARD, read_rows
 from prunescope.records.questions import Question
@@ -52,6 +54,9 @@ class Reading:
     metric: str | None = None
     within: Path | None = None
     """No flag: for a file that is not trusted, the folder that all it names must lie in."""
+    subtitles: FilePath | None = None
+    pages: Pages | None = None
+    text_layer: bool = False
 
 
 _AS_IT_COMES = Reading()
@@ -97,6 +102,12 @@ def read_questions(
             failed(line, str(error).rstrip("."))
     if blind := sum(not question.media for question in usable):
         note(f"Questions with no picture are asked without one: {blind} of {len(usable)}.")
+    if reading.subtitles:
+        count = sum(bool(question.subtitles) for question in usable)
+        note(f"Subtitles were found for {count} of {len(usable)} questions.")
+    chosen = {question.id for question in questions if question.pages}
+    if unchosen := sum(bool(one.pages) and one.id not in chosen for one in usable):
+        note(f"With no column of pages, {unchosen} of the questions see only a first page.")
     return usable
 
 
@@ -106,7 +117,9 @@ def _questions(path: Path, reading: Reading, note: _Note, fail: _Fail) -> list[Q
         raise unknown("metric", reading.metric, names)
     root = None if is_unset(reading.media_root) else as_path("--media-root", reading.media_root)
     columns = Columns(reading.column)
-    found = read_rows(path, columns, note)
+    if found := page_rows(path, reading.pages, text_layer=reading.text_layer):
+        metric = metric or FOR_AGREEMENT
+    found = found or read_rows(path, columns, note)
     table = [{} if isinstance(cells, str) else cells for _, cells in found]
     if not any(table):
         raise bad_line(path, found[0][0], found[0][1] or "it has no question")
@@ -123,7 +136,9 @@ def _questions(path: Path, reading: Reading, note: _Note, fail: _Fail) -> list[Q
         _note_doubts(path, [name for name in headings if name not in used], rows, note)
 
     by_index = {id_of(row["id"]): row["media"] for row in rows if {"id", "media"} <= row.keys()}
-    finder = Finder(path, root, by_index if "index" in map(plain, headings) else {}, reading.within)
+    by_index = by_index if "index" in map(plain, headings) else {}
+    subtitles = None if is_unset(reading.subtitles) else as_path("--subtitles", reading.subtitles)
+    finder = Finder(path, root, by_index, reading.within, subtitles)
     builder = Builder(rows, metric or layout, finder, note)
     questions = []
     for at, (line, cells) in enumerate(found):

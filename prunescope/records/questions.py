@@ -74,6 +74,12 @@ class Question:
     """That of its metric, so that answers are not reused once it marks them otherwise."""
     benchmark: _Later[str] = field(default="", compare=False)
     """The name of its file, in a sweep of several."""
+    pages: _Later[str] = field(default="", compare=False)
+    """Of a document, as `--pages` takes them."""
+    time_range: _Later[str] = ""
+    """Of a clip, as `--time-range` takes it."""
+    subtitles: _Later[LocalPath | None] = field(default=None, compare=False)
+    subtitles_fingerprint: _Later[str] = ""
 
     @property
     def sources(self) -> tuple[Source, ...]:

@@ -23,6 +23,7 @@ from prunescope.core.layout import (
 from prunescope.core.local_paths import Aliases, LocalPath, ModelName
 from prunescope.core.recipe import KnobValue, Positions, Recipe, Sampling
 from prunescope.core.selection import PatchMerges, Pruning, Selection
+from prunescope.core.times import TimeRange
 from prunescope.core.windows import Windowing
 from prunescope.records.fields import Later
 
@@ -33,6 +34,17 @@ Point = tuple[float, float, float, float]
 
 Stage = Literal["prepare", "encode", "select", "prefill", "decode"]
 STAGES: tuple[Stage, ...] = ("prepare", "encode", "select", "prefill", "decode")
+
+OVERFLOWS = (
+    "This input fits the model only once it is pruned, so the kept tokens are renumbered. It has "
+    "no unpruned twin, and is compared with a smaller input of as many tokens."
+)
+THIN_TILES = (
+    "This model keeps some of what it reads in the tokens of blank regions, so leaving those out "
+    "can garble its answer. Fewer tiles avoid that, and so does ink with whole_tiles."
+)
+RUN_NOTES = OVERFLOWS, THIN_TILES
+"""Those of ``input.notes`` that come of the recipe, and not of the input."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,11 @@ class InputRecord:
     """The slices that were projected into each frame."""
     parts: Later[list["InputRecord"] | None] = None
     """An album's pictures and clips. Its own ``frames`` count through all of theirs."""
+    pages: Later[list[int] | None] = None
+    """Of a document, from 1."""
+    seconds: Later[list[float] | None] = None
+    """When each of a clip's ``frames`` starts."""
+    time_range: Later[TimeRange | None] = None
 
 
 @dataclass(frozen=True)
@@ -140,7 +157,9 @@ class Coverage:
     chance: float | None = None
     """The share of the first three that as many random tokens would keep."""
     place: Later[str | None] = None
-    """For a point: a sentence that says where it lies, and on what."""
+    """For a point or an event: a sentence that says where it lies."""
+    event: Later[TimeRange | None] = None
+    """For a stretch of a clip. Its counts are of the tokens on its sampled frames."""
 
     @property
     def sampled(self) -> int:
@@ -160,6 +179,7 @@ class MaskRecord:
     """A hash of the labels. Older records have none."""
     points: Later[list[Point] | None] = None
     """Labels that were added to those in ``paths``."""
+    events: Later[list[TimeRange] | None] = None
 
 
 @dataclass(frozen=True)
@@ -252,7 +272,8 @@ class RunRecord:
             set=recipe.knobs,
             positions=recipe.positions,
             frames=max((len(stack.frames) for stack in stacks), default=None),
-            frame_range=seen.frame_range or ends,
+            frame_range=None if seen.time_range else seen.frame_range or ends,
+            time_range=seen.time_range,
             tiles=seen.tiles,
             window=seen.window,
             crop="body" if seen.crop_is_body else seen.crop or whole,

@@ -15,6 +15,7 @@ from prunescope.core.progress import Monitor, Progress
 from prunescope.core.recipe import FAST
 from prunescope.engine import Answer, Engine, Execution, Request, answer_together, exclusive
 from prunescope.engine.prompt import Prompt
+from prunescope.engine.room import Room
 from prunescope.methods.framework.base import best_first
 from prunescope.methods.framework.recipe import resolve
 from prunescope.records.skip import Budgets, Draft, Match, Parts, SkipAnswer, TokensRead
@@ -228,5 +229,6 @@ def _run_on(base: Execution, request: Request, kept: Sequence[int]) -> Execution
     encoded = subset.encoded if subset else range(len(base.layout))
     prompt = Prompt.of(vision, request).only(kept, encoded, "keep")
     recipe = resolve(request.recipe.unpruned(), base.model.device)
-    (run := Execution(recipe, vision, prompt, base.scorer, request, base.model)).check_length()
-    return run
+    visual = len(vision.layout)
+    Room(base.family, recipe, request.unpruned()).answer_length(visual, len(prompt.ids) - visual)
+    return Execution(recipe, vision, prompt, base.scorer, request, base.model)

@@ -10,7 +10,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from prunescope.core.errors import OUT_OF_MEMORY, InputError, WriteError, out_of_memory
+from prunescope.core.errors import (
+    OUT_OF_MEMORY,
+    InputError,
+    TooLongError,
+    WriteError,
+    out_of_memory,
+)
 from prunescope.core.layout import clipped
 from prunescope.core.roles import Role, role_maps
 from prunescope.core.selection import Pruning
@@ -46,6 +52,12 @@ class Asked:
         request = request_of(self.media(), self.question, self.options, arm.runnable, self.mask)
         if arm.control == "smaller input":
             return self.engine.start(request).rival() or request.unpruned()
+        most = self.engine.model.most_frames
+        if arm == BASELINE and self.question.kind != "image" and self.options.frames > most:
+            try:
+                self.engine.start(request)
+            except TooLongError:  # others may fit, as they cut before the first layer
+                return replace(request, recipe=request.recipe.override(frames=most))
         return request
 
     def start(self, arm: Arm) -> Execution:
@@ -137,7 +149,7 @@ def _result(side: Side, question: Question, options: PromptOptions) -> Result:
         agrees=marking.agree(run.answer, side.unpruned.answer, question, options),
         kl=side.divergence.mean_kl,
         first_token_kl=side.divergence.first_token_kl,
-        total=side.unpruned.tokens.total,
+        total=max(run.tokens.total, side.unpruned.tokens.total),
         encoded=run.tokens.encoded,
         kept=run.tokens.kept,
         layer_average=run.tokens.layer_average,

@@ -14,7 +14,7 @@ from prunescope.core.progress import Monitor
 from prunescope.core.recipe import Recipe
 from prunescope.engine import Engine, Execution, Request
 from prunescope.engine.parity import INPUTS, equals_shorter, equals_stock, equals_uncached
-from prunescope.engine.vision import visuals_of
+from prunescope.engine.preparation import visuals_of
 from prunescope.media import Media, load
 from prunescope.models.inputs import Visuals
 
@@ -61,7 +61,7 @@ def _finds_paint(plain: Execution) -> tuple[bool, str]:
     family, frames = plain.family, (last.frame, *last.later_frames)
 
     def features_with(seed: int) -> Tensor:
-        visuals = _painted(visuals_of(plain.sample), frames, box, seed)
+        visuals = _painted(visuals_of(plain.family, plain.sample), frames, box, seed)
         part = family.prepared(visuals, family.process(visuals))
         part = replace(part, crops=[crop.by_content() for crop in part.crops])  # the rest is cached
         return replace(plain.vision, parts=[part]).assembled(lambda crop: crop.features).float()

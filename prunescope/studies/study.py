@@ -25,7 +25,7 @@ from prunescope.methods.framework.plugin_digest import plugin_digest
 from prunescope.methods.framework.recipe import resolve
 from prunescope.methods.framework.registry import built_in_methods
 from prunescope.questions import by_input, marking
-from prunescope.questions.prompts import with_frames
+from prunescope.questions.prompts import fitted_options, in_own_words
 from prunescope.records.journal import RESULTS_FILE, TIMINGS_FILE, Journal, lock_folder
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.run import Hardware
@@ -74,11 +74,11 @@ def planning(
         model_fingerprint=model.fingerprint,
         dtype=model.hardware.dtype,
         weights=spec.scorers.digest if spec.scorers else None,
-        prompt_options=with_frames(options, questions, model, note),
+        prompt_options=fitted_options(options, questions, model, note),
         hardware=model.hardware,
         seed=seed,
         arms=list(arms),
-        questions=questions,
+        questions=[in_own_words(question, model) for question in questions],
         code={arm.key: code_digest(arm.recipe) for arm in arms},
     )
     if arms:

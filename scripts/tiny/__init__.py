@@ -57,7 +57,9 @@ def save_tiny(family: str, folder: Path, **changes: Any) -> Path:
             weight.uniform_(0.5, 1.5).sub_(float(added))
         elif name.endswith("A_log"):  # or linear attention would forget a token by the next
             weight.uniform_(-7, -3)
-    letters = tokenizer.convert_tokens_to_ids([*string.ascii_lowercase, "Ġ"])
+    letters = tokenizer.convert_tokens_to_ids(
+        [*string.ascii_lowercase, "Ġ", *changes.get("tags", ())]
+    )
     model.lm_head.weight.zero_()[letters] = torch.randn(len(letters), 32)  # so answers can be read
     roles = {"eos_token_id": tokenizer.eos_token_id, "pad_token_id": tokenizer.pad_token_id or 0}
     model.generation_config = hf.GenerationConfig(**roles | generation)

@@ -36,11 +36,21 @@ def smolvlm() -> Parts:
     return Parts(processor, config, {})
 
 
-def idefics3() -> Parts:
-    """granite-docling-258M, which has up to 4 tiles a side. Its configs turn the cache off."""
+def idefics3(tags: tuple[str, ...] = ()) -> Parts:
+    """granite-docling-258M, which has up to 4 tiles a side. Its configs turn the cache off.
+
+    With ``tags`` that include <doctag>, it is taken for a model that converts documents.
+    """
     places = [f"<row_{row}_col_{column}>" for row in range(1, 5) for column in range(1, 5)]
     tokenizer = byte_tokenizer(
-        *("<image>", "<fake_token_around_image>", "<global-img>", *places, "<|end_of_role|>"),
+        *(
+            "<image>",
+            "<fake_token_around_image>",
+            "<global-img>",
+            *places,
+            "<|end_of_role|>",
+            *tags,
+        ),
         merges=[("Ċ", "Ċ")],
         opens=False,
         bos_token="<|start_of_role|>",

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from prunescope.engine.vision import visuals_of
+from prunescope.engine.preparation import visuals_of
 from prunescope.models.family import Family
 from tests.engine.stock import only_families, started
 from tests.samples import KINDS
@@ -24,7 +24,7 @@ def measuring(known):
 @pytest.mark.parametrize("kind", KINDS)
 def test_measuring_agrees_with_the_formulas(family, examples, kind):
     run = started(family, examples[kind])
-    plain, visuals = measuring(run.family), visuals_of(run.sample)
+    plain, visuals = measuring(run.family), visuals_of(run.family, run.sample)
     measured = plain.prepared(visuals, plain.process(visuals))
     # A ramp has 255 steps of grey along a side.
     step = max(visuals.frames[0].shape) / 255

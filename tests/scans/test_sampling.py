@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 import prunescope as ps
 from prunescope.core.layout import clipped
-from prunescope.engine.vision import visuals_of
 from prunescope.media.body import body_of
 from prunescope.media.sampling import recorded_sample, take_sample
 from tests.samples import NODULE, SPACING, STORED, phantom
@@ -99,7 +98,7 @@ def test_slabs_show_every_slice_once_by_its_highest_values(count, first, last):
     sample = take_sample(scan, recipe)
     assert [at for a, b in sample.slabs for at in range(a, b + 1)] == [*range(first, last + 1)]
     assert np.ptp([b - a for a, b in sample.slabs]) <= 1
-    for frame, (a, b) in zip(visuals_of(sample).frames, sample.slabs, strict=True):
+    for frame, (a, b) in zip(map(sample.media.frame, sample.frames), sample.slabs, strict=True):
         assert np.array_equal(frame, np.max([scan.frame(at) for at in range(a, b + 1)], axis=0))
 
 

@@ -15,7 +15,7 @@ const RING_GAP = 9;
 
 /** @param {HTMLElement} parent which is on show even while this is not */
 export function lesionControl(parent) {
-  const list = h("select", { id: "lesion", ariaLabel: "Lesion or label" });
+  const list = h("select", { id: "lesion", ariaLabel: "Lesion, label or event" });
   list.onchange = () => showLesion(Number(list.value));
   /** @param {number} by */
   const step = (by) => {

@@ -3,7 +3,15 @@
 import { button, h, setText } from "./dom.js";
 import { frameImage, preload } from "./images.js";
 import { offline } from "./source.js";
-import { nearestSampled, scrollableFrames, showFrame, state, subscribe, update } from "./store.js";
+import {
+  frameLabel,
+  nearestSampled,
+  scrollableFrames,
+  showFrame,
+  state,
+  subscribe,
+  update,
+} from "./store.js";
 
 /** @param {string} id @param {HTMLElement} parent which is on show even while this is not */
 export function frameControl(id, parent) {
@@ -52,10 +60,11 @@ export function frameControl(id, parent) {
 export function positionText() {
   const { scene, frame } = state;
   if (!scene) return "";
+  if (scene.seconds) return `${frameLabel(frame)} of ${frameLabel(scene.count - 1)}`;
+  if (scene.pages.length) return `page ${frameLabel(frame)}`;
   const source = scene.source_numbers?.[frame] ?? frame;
   const renumbered = source === frame ? "" : ` (${source} in the file)`;
-  const detail = scene.seconds ? `, ${scene.seconds[frame].toFixed(2)} s` : renumbered;
-  return `${scene.noun} ${frame} of 0–${scene.count - 1}${detail}`;
+  return `${scene.noun} ${frame} of 0–${scene.count - 1}${renumbered}`;
 }
 
 // In real time, but never past a frame that has not arrived.

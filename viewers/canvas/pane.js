@@ -15,7 +15,7 @@ import { voxelAt } from "./reading.js";
 import { Shares } from "./shares.js";
 import { Stage } from "./stage.js";
 import { Stepper } from "./stepper.js";
-import { actions, paneState, state, subscribe, update } from "./store.js";
+import { actions, paneState, showFrame, state, subscribe, update } from "./store.js";
 import { Strip } from "./strip.js";
 import { contains } from "./viewport.js";
 
@@ -97,6 +97,8 @@ export class Pane {
   #paint() {
     const shown = this.#resolve();
     const { brush, own } = this;
+    const frame = shown?.data === own.shown?.data ? null : shown?.data.frame;
+    if (typeof frame === "number") showFrame(frame);
     own.shown = shown;
     brush.refresh();
     const waits =

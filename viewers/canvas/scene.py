@@ -10,8 +10,8 @@ from prunescope.media.base import Media
 from prunescope.media.clip import Clip
 from prunescope.media.masks import Mask
 from prunescope.media.masks.coverage import footprints
-from prunescope.media.masks.lesions import diameter_of, likeliest_lesion, locate
-from prunescope.media.masks.points import place_of
+from prunescope.media.masks.events import Events
+from prunescope.media.masks.lesions import Location, diameter_of, likeliest_lesion, locate
 from prunescope.media.planes import DIRECTIONS
 from prunescope.media.sampling import Sample
 from prunescope.media.stored import LPS_TO_RAS
@@ -44,6 +44,7 @@ def describe_input(sample: Sample, mask: Mask | None, lesion: int | None = None)
         "sizes": list(map(media.size_of, range(len(media)))) if media.kind == "album" else None,
         "sampled": sample.frames,
         "seconds": media.timestamps if isinstance(media, Clip) else None,
+        "pages": media.pages,
         "spacing": sample.spacing,
         "source_numbers": media.source_numbers if isinstance(media, Volume) else None,
         "slabs": sample.slabs,
@@ -65,18 +66,19 @@ def _describe_scan(scan: Volume) -> Description:
 
 
 def _describe_label(sample: Sample, mask: Mask, label: int) -> Description:
+    described = {"value": label, "name": mask.names[label]}
+    if isinstance(mask, Events):
+        (start, end), frames = mask.events[label - 1], mask.frames[label]
+        frame = next((at for at in sample.frames if at in frames), frames[len(frames) // 2])
+        width, height = sample.media.size
+        location = Location(frame, width / 2, height / 2, width + height)
+        return described | {"noun": "frame", "size": f"{end - start:.4g} s", "location": location}
     slabs = sample.slabs or zip(sample.frames, sample.frames, strict=True)
     size = f"{mask.size_of(label):,} px"
     if sample.spacing:
         size = f"{diameter_of(mask, label, sample.spacing):.0f} mm"
     location = locate(mask, label, [range(first, last + 1) for first, last in slabs])
-    return {
-        "value": label,
-        "name": mask.names[label],
-        "size": size,
-        "location": location,
-        "place": place_of(mask, label, sample.media),
-    }
+    return described | {"noun": "slice", "size": size, "location": location}
 
 
 def describe_overlay(media: Media, overlay: Overlay, mask: Mask | None) -> Description:
@@ -121,16 +123,18 @@ def describe_finding(
     subject: Subject, found: Explanation | Repair, word: int | None
 ) -> Description:
     """As a view of the run's own selection. ``word`` counts those of the unpruned answer."""
-    caption = found.summary
+    caption, frame = found.summary, None
     if isinstance(found, Repair):
         drawing = repair_view(subject, found.tokens)
     elif word in range(len(found.words)):
         chosen = found.words[word or 0]
         drawing = evidence_view(subject, chosen.evidence)
         caption = word_summary(found, chosen)
+        frame = subject.pruning.layout.places[chosen.evidence.index(max(chosen.evidence))].frame
     else:
         drawing = evidence_view(subject, found.evidence)
-    return {"caption": caption, "drawing": drawing, "selection": describe_selection(subject)}
+    selection = describe_selection(subject)
+    return {"caption": caption, "drawing": drawing, "selection": selection, "frame": frame}
 
 
 def describe_selection(subject: Subject) -> Description:
@@ -167,7 +171,7 @@ def _describe_tokens(media: Media, layout: TokenLayout) -> list[Description]:
     tokens: list[Description] = []
     for index, tile in enumerate(layout.tiles):
         frames = tile.frame, *tile.later_frames
-        where = f"{media.frame_noun}{'s' * (len(frames) > 1)} {' and '.join(map(str, frames))}"
+        where = " and ".join(map(media.name_of, frames))
         if media.kind == "image":
             where = "overview tile" if tile.overview else f"tile {index}"
         elif media.kind == "album":

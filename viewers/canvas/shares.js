@@ -4,7 +4,7 @@
 
 import { button, findAll, h, rebuild, setText } from "./dom.js";
 import { address } from "./source.js";
-import { showFrame, state } from "./store.js";
+import { frameLabel, showFrame, state } from "./store.js";
 
 export class Shares {
   element = h("div", {
@@ -27,7 +27,10 @@ export class Shares {
       const [own, all] = [kept, tokens].map((some) => some.filter((t) => t.frame === frame).length);
       const share = `${Math.round((100 * own) / (kept.length || 1))}%`;
       const [title, counts] = findAll(element, "span");
-      setText(title, `Picture ${frame}${shown ? `: ${share}` : ""}`);
+      setText(
+        title,
+        `${scene.pages.length ? "Page" : "Picture"} ${frameLabel(frame)}${shown ? `: ${share}` : ""}`,
+      );
       setText(counts, shown ? `${own} of ${all} kept` : "");
       element.style.setProperty("--share", share);
       element.ariaCurrent = `${frame === state.frame}`;

@@ -6,7 +6,7 @@
 import { context, h } from "./dom.js";
 import { drawLabels } from "./lesions.js";
 import { annotate } from "./reading.js";
-import { nearestSampled, sampledFrameOf, state } from "./store.js";
+import { frameLabel, nearestSampled, sampledFrameOf, state } from "./store.js";
 import { fit, font, Viewport } from "./viewport.js";
 import { zoomed } from "./zoom.js";
 
@@ -107,7 +107,7 @@ function remarkOn(scene, side, seen, drawn) {
   const { kind } = scene;
   const { sampled, slabs } = side?.overlay ?? scene;
   if (seen === null)
-    return `Never seen by the model${kind === "video" ? `; the overlay is frame ${drawn}'s` : ""}`;
+    return `Never seen by the model${kind === "video" ? `; the overlay is that of ${frameLabel(drawn)}` : ""}`;
   const [first, last] = slabs[sampled.indexOf(seen)] ?? [];
   if (first === last) return "";
   // The picture is the scene's projection, which is thinner than a side's that has fewer slabs.

@@ -196,6 +196,15 @@ export function frameSize(frame) {
   return sizes?.[frame] ?? [width, height];
 }
 
+/** What users know a frame by: its time, page or number. @param {number} frame */
+export function frameLabel(frame, digits = 2) {
+  const { seconds, pages } = state.scene ?? {};
+  if (!seconds) return `${pages?.[frame] ?? frame}`;
+  const [whole, fraction = ""] = seconds[frame].toFixed(digits).split(".");
+  const clock = new Date(1000 * Number(whole)).toISOString().slice(11, 19);
+  return `${clock.replace(/^(00:0?|0)/, "")}.${fraction}`.replace(/0*$/, "").replace(/\.$/, "");
+}
+
 /** @param {number | null} percent */
 export function scrubTo(percent) {
   if (percent === state.percent) return;

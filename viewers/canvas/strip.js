@@ -5,7 +5,7 @@ import { context, h, rebuild } from "./dom.js";
 import { box, key, shape } from "./legend.js";
 import { palette, rgba } from "./palette.js";
 import { Selection } from "./selection.js";
-import { clamp, showFrame, state } from "./store.js";
+import { clamp, frameLabel, showFrame, state } from "./store.js";
 import { drawShape, font } from "./viewport.js";
 
 const HEADER = 12;
@@ -97,13 +97,15 @@ function drawChange({ ctx, slot, floor }, change) {
 }
 
 function drawAxis({ ctx, ink, frames, slot, floor }, height, sampled) {
-  const every = Math.ceil(26 / slot);
+  const { seconds } = state.scene;
+  const digits = seconds && seconds[frames.at(-1)] - seconds[frames[0]] < 2 * frames.length ? 1 : 0;
+  const every = Math.ceil((seconds ? 36 : 26) / slot);
   const seen = sampled.includes(state.frame);
   frames.forEach((frame, index) => {
     const current = seen && frame === frames.findLast((first) => first <= state.frame);
     ctx.fillStyle = current ? ink : "#8a93a355";
     ctx.fillRect(index * slot + 1, floor, slot - 2, current ? 2.5 : 1);
     Object.assign(ctx, { fillStyle: ink, font: font(10, current ? 700 : 400) });
-    if (index % every === 0) ctx.fillText(frame, (index + 0.5) * slot, height - 5);
+    if (index % every === 0) ctx.fillText(frameLabel(frame, digits), Math.max(12, (index + 0.5) * slot), height - 5);
   });
 }

@@ -23,6 +23,7 @@
  * @property {Point[] | null} sizes of an album's pictures, as each has its own
  * @property {number[]} sampled
  * @property {number[] | null} seconds
+ * @property {number[]} pages a document's, by frame
  * @property {number[] | null} spacing
  * @property {number[] | null} source_numbers
  * @property {Point[]} slabs the first and last slice behind each sampled frame, if it is projected
@@ -58,7 +59,7 @@
  * @property {number} value
  * @property {string} name
  * @property {string} size
- * @property {string | null} [place] for a point: where it lies
+ * @property {string} noun of the frames that it lies on
  * @property {{frame: number, x: number, y: number, radius: number}} location
  */
 
@@ -68,6 +69,7 @@
  * @property {[number[], number][]} under some tokens, and the voxels beneath them
  * @property {number} cropped
  * @property {number} hidden
+ * @property {string | null} place where a point or an event lies
  */
 
 /**
@@ -163,6 +165,7 @@
  * @property {Record<string, string>} [views]
  * @property {{noun: string, last: number | null} | null} [steps]
  * @property {string} [caption]
+ * @property {number | null} [frame] where a word's evidence is strongest
  */
 
 export {};

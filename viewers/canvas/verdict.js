@@ -7,11 +7,11 @@
 const FATES = ["kept", "merged", "dropped", "never encoded"];
 
 /** @param {Label} label @param {Footprint} footprint @param {Selection} selection */
-export function verdict({ name, place }, { size, under, cropped, hidden }, selection) {
+export function verdict({ name, noun }, { size, under, cropped, hidden, place }, selection) {
   const after = place ? ` ${place}` : "";
   const sampled = under.reduce((sum, [, count]) => sum + count, 0);
   if (!sampled) {
-    const where = cropped ? "outside the crop" : "on no sampled slice";
+    const where = cropped ? "outside the crop" : `on no sampled ${noun}`;
     return { start: `${name} was `, fate: "never sampled", rest: `: it lies ${where}.${after}` };
   }
   const counts = FATES.map(() => 0);

@@ -130,7 +130,8 @@ def overlay_pictures(
             sheet = _Sheet(1, dpi=160)
             top = sheet.write(_MARGIN, _MARGIN, _heading(run), weight="bold")
             sheet.overlay(_MARGIN, top, painter, [panel])
-            where = "" if media.kind == "image" else f"-{media.frame_noun}-{panel.frames[0]:04}"
+            number = media.pages[panel.frames[0]] if media.pages else panel.frames[0]
+            where = "" if media.kind == "image" else f"-{media.frame_noun}-{number:04}"
             yield (
                 f"{stem}{where}{'-overview' if panel.overview else ''}.png",
                 rendered(sheet.figure),
@@ -256,5 +257,5 @@ def panel_caption(media: Media, panel: Panel, neighbours: int) -> str:
     if media.kind == "album" and panel.overview and neighbours > 1:
         return "overview"
     if media.kind != "image":
-        return f"{media.frame_noun} {panel.frames[0]}{', overview' if panel.overview else ''}"
+        return media.name_of(panel.frames[0]) + ", overview" * panel.overview
     return "overview tile" if panel.overview else "detail tiles" if neighbours > 1 else ""

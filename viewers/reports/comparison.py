@@ -2,10 +2,10 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from matplotlib.figure import Figure
 
+from prunescope.core.words import edit_score, is_long_answer, plain_text
 from prunescope.records.run import Coverage, Divergence, RunRecord
 from prunescope.viewers.figures.overlays import rendered
 from prunescope.viewers.markup import HTML, REPORTS, data_url
@@ -14,6 +14,7 @@ from prunescope.viewers.reports.formatting import Cells, filled_columns
 from prunescope.viewers.reports.verdicts import fate_of, shares_of
 
 ABOUT_TIMES = "Speed-ups are to the first token. A shared stage counts as the time it first took."
+_LONGEST_QUOTE = 40
 _FATES = ("kept", "unmerged", "merged", "dropped", "never encoded", "hidden", "chance")
 
 
@@ -31,6 +32,8 @@ def comparison_rows(
             "layer_average": run.tokens.layer_average,
             "answer": run.answer,
             "same_as_unpruned": run.answer_ids == unpruned.answer_ids,
+            "finished": run.finished,
+            "edit_score": edit_score(run.answer, unpruned.answer),
             "kl": kl,
             "first_token_ms": run.timings_ms.first_token,
             "end_to_end_ms": None if run.batched else run.timings_ms.end_to_end,
@@ -48,17 +51,38 @@ def run_html(run: RunRecord, figure: Figure | None) -> str:
     return REPORTS.notebook(_picture(figure), REPORTS.exchange(run), [facts, *run.input.notes])
 
 
-def comparison_cells(runs: Sequence[RunRecord], rows: Sequence[Mapping[str, Any]]) -> Cells:
-    """``rows`` are those of ``runs`` and then the unpruned one. Any rival follows its run."""
-    names = [*(f"{n}  {wording.recipe_name(run)}" for n, run in enumerate(runs, 1)), "Unpruned"]
-    own = "{encoded}", "{kept}", "{layer_average:.0f}", "{answer}", "{kl:.3f}", "{speedup:.2f}×"
-    rival = *["{rival_encoded}"] * 3, "{rival_answer}", "{rival_kl:.3f}", "–"
-    cells = []
-    for name, row in zip(names, rows, strict=True):
-        cells.append([name, *(form.format(**row) for form in own)])
-        if row.get("rival_encoded"):
-            cells.append(["   A smaller input instead", *(form.format(**row) for form in rival)])
-    return ["", "Encoded", "Kept", "Layer average", "Answer", "KL", "Speed-up"], cells
+def comparison_cells(
+    runs: Sequence[tuple[RunRecord, Divergence]],
+    rivals: Sequence[tuple[RunRecord | None, Divergence | None]],
+    unpruned: RunRecord,
+) -> Cells:
+    """Any rival follows its run. Long answers give way to their starts and their edit scores."""
+    is_long = is_long_answer(unpruned.answer)
+
+    def row(name: str, run: RunRecord, kl: float) -> dict[str, str]:
+        answer, score = wording.shown_answer(run), edit_score(run.answer, unpruned.answer)
+        return {
+            "": name,
+            "Encoded": str(run.tokens.encoded),
+            "Kept": str(run.tokens.kept),
+            "Layer average": f"{run.tokens.layer_average:.0f}",
+            "Answer": plain_text(answer)[:_LONGEST_QUOTE] + wording.CUT_OFF if is_long else answer,
+            **(
+                {"Edit score": f"{score:.1%}" + " (cut off)" * (not run.finished)}
+                if is_long
+                else {}
+            ),
+            "KL": f"{kl:.3f}",
+            "Speed-up": f"{unpruned.timings_ms.first_token / run.timings_ms.first_token:.2f}×",
+        }
+
+    rows = []
+    for number, ((run, divergence), (rival, gap)) in enumerate(zip(runs, rivals, strict=True), 1):
+        rows.append(row(f"{number}  {wording.recipe_name(run)}", run, divergence.mean_kl))
+        if rival and gap:
+            rows.append(row("   A smaller input instead", rival, gap.mean_kl))
+    rows.append(row(wording.baseline_name(unpruned, runs[0][0]), unpruned, 0))
+    return list(rows[0]), [list(row.values()) for row in rows]
 
 
 def comparison_html(cells: Cells, notes: Sequence[str], figure: Figure | None) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from prunescope.core.budget import budget_text
 from prunescope.core.conversation import Conversation, Message
 from prunescope.core.recipe import Recipe, crop_text
+from prunescope.core.times import TimeRange, time_range_text
 from prunescope.records.run import Point
 
 _WIDTH = 88
@@ -16,6 +17,8 @@ _AS_TEXT: dict[str, Callable[[Any], str]] = {
     "crop": crop_text,
     "point": lambda point: ",".join(map(str, point)),
     "frame_range": lambda ends: "{}-{}".format(*ends),
+    "time_range": time_range_text,
+    "event": time_range_text,
     "window": lambda window: window if isinstance(window, str) else "{},{}".format(*window),
 }
 
@@ -29,15 +32,17 @@ class Repeatable:
     question: str
     recipe: Recipe
     series: int | None = None
+    pages: str | None = None
     mask: Sequence[str] = ()
     points: Sequence[Point] = ()
+    events: Sequence[TimeRange] = ()
     dtype: str | None = None
     plugins: Sequence[str] = ()
     weights: str | None = None
     messages: Conversation = ()
     """A chat, in place of ``files``, ``question`` and the labels. Only Python can repeat one."""
-    parts: Sequence[Sequence[str]] = ()
-    """The files of each part that ``messages`` name."""
+    parts: Sequence[tuple[Sequence[str], str | None]] = ()
+    """The files, and any page, of each part that ``messages`` name."""
 
 
 def command_for(one: Repeatable) -> str:
@@ -70,9 +75,10 @@ def python_for(sides: Sequence[Repeatable]) -> str:
 
 
 def _flags(one: Repeatable) -> Iterator[tuple[str, object]]:
-    yield from {"question": one.question, "series": one.series}.items()
+    yield from {"question": one.question, "series": one.series, "pages": one.pages}.items()
     yield from (("mask", path) for path in _paths(one.mask))
     yield from (("point", point) for point in one.points)
+    yield from (("event", event) for event in one.events)
     for name, value in one.recipe.to_dict().items():
         if name == "set":
             yield from ((name, f"{knob}={setting}") for knob, setting in value.items())
@@ -83,15 +89,15 @@ def _flags(one: Repeatable) -> Iterator[tuple[str, object]]:
 
 
 def _setup(side: Repeatable) -> list[str]:
-    def loading(name: str, files: Sequence[str]) -> str:
-        return _call(f"{name} = ps.load", repr(_source(files)), series=side.series)
+    def loading(name: str, files: Sequence[str], pages: str | None) -> str:
+        return _call(f"{name} = ps.load", repr(_source(files)), series=side.series, pages=pages)
 
     model = _call(
         "inspector = ps.Inspector", repr(side.model), dtype=side.dtype, weights=side.weights
     )
     if not side.messages:
-        return [model, loading("media", side.files), f"question = {side.question!r}"]
-    parts = [loading(f"media_{number}", files) for number, files in enumerate(side.parts)]
+        return [model, loading("media", side.files, side.pages), f"question = {side.question!r}"]
+    parts = [loading(f"media_{number}", *part) for number, part in enumerate(side.parts)]
     return [model, *parts, "\n".join(["messages = [", *map(_message, side.messages), "]"])]
 
 
@@ -110,9 +116,12 @@ def _message(message: Message) -> str:
 
 def _run(name: str, side: Repeatable) -> str:
     recipe = side.recipe.to_dict()
+    if times := side.recipe.time_range:
+        recipe["time_range"] = time_range_text(times)
     if side.messages:
         return _call(f"{name} = inspector.chat", "messages", **recipe)
-    labels = {"mask": _source(side.mask), "point": [*side.points] or None}
+    labels: dict[str, object] = {"mask": _source(side.mask), "point": [*side.points] or None}
+    labels["event"] = [*map(time_range_text, side.events)] or None
     return _call(f"{name} = inspector.run", "media", "question", **labels, **recipe)
 
 

@@ -90,7 +90,7 @@ def _picture(
             x, y = stretch * points[np.abs(points - points.mean(axis=0)).sum(axis=1).argmin()]
             outlines.append((number, colour, dashes, _path(inside, stretch), x, y))
     return {
-        "title": "Regions" + f" of {media.frame_noun} {frame}" * (media.kind != "image"),
+        "title": "Regions" + f" of {media.name_of(frame)}" * (media.kind != "image"),
         "source": data_url(*sections.frame_file(media, sections.frame_plane(media), frame)),
         "veil": cells and _path(~np.any(cells, axis=0), stretch),
         "outlines": outlines,

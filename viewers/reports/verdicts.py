@@ -30,7 +30,8 @@ def shares_of(found: Coverage) -> dict[str, str]:
 
 def _details(found: Coverage) -> str:
     if not found.sampled:
-        return f"it lies {'outside the crop' if found.cropped else 'on no sampled slice'}"
+        nowhere = f"on no sampled {'frame' if found.event else 'slice'}"
+        return f"it lies {'outside the crop' if found.cropped else nowhere}"
     shares = shares_of(found)
     parts = [f"{shares[fate]} {fate}" for fate in _fates(found) if fate in shares]
     if (unmerged := shares.get("unmerged")) != shares.get("kept"):

@@ -1,13 +1,18 @@
 """The phrases in which runs are described, on the page, in figures and on the command line."""
 
+import math
+
 from prunescope.core.layout import layout_kind
 from prunescope.core.local_paths import shared_model
 from prunescope.core.recipe import crop_text
+from prunescope.core.words import edit_score, is_long_answer
+from prunescope.media.document import pages_name
 from prunescope.media.sampling import Sample
 from prunescope.records.run import STAGES, RunRecord
 from prunescope.records.skip import SkipAnswer
 
 CUT_OFF = " …"
+_MOST_LISTED = 96
 RESEARCH_ONLY = "For research use only. Not for diagnosis."
 
 
@@ -32,6 +37,27 @@ def token_counts(run: RunRecord, unpruned: RunRecord | None = None) -> str:
     if unpruned and unpruned.tokens.total != tokens.total:  # it was given other tiles or frames
         text += f", against {unpruned.tokens.total} unpruned"
     return text
+
+
+def baseline_name(unpruned: RunRecord, run: RunRecord) -> str:
+    """It has fewer frames or tiles than a run that fits the model only once it is pruned."""
+    if run.tokens.total <= unpruned.tokens.total:
+        return "Unpruned"
+    count, fewer = len(unpruned.input.frames), smaller_input(run).lower()
+    size = fewer.replace("fewer", str(count)) if count < len(run.input.frames) else fewer
+    return f"Unpruned on {size}"
+
+
+def likeness(run: RunRecord, unpruned: RunRecord) -> tuple[bool, str]:
+    """Whether the answer is the unpruned one, and a badge that says how far."""
+    name = baseline_name(unpruned, run).lower()
+    if run.answer_ids == unpruned.answer_ids:
+        return True, f"= Same as {name}"
+    if not is_long_answer(unpruned.answer):
+        return False, f"≠ Differs from {name}"
+    if (score := edit_score(run.answer, unpruned.answer)) == 1:
+        return True, f"= Same words as {name}"
+    return False, f"≠ Edit score {math.floor(1000 * score) / 10:.1f}%"
 
 
 def machine(run: RunRecord) -> str:
@@ -62,8 +88,10 @@ def stage_times(run: RunRecord) -> str:
 
 def what_is_seen(sample: Sample) -> str:
     frames, count, noun = sample.frames, len(sample.media), sample.media.frame_noun
-    seen = f"{len(frames)} of {count} {noun}s: {', '.join(map(str, frames))}"
-    if len(frames) == count:
+    seen = f"{len(frames)} of {count} {noun}s: {_listed([*map(sample.media.label_of, frames)])}"
+    if document := sample.media.document:
+        seen = f"{pages_name(sample.media.pages)} of {document.count:,}"
+    elif len(frames) == count:
         seen = f"all {count} {noun}s" if count > 1 else f"the one {noun}"
     elif sample.slabs:
         slabs = ", ".join(f"{first}–{last}" for first, last in sample.slabs)
@@ -72,3 +100,7 @@ def what_is_seen(sample: Sample) -> str:
         return f"The model sees {seen}."
     crop = "the body, " * sample.crop_is_body + crop_text(sample.box)
     return f"The model sees {seen}. The crop is {crop}."
+
+
+def _listed(labels: list[str]) -> str:
+    return ", ".join(labels if len(labels) <= _MOST_LISTED else [*labels[:3], "…", labels[-1]])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from prunescope.media.base import Media
 from prunescope.media.masks import Mask
+from prunescope.media.masks.events import Events
 from prunescope.media.volume import Volume
 from prunescope.viewers.canvas.palette import PALETTE
 
@@ -24,6 +25,9 @@ def label_colour(label: int) -> str:
 
 def frame_outlines(mask: Mask, media: Media, frame: int) -> dict[int, list[Line]]:
     """For a slab, around all that each label takes up at any depth in it."""
+    if isinstance(mask, Events):
+        border = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)], float) * media.size
+        return {label: [border] for label, frames in mask.frames.items() if frame in frames}
     slab = media.slabs.get(frame) if isinstance(media, Volume) else None
     return outlines(mask.labels[slab.start : slab.stop] if slab else mask.labels[frame, None])
 

@@ -17,6 +17,7 @@ from prunescope.app.page.sessions import Sessions, Visitor
 from prunescope.app.page.settings import SideName
 
 _POLL_SECONDS, _LONGEST_WAIT_SECONDS = 0.08, 10
+_Text = Annotated[str, Body(embed=True)]
 _Files = Annotated[opening.Entries, Body()]
 
 
@@ -121,6 +122,14 @@ def add_to(router: APIRouter, sessions: Sessions) -> None:
     @router.post("/series/{number}")
     def series(number: int, session: Session = own) -> Response:
         return _after(session, lambda: opening.open_series(session, number))
+
+    @router.post("/pages")
+    def pages(text: _Text, session: Session = own) -> Response:
+        return _after(session, lambda: opening.open_pages(session, text))
+
+    @router.post("/event")
+    def event(text: _Text, session: Session = own) -> Response:
+        return _after(session, lambda: labelling.mark_event(session, text))
 
     @router.post("/mask")
     def mask(files: _Files, session: Session = own) -> Response:

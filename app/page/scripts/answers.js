@@ -25,10 +25,14 @@ export function mountAnswers(root, panes) {
       toggle.onclick = () =>
         toggle.ariaPressed === "true" ? panes[name].chooseView("default") : open(name, finding);
     }
-    find(root, `#answer-${name}`).onclick = ({ target }) => {
-      if (target instanceof HTMLElement && target.matches("mark") && canExplain(name))
-        open(name, "why");
+    const answer = find(root, `#answer-${name}`);
+    /** A long answer's changes each name a word of the unpruned one. @param {Event} event */
+    const trace = ({ target }) => {
+      if (target instanceof HTMLElement && target.matches("mark, del") && canExplain(name))
+        open(name, "why", target.dataset.word ? Number(target.dataset.word) : null);
     };
+    answer.onclick = trace;
+    answer.addEventListener("keydown", (event) => event.key === "Enter" && trace(event));
   }
 
   const unpruned = find(root, "#unpruned");
@@ -67,6 +71,12 @@ function showSide(root, name) {
   const [side, result] = [session.server.sides[name], find(root, `#result-${name}`)];
   setHtml(find(result, ".ps-reply"), side.answer);
   setHtml(find(result, ".ps-verdict"), side.verdict);
+  result.classList.toggle("ps-long", side.long);
+  for (const word of findAll(result, "[data-word]"))
+    word.classList.toggle(
+      "ps-chosen",
+      shows(name, "why") && `${words[name]}` === word.dataset.word,
+    );
   result.toggleAttribute("data-stale", isStale(name) && isBusy());
   result.toggleAttribute("data-noted", isStale(name) && !!side.answer);
   result.dataset.note = side.source ? `From older settings: ${side.source}` : "Unfinished";
@@ -81,13 +91,9 @@ function showSide(root, name) {
 function showUnpruned(element) {
   const lines = session.server.unpruned;
   rebuild(element, lines, () =>
-    lines.map(({ sides, html, stale }) => {
+    lines.map(({ sides, name, html, stale }) => {
       const id = sides.includes("a") ? "answer-unpruned" : "answer-unpruned-b";
-      const label = h(
-        "b",
-        {},
-        lines.length > 1 ? `Unpruned ${sides[0].toUpperCase()}` : "Unpruned",
-      );
+      const label = h("b", {}, lines.length > 1 ? `${name} ${sides[0].toUpperCase()}` : name);
       const line = h(
         "p",
         { className: "ps-unpruned" },

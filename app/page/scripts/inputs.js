@@ -1,8 +1,8 @@
 // Opening an input or a mask, and the controls that depend on what is open.
 
-import { find, findAll, h, rebuild, setOptions } from "../../../viewers/canvas/dom.js";
+import { find, findAll, h, rebuild, setOptions, setText } from "../../../viewers/canvas/dom.js";
 import { attach } from "./follow_up.js";
-import { act, onChange, sendFiles, session } from "./session.js";
+import { act, onChange, sendFiles, session, settings } from "./session.js";
 
 /** @param {HTMLElement} label around a file input @param {string} path @param {(files: File[]) => boolean} [holds] whether they wait to be sent */
 export function offerUpload(label, path, holds) {
@@ -21,6 +21,7 @@ export function mountInputs(root) {
   offerUpload(find(root, "#add"), "pictures", attach);
   offerUpload(find(root, "#mask"), "mask");
   acceptDrops(root);
+  mountPages(find(root, "#pages"));
   for (const example of findAll(root, "#examples button")) {
     example.onclick = () =>
       act(`example/${encodeURIComponent(example.textContent ?? "")}`, "Opening");
@@ -42,6 +43,9 @@ export function mountInputs(root) {
     const { input, most_frames } = session.server;
     for (const part of findAll(root, "[data-for]"))
       part.hidden = !part.dataset.for?.includes(input.kind);
+    // A clip has times, but a recipe that was loaded for one may count its frames.
+    const counted = input.kind === "volume" || (settings().first ?? settings().last) !== null;
+    for (const end of findAll(root, "#first, #last")) end.hidden = !counted;
     noMask.hidden = !input.masked;
     ownLabels.hidden = input.masked || !input.has_own_labels;
     separate.hidden = !input.stacked;
@@ -64,6 +68,25 @@ export function mountInputs(root) {
     const notes = find(root, "#notes");
     notes.hidden = !input.notes.length && !input.stacked;
     rebuild(find(notes, "span"), input.notes, () => [input.notes.join(" ")]);
+  });
+}
+
+/** @param {HTMLElement} control */
+function mountPages(control) {
+  const box = find(control, "input", HTMLInputElement);
+  const [previous, next] = /** @type {HTMLButtonElement[]} */ (findAll(control, "button"));
+  /** @param {string | number} pages */
+  const open = (pages) => act("pages", "Opening", { text: `${pages}` });
+  previous.onclick = () => open(Math.min(...session.server.input.pages) - 1);
+  next.onclick = () => open(Math.max(...session.server.input.pages) + 1);
+  box.onchange = () => open(box.value);
+  onChange(() => {
+    const { pages, pages_text, page_count } = session.server.input;
+    control.hidden = page_count < 2;
+    previous.disabled = pages.includes(1);
+    next.disabled = pages.includes(page_count);
+    if (document.activeElement !== box) box.value = pages_text;
+    setText(find(control, "span"), `of ${page_count}`);
   });
 }
 

@@ -1,4 +1,4 @@
-// Marking a lesion, by a click on any picture of the scan or by its coordinates.
+// Marking a lesion, by a click on any picture of the scan or by its coordinates; and an event.
 
 import { find } from "../../../viewers/canvas/dom.js";
 import { actions, state, subscribe, update } from "../../../viewers/canvas/store.js";
@@ -18,6 +18,10 @@ export function mountMarking(root) {
   toggle.onclick = () => update({ marking: !state.marking });
   actions.mark = (voxel, projected) => send({ voxel, projected });
   typed.addEventListener("keydown", ({ key }) => key === "Enter" && send({ text: typed.value }));
+  const event = find(root, "#event input", HTMLInputElement);
+  event.addEventListener("keydown", ({ key }) => {
+    if (key === "Enter") act("event", "Marking", { text: event.value });
+  });
   root.addEventListener("keydown", ({ key }) => key === "Escape" && update({ marking: false }));
   subscribe(root, () => {
     bar.hidden = !state.marking;

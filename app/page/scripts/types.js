@@ -36,6 +36,9 @@
  * @property {string} facts
  * @property {string} seen
  * @property {string[]} notes
+ * @property {number[]} pages those of a document that are open
+ * @property {string} pages_text
+ * @property {number} page_count
  * @property {number | null} series
  * @property {Record<string, string>} all_series
  * @property {boolean} in_hounsfield
@@ -53,6 +56,7 @@
  * @property {boolean} stale
  * @property {boolean} recorded
  * @property {string} answer HTML
+ * @property {boolean} long whether the answer is shown as a diff that scrolls
  * @property {string} verdict HTML
  * @property {string} source the recipe that the answer came from
  * @property {string} recipe_file
@@ -106,7 +110,7 @@
  * @property {Input} input
  * @property {string} scene
  * @property {Record<SideName, SideState>} sides
- * @property {{sides: SideName[], html: string, stale: boolean}[]} unpruned
+ * @property {{sides: SideName[], name: string, html: string, stale: boolean}[]} unpruned
  * @property {boolean} answered whether the turn on show can be followed up
  * @property {number} turn the one on show
  * @property {Turn[]} turns

@@ -1,14 +1,17 @@
 """Both sides' overlays and answers, and the budget curve."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import torch
 
+from prunescope import assets
 from prunescope.app.page.settings import SIDES, Query, SideName
 from prunescope.app.page.state import Answer, SceneOverlay, State
 from prunescope.app.page.tasks.task import Task
-from prunescope.core.errors import InputError
+from prunescope.core.defaults import PAGE_QUESTION
+from prunescope.core.errors import InputError, TooLongError
 from prunescope.core.progress import Progress
 from prunescope.engine import Execution
 from prunescope.records.run import RunRecord
@@ -21,7 +24,7 @@ CURVE_PERCENTS = (100, 50, 20, 10, 5, 2, 75, 35, 15)  # coarse first, so that a 
 def compare(task: Task) -> None:
     """Whatever needs least encoding is answered first, in a batch with all that shares it."""
     task.engine.forget_plugins()
-    _settle_count(task)
+    _settle(task)
     shown = task.shown
     queries = {
         name: shown.query(name)
@@ -30,11 +33,16 @@ def compare(task: Task) -> None:
     }
     parts: dict[Execution, tuple[SideName, str, Query]] = {}
 
-    def start(name: SideName, part: str, query: Query) -> Execution:
-        label = f"Side {name.upper()}" if part == "answer" else "Unpruned"
-        monitor = task.job.monitor(label, partial(_stream, task, name, part, query))
-        parts[run := task.engine.start(task.request(query), monitor)] = name, part, query
-        return run
+    def start(name: SideName, query: Query) -> tuple[SideName, Execution, Execution]:
+        full = query.unpruned()
+        own = task.job.monitor(
+            f"Side {name.upper()}", partial(_stream, task, name, "answer", query)
+        )
+        shared = task.job.monitor("Unpruned", partial(_stream, task, name, "unpruned", full))
+        run = task.engine.start(task.request(query), own)
+        baseline = task.engine.start_baseline(task.request(full), [run], shared)
+        parts[run], parts[baseline] = (name, "answer", query), (name, "unpruned", full)
+        return name, run, baseline
 
     def draw(run: Execution) -> None:
         if parts[run][1] == "answer":  # its overlay is ready long before any answer
@@ -44,10 +52,7 @@ def compare(task: Task) -> None:
         name, part, query = parts[run]
         task.show(name, **{part: Answer(query, shown_answer(record), record)})
 
-    pairs = [
-        (name, start(name, "answer", query), start(name, "unpruned", query.unpruned()))
-        for name, query in queries.items()
-    ]
+    pairs = [start(name, query) for name, query in queries.items()]
     for name, side in list(comparison.compare(pairs, soonest=True, before=draw, after=show)):
         _measure(task, name, side)
     task.update(State.remembering)
@@ -61,26 +66,29 @@ def trace_curve(task: Task) -> None:
             Progress("Tracing the curve", done, len(CURVE_PERCENTS), "budgets")
         )
         for name in (name for name in SIDES if not task.shown.query(name).recipe.fast):
-            query = task.shown.query(name)
-            pruned, unpruned = (
-                task.engine.start(task.request(one), task.job.quiet_monitor())
-                for one in (query.at(percent / 100), query.unpruned())
-            )
-            points[name][percent] = pruned.divergence_from(unpruned)
+            query, monitor = task.shown.query(name), task.job.quiet_monitor()
+            with suppress(TooLongError):  # a long clip fits only at the lower budgets
+                run = task.engine.start(task.request(query.at(percent / 100)), monitor)
+                full = task.engine.start_baseline(task.request(query.unpruned()), [run], monitor)
+                points[name][percent] = run.divergence_from(full)
             task.show(name, curve=tuple(sorted(points[name].items())))
         task.update(State.remembering)
 
 
-def _settle_count(task: Task) -> None:
-    """A budget that was given in tokens becomes the share that keeps as many."""
-    if count := (shown := task.shown).settings.count:
+def _settle(task: Task) -> None:
+    """Set what only the model knows: its own prompt, and the share that a count of tokens is."""
+    shown, changes = task.shown, dict[str, object]()
+    is_general = shown.settings.question in (assets.PLAIN_QUESTION, PAGE_QUESTION)
+    if (own := task.engine.model.own_prompt) and is_general and not shown.scene.input.turns:
+        changes["question"] = own
+    if count := shown.settings.count:
         query = shown.query("a")
-        whole = replace(query, recipe=query.recipe.unpruned())  # on the side's own tiles or frames
-        total = len(task.engine.start(task.request(whole)).layout)
-        share = {"percent": round(min(100, 100 * count / total), 4)}
-        shown = replace(shown, settings=shown.settings.changed(share))
+        total = len(task.engine.start(task.request(query.at(count))).layout)
+        changes["percent"] = round(min(100, 100 * count / total), 4)
+    if changes:
+        shown = replace(shown, settings=shown.settings.changed(changes))
         task.update(
-            lambda state: replace(state, settings=state.settings.changed(share), shown=shown)
+            lambda state: replace(state, settings=state.settings.changed(changes), shown=shown)
         )
 
 

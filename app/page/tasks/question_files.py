@@ -64,7 +64,7 @@ def gather(upload: Upload) -> Path:
     if not _uploaded(folder):
         raise InputError(
             "The upload has no question file. Give one in CSV, TSV, JSON, Parquet or Excel "
-            "format, together with its inputs."
+            "format, together with its inputs, or give a PDF."
         )
     return folder
 
@@ -73,7 +73,7 @@ def restore_folders(file: QuestionFile, column: Pairs) -> None:
     """A browser sends files without their folders, so put each where the questions expect it."""
     folder = file.path.parent
     loose = {one.name for one in folder.iterdir() if one.is_file()} - {file.path.name}
-    if not (file.within and loose):
+    if not (file.within and loose) or (file.path.is_file() and sniff(file.path) == "pdf"):
         return
     columns, wanted = Columns(column), defaultdict[str, set[PureWindowsPath]](set)
     for _, cells in read_rows(file.path, columns, ignore):
@@ -95,7 +95,7 @@ def _uploaded(folder: Path) -> dict[str, Path]:
     """Failing any that is plainly one, all tables, whose columns the visitor can then name."""
     files = [file for file in files_in([folder], "upload") if "__MACOSX" not in file.parts]
     tables = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES]
-    tables = tables or [file for file in files if not sniff(file)]
+    tables = tables or [file for file in files if sniff(file) in (None, "pdf")]
     found = [*filter(_has_questions, tables)] or tables
     return {file.relative_to(folder).as_posix(): file for file in found}
 

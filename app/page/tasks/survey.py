@@ -43,8 +43,11 @@ def begin(task: Task) -> None:
 def survey(task: Task) -> None:
     begun = task.update(lambda state: state).survey
     assert begun
-    request = task.request(begun.query.unpruned())
-    unpruned = task.engine.start(request, task.job.monitor()).record()  # alone, to be timed so
+    at_budget = task.engine.start(task.request(_query(begun, "random")), task.job.quiet_monitor())
+    first = task.engine.start_baseline(
+        task.request(begun.query.unpruned()), [at_budget], task.job.monitor()
+    )
+    request, unpruned = first.request, first.record()  # alone, to be timed so
     waiting = [row.method for row in begun.rows if not (row.answer or row.refusal)]
     while waiting:
         done, batch = len(begun.rows) - len(waiting), waiting[: LARGEST_BATCH - 1]

@@ -21,7 +21,7 @@ _CHANGED = "The input has changed since, so the answers may differ."
 
 
 def open_question(session: Session, question: Question, options: PromptOptions) -> None:
-    lent = {"question": prompt_of(question, options)}
+    lent = {"question": prompt_of(question, options), "time_range": question.time_range}
     opening.open_input(session, _input_of(question), {}, lent=lent)
 
 
@@ -58,8 +58,9 @@ def open_broken(session: Session, sweep: Sweep, question_id: str, a: str, b: str
     beside = "the unpruned run" if other == BASELINE else other.name
     notices = [
         f"Side A repeats the sweep's {arm.name}, and side B is {beside}.",
-        f"Answers to this question stop at {first.recipe.max_new_tokens} tokens, as in the sweep.",
     ]
+    if length := first.recipe.max_new_tokens:
+        notices.append(f"Answers to this question stop at {length} tokens, as in the sweep.")
     if given.media.fingerprint != question.fingerprint:
         notices.append(_CHANGED)
     opening.open_input(

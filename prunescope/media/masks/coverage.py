@@ -13,6 +13,7 @@ from prunescope.core.layout import TokenLayout
 from prunescope.core.roles import Role, token_roles, unmerged
 from prunescope.core.selection import Pruning
 from prunescope.media.base import Media
+from prunescope.media.masks.events import Events
 from prunescope.media.masks.mask import Mask
 from prunescope.media.masks.points import place_of
 from prunescope.media.volume import Volume
@@ -32,12 +33,19 @@ class Footprint:
     """Voxels on sampled frames, but under no token."""
     hidden: int = 0
     """Voxels under tokens, where a slab's highest value is not the label's own."""
+    place: str | None = None
+    """A sentence on where a point or an event lies."""
 
 
 def mask_record(mask: Mask, media: Media, pruning: Pruning) -> MaskRecord:
     found = coverage(mask, media, pruning)
     return MaskRecord(
-        list(mask.paths), found, list(mask.notes), mask.fingerprint, mask.points or None
+        list(mask.paths),
+        found,
+        list(mask.notes),
+        mask.fingerprint,
+        mask.points or None,
+        mask.events or None,
     )
 
 
@@ -67,7 +75,8 @@ def coverage(mask: Mask, media: Media, pruning: Pruning) -> list[Coverage]:
             cropped=footprint.cropped,
             hidden=footprint.hidden,
             chance=chance if seen else None,
-            place=place_of(mask, label, media),
+            place=footprint.place,
+            event=mask.events[label - 1] if mask.events else None,
         )
 
     return [of(*pair) for pair in footprints(mask, media, pruning.layout).items()]
@@ -78,17 +87,24 @@ def coverage(mask: Mask, media: Media, pruning: Pruning) -> list[Coverage]:
     lambda mask, media, layout: (
         mask.fingerprint,
         *map(mask.size_of, mask.names),
+        *mask.points,
+        *mask.events,
         media.fingerprint,
         layout,
     ),
     threading.Lock(),
 )
 def footprints(mask: Mask, media: Media, layout: TokenLayout) -> Mapping[int, Footprint]:
-    found = {label: Footprint(mask.size_of(label)) for label in mask.names}
+    found = {
+        label: Footprint(mask.size_of(label), place=place_of(mask, label, media))
+        for label in mask.names
+    }
     by_frame = defaultdict[int, list[int]](list)
     for tile, tokens in zip(layout.tiles, layout.token_ranges, strict=True):
         for frame in (tile.frame, *tile.later_frames):
             by_frame[frame] += tokens
+    if isinstance(mask, Events):
+        return {label: _of_event(mask, label, by_frame) for label in mask.names}
     for frame, ids in by_frame.items():
         rows, columns, over = _cells(layout, ids, media.size)
         slab = layout.slab_of(frame)
@@ -106,6 +122,13 @@ def footprints(mask: Mask, media: Media, layout: TokenLayout) -> Mapping[int, Fo
             else:
                 found[label].cropped += count
     return found
+
+
+def _of_event(events: Events, label: int, by_frame: Mapping[int, list[int]]) -> Footprint:
+    """In the tokens of its sampled frames. The frames between those are not counted as missed."""
+    shown = (ids for frame, ids in by_frame.items() if frame in events.frames[label])
+    under = Counter[tuple[int, ...]]({(token,): 1 for ids in shown for token in ids})
+    return Footprint(max(1, len(under)), under, place=events.place_of(label, list(by_frame)))
 
 
 def _cells(

@@ -17,14 +17,14 @@ from prunescope.media.masks.arrays import shown_stack, stored_stack
 from prunescope.media.masks.dicom import read_drawn, read_series
 from prunescope.media.masks.labels import Labels, NotLabelsError, joined
 from prunescope.media.masks.matching import matched
-from prunescope.media.masks.pictures import misfit, pages_stack, picture_stack
+from prunescope.media.masks.pictures import frames_stack, misfit, picture_stack
 from prunescope.media.masks.regions import Region
 from prunescope.media.masks.stacks import layers_of, notes_of, read_stack
 from prunescope.media.opening import SCAN_READERS
-from prunescope.media.readers.numbered import numbered_arrays, numbered_pages
+from prunescope.media.readers.numbered import numbered_arrays, numbered_frames
 from prunescope.media.readers.numpy_file import MASK_KEYS, open_array, with_pixels
 from prunescope.media.readers.picture import open_image, our_pixel_limit
-from prunescope.media.readers.tiff import tiff_pages, tiff_stack
+from prunescope.media.readers.tiff import tiff_frames, tiff_stack
 from prunescope.media.sniff import SCAN_FORMATS, Format
 from prunescope.media.stored import Stack
 from prunescope.media.volume import Volume
@@ -55,8 +55,8 @@ def read_files(formats: Formats, name: str, media: Media) -> tuple[Labels, Path 
     if isinstance(media, Volume):
         # Beside a scan's mask, a picture is a preview.
         found = grids + arrays or pictures
-        if not (grids or arrays) and (pages := numbered_pages(pictures, name)):
-            return read_stack(matched(pages_stack(pages), media, numbered=True), media), None
+        if not (grids or arrays) and (pages := numbered_frames(pictures, name)):
+            return read_stack(matched(frames_stack(pages), media, numbered=True), media), None
         if stack := numbered_arrays(arrays, name):
             return read_stack(matched(replace(stack, notes=[]), media, numbered=True), media), None
     else:
@@ -129,10 +129,10 @@ def _opened(path: Path, found: Format, media: Media) -> Iterator[Stack]:
             yield matched(replace(slices, notes=[]), scan)
         elif found == "picture":
             with our_pixel_limit(path.name), open_image(path) as image:
-                pages = tiff_pages(image, path) if scan else None
+                pages = tiff_frames(image, path) if scan else None
                 if not pages and len(media) > 1:
                     raise misfit(path.name, media)
-                stack = pages_stack(pages) if pages else picture_stack(image, path.name, media)
+                stack = frames_stack(pages) if pages else picture_stack(image, path.name, media)
             yield matched(stack, scan) if scan else stack
         else:
             with SCAN_READERS[found](path) as stack:

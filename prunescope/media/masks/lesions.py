@@ -54,11 +54,11 @@ def locate(mask: Mask, label: int, shown: Sequence[range]) -> Location:
 
 
 def likeliest_lesion(mask: Mask) -> int:
-    """The newest point, a label named like a lesion, or the smallest of a few.
+    """The newest point or event, a label named like a lesion, or the smallest of a few.
 
     Among many organs, the smallest is a sliver at the edge of the scan, so it is the largest.
     """
-    if mask.points:
+    if mask.points or mask.events:
         return max(mask.names)
     named = [label for label, name in mask.names.items() if _LESION.search(name)]
     pick = min if len(mask.names) <= _FEW_LABELS else max

@@ -12,6 +12,7 @@ from PIL import Image
 from prunescope.core.errors import InputError
 from prunescope.core.files import write_atomically
 from prunescope.media.base import Media
+from prunescope.media.document import Pages
 from prunescope.media.files import (
     explained,
     files_in,
@@ -44,7 +45,9 @@ def load_mask(source: Mask | Source, media: Media) -> Mask:
     if not isinstance(media, Media):
         raise InputError(f"load_mask needs the Media from `load`, not {type(media).__name__}.")
     if media.kind == "video":
-        raise InputError("Masks apply to scans and pictures, not to clips.")
+        raise InputError(
+            "Masks apply to scans and pictures, not to clips. Mark an event in its place."
+        )
     if isinstance(source, Mask):
         if (own := source.labels.shape) != (shape := grid_of(media)[0]):
             raise InputError(f"The mask has the shape {own}, and {media.name!r} has {shape}.")
@@ -63,10 +66,13 @@ def load_mask(source: Mask | Source, media: Media) -> Mask:
 
 
 def load_with_mask(
-    source: Media | Source, mask: Mask | Source | None, series: int | None = None
+    source: Media | Source,
+    mask: Mask | Source | None,
+    series: int | None = None,
+    pages: Pages | None = None,
 ) -> tuple[Media, Mask | None]:
     """Open an input and its mask. With no ``series`` chosen, the mask picks among phases."""
-    media = load(source, series=series)
+    media = load(source, series=series, pages=pages)
     if mask is None:
         return media, None
     found = load_mask(mask, media)

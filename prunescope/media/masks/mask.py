@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from prunescope.core.times import TimeRange
 from prunescope.media.masks.painting import Outlines
 from prunescope.media.masks.regions import Patch, Region
 from prunescope.records.run import Point
@@ -33,6 +34,8 @@ class Mask:
     """The voxels of a label where ``labels`` shows a smaller one, by slice, row and column."""
     phase: int | None = None
     """The number of the series that it was drawn on, if that is another phase of the input's."""
+    events: list[TimeRange] = field(default_factory=list)
+    """On a clip, the stretches of time that its labels are."""
 
     @property
     def points(self) -> list[Point]:

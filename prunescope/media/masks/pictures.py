@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from prunescope.core.errors import InputError
 from prunescope.media.base import Media
 from prunescope.media.masks.labels import MOST_LABELS, NotLabelsError
-from prunescope.media.readers.pages import PageReader, Pages
+from prunescope.media.readers.frame_stack import FrameReader, FrameStack
 from prunescope.media.stored import Stack, check_shape
 
 _LOSSY = "The mask is a JPEG, so each pixel was given the nearest of its plain shades."
@@ -33,8 +33,8 @@ def picture_stack(stored: Image.Image, name: str, media: Media) -> Stack:
     return _stack(lambda: [image], (1, 1, image.height, image.width), name)
 
 
-def pages_stack(pages: Pages) -> Stack:
-    reader = PageReader(pages.size)
+def frames_stack(pages: FrameStack) -> Stack:
+    reader = FrameReader(pages.size)
     shape = len(pages.channels), len(pages.channels[0]), *pages.size[::-1]
     check_shape(shape[1:], pages.name)
     every = [page for channel in pages.channels for page in channel]

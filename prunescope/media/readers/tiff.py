@@ -12,7 +12,7 @@ from PIL import Image, ImageSequence
 
 from prunescope.core import limits
 from prunescope.core.errors import InputError
-from prunescope.media.readers.pages import Pages, is_grey, slices_stack
+from prunescope.media.readers.frame_stack import FrameStack, is_grey, slices_stack
 from prunescope.media.sniff import read_head
 from prunescope.media.stored import Stack, check_shape, rescaled
 
@@ -24,13 +24,10 @@ _MILLIMETRES = {"m": 1e3, "cm": 10.0, "mm": 1.0, "nm": 1e-6, "inch": 25.4} | dic
 )
 _MOST_CHANNELS = 4
 _STRAIGHT_LINE = 0  # among ImageJ's calibration functions
-if TYPE_CHECKING:
-    from tifffile import TiffFile
-
 _BLACK_IS_ZERO = _UPRIGHT = 1
 
 
-def tiff_pages(image: Image.Image, path: Path) -> Pages | None:
+def tiff_frames(image: Image.Image, path: Path) -> FrameStack | None:
     """None for one picture, even if it comes with a thumbnail, a pyramid or several channels."""
     if image.format != "TIFF" or (count := getattr(image, "n_frames", 1)) < 2:
         return None
@@ -40,14 +37,14 @@ def tiff_pages(image: Image.Image, path: Path) -> Pages | None:
     if len(kinds) > 1:
         return None
 
-    from tifffile import TiffFile  # slow to import
-
-    with TiffFile(path, _multifile=False) as file:
+    with open_tiff(path) as file:
         if not (channels := by_channel(file, count)):
             return None
         spacing, rescale = spacing_of(file), rescale_of(file)
     pages = [[(path, index) for index in channel] for channel in channels]
-    return Pages(path.name, pages, image.size, is_grey(image), spacing=spacing, rescale=rescale)
+    return FrameStack(
+        path.name, pages, image.size, is_grey(image), spacing=spacing, rescale=rescale
+    )
 
 
 def axes_of(file: "TiffFile") -> list[tuple[str, int]]:
@@ -99,9 +96,9 @@ def spacing_of(file: "TiffFile") -> list[float] | None:
 
 def tiff_stack(path: Path, *, labels: bool = False) -> Stack | None:
     """None for what is left to Pillow: one picture, colours, or a codec that tifffile lacks."""
-    if not re.match(rb"II[*+]\0|MM\0[*+]", read_head(path)):
+    if not is_tiff(path):
         return None
-    with _open(path) as file:
+    with open_tiff(path) as file:
         if not (file.pages and _is_plain_grey(file.pages.first)):
             return None
         size = file.pages.first.imagelength, file.pages.first.imagewidth
@@ -117,7 +114,11 @@ def tiff_stack(path: Path, *, labels: bool = False) -> Stack | None:
     return slices_stack(path.name, (len(channels[0]), *size), planes, len(channels), spacing)
 
 
-def _open(path: Path) -> "TiffFile":
+def is_tiff(path: Path) -> bool:
+    return bool(re.match(rb"II[*+]\0|MM\0[*+]", read_head(path)))
+
+
+def open_tiff(path: Path) -> "TiffFile":
     from tifffile import TiffFile  # slow to import
 
     return TiffFile(path, _multifile=False)  # OME's header may name files outside the input
@@ -156,7 +157,7 @@ def _is_whole(file: "TiffFile") -> bool:
 
 
 def _planes(path: Path, count: int, size: tuple[int, int]) -> Iterator[NDArray[Any]]:
-    with _open(path) as file:
+    with open_tiff(path) as file:
         first = file.pages.first
         if len(file.pages) == 1 and (offset := file.series[0].dataoffset) is not None:
             dtype = np.dtype(first.dtype).newbyteorder(file.byteorder)

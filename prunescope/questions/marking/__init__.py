@@ -7,6 +7,7 @@ from numbers import Real
 from string import ascii_uppercase
 
 from prunescope.core.errors import InputError, one_line
+from prunescope.core.words import without_tags
 from prunescope.questions.marking import metrics, words
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.study import Failure
@@ -35,6 +36,8 @@ def score(answer: str, question: Question, options: PromptOptions) -> float | No
         return None
     if question.metric in metrics.LONG_METRICS:
         return metrics.similarity(question.metric, answer, question.answers)
+    if not any("<" in label for label in question.answers):
+        answer = without_tags(answer)
     scores = [_mark(answer.strip(), one, question, options.match) for one in question.answers]
     return metrics.by_votes([one == 1 for one in scores]) if question.voted else float(max(scores))
 
@@ -44,6 +47,7 @@ def agree(answer: str, unpruned: str, question: Question, options: PromptOptions
     by_start = bool(question.answers) and options.match == "first-word"
     if score(answer, question, options) != score(unpruned, question, options):
         return False
+    answer, unpruned = without_tags(answer), without_tags(unpruned)
     if any(readings := [reading(one, question) for one in (answer, unpruned)]):
         return readings[0] == readings[1]
     count = None

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from types import SimpleNamespace
 
+from rapidfuzz.distance import Levenshtein
+
+from prunescope.core.words import edit_score, plain_text
 from prunescope.questions.marking.words import UNSPACED, matches, words_of
 
 LONG_METRICS = "edit", "rouge-l", "bleu"
@@ -42,9 +45,9 @@ METRICS = {
         "Answer with the option's letter from the given choices directly.",
     ),
     "medical": Metric("medical scores (accuracy if closed, recall if open)", tokens=32),
-    "edit": Metric("one minus the normalised edit distance (edit)", ""),
-    "rouge-l": Metric("ROUGE-L's F-measure", ""),
-    "bleu": Metric("sentence BLEU", ""),
+    "edit": Metric("one minus the normalised edit distance (edit)", "", revision=1),
+    "rouge-l": Metric("ROUGE-L's F-measure", "", revision=1),
+    "bleu": Metric("sentence BLEU", "", revision=1),
 }
 
 _VQA_MARKS = ';/[]"{}()=+\\_-><@`,?!'
@@ -82,8 +85,6 @@ def vqav2_form(text: str) -> str:
 
 
 def anls(reply: str, label: str) -> float:
-    from rapidfuzz.distance import Levenshtein
-
     edits = Levenshtein.distance(*(" ".join(text.lower().split()) for text in (reply, label)))
     similarity = 1 - edits / max(len(reply), len(label), 1)
     return similarity if similarity >= 0.5 else 0.0
@@ -136,6 +137,7 @@ def _number(text: str) -> float | None:
 
 def is_long(text: str) -> bool:
     """Whether it is a sentence or more. Two characters of an unspaced script count as a word."""
+    text = plain_text(text)
     return len(text.split()) + len(_UNSPACED.findall(text)) / 2 >= _LONG_WORDS
 
 
@@ -145,14 +147,12 @@ def has_long_label(labels: Sequence[str]) -> bool:
 
 def similarity(metric: str, reply: str, references: Sequence[str]) -> float:
     """To the nearest of ``references``, or for BLEU, to them all."""
-    reply, *references = (" ".join(text.split()) for text in (reply, *references))
+    reply, *references = map(plain_text, (reply, *references))
     if reply in references:
         return 1.0
-    # Each is imported only now, as that takes seconds, which the page should not wait for.
     if metric == "edit":
-        from rapidfuzz.distance import Levenshtein
-
-        return max(Levenshtein.normalized_similarity(reply, one) for one in references)
+        return max(edit_score(reply, one) for one in references)
+    # Each is imported only now, as that takes seconds, which the page should not wait for.
     if metric == "bleu":
         from sacrebleu import sentence_bleu
 

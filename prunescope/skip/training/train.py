@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from prunescope.assets import QVS_FILE
-from prunescope.questions.prompts import with_frames
+from prunescope.questions.prompts import fitted_options
 from prunescope.records.journal import RESULTS_FILE, lock_folder
 from prunescope.records.questions import Question
 from prunescope.records.tensors import write_tensors
@@ -50,7 +50,7 @@ class Training:
         work = next((pattern for pattern in _WORK if any(folder.glob(pattern))), _WORK[0])
         self._workers.keep_encodings_in(folder)
         model, asked = self._workers.describe(), [*self._plan.questions, *development]
-        options = with_frames(self._plan.prompt_options, asked, model, self._note)
+        options = fitted_options(self._plan.prompt_options, asked, model, self._note)
         self._plan = replace(
             self._plan, model_fingerprint=model.fingerprint, prompt_options=options
         )

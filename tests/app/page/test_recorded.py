@@ -34,7 +34,10 @@ def test_each_example_opens_on_a_recording_of_todays_input_and_methods(title):
     assert host.activity is None
     given = session.state.input
     for name, side in recorded.recording_of(EXAMPLES[title]).sides.items():
-        run, method = side.run, make_method(OPENING_METHODS[given.media.kind][name])
+        run, method = (
+            side.run,
+            make_method(OPENING_METHODS["page" if given.media.pages else given.media.kind][name]),
+        )
         assert (run.input.fingerprint, run.question) == (
             given.media.fingerprint,
             EXAMPLES[title].question,

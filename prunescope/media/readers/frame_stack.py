@@ -18,7 +18,7 @@ from prunescope.media.readers.picture import in_native_order, in_srgb, open_imag
 from prunescope.media.stored import LPS_TO_RAS, NO_SPACING, UNORIENTED, Stack, check_shape, rescaled
 from prunescope.media.volume import Volume
 
-Page = tuple[Path, int]
+Frame = tuple[Path, int]
 """A file, and which of its pictures."""
 
 AS_SLICES = (
@@ -27,18 +27,18 @@ AS_SLICES = (
 
 
 @dataclass(frozen=True)
-class Pages:
+class FrameStack:
     name: str
-    channels: list[list[Page]]
+    channels: list[list[Frame]]
     size: tuple[int, int]
     grey: bool
     notes: list[str] = field(default_factory=list)
     spacing: Sequence[float] | None = None
-    """Millimetres between columns, rows and pages."""
+    """Millimetres between columns, rows and slices."""
     rescale: tuple[float, float] = (1, 0)
 
 
-class PageReader:
+class FrameReader:
     """Keeps the last file open, as finding a TIFF's page means walking through those before."""
 
     def __init__(self, size: tuple[int, int]) -> None:
@@ -48,8 +48,8 @@ class PageReader:
     def __del__(self) -> None:
         self._close()
 
-    def read(self, page: Page) -> Image.Image:
-        path, index = page
+    def read(self, frame: Frame) -> Image.Image:
+        path, index = frame
         with explained(path.name), our_pixel_limit(path.name):  # whose lock covers the seek too
             if not self._open or self._open[0] != path:
                 self._close()
@@ -69,36 +69,38 @@ class PageReader:
         self._open = None
 
 
-class PageClip(Clip):
-    def __init__(self, pages: Pages) -> None:
-        self._pages = [(path.resolve(), index) for path, index in pages.channels[0]]
-        self._reader = PageReader(pages.size)
-        files = dict.fromkeys(path for path, _ in self._pages)
+class StackClip(Clip):
+    def __init__(self, frames: FrameStack) -> None:
+        self._frames = [(path.resolve(), index) for path, index in frames.channels[0]]
+        self._reader = FrameReader(frames.size)
+        files = dict.fromkeys(path for path, _ in self._frames)
         digest = hashlib.sha256("".join(map(hash_file, files)).encode()).hexdigest()
-        count = len(self._pages)
+        count = len(self._frames)
         note = f"The {count} pictures are taken as a clip, at 1 frame a second."
         seconds = [float(index) for index in range(count)]
-        super().__init__(pages.name, pages.size, seconds, count, digest, [note, *pages.notes])
+        super().__init__(frames.name, frames.size, seconds, count, digest, [note, *frames.notes])
 
     def _frame(self, index: int) -> Pixels:
-        return in_srgb(self._reader.read(self._pages[index]), [])
+        return in_srgb(self._reader.read(self._frames[index]), [])
 
 
 def is_grey(image: Image.Image) -> bool:
     return image.mode.startswith(("I", "F", "L", "1")) and image.mode != "LAB"
 
 
-def read_pages(pages: Pages) -> Media:
-    reader = PageReader(pages.size)
-    if not (pages.grey or all(_looks_grey(reader.read(page)) for page in pages.channels[0])):
-        return PageClip(pages)
-    shape = len(pages.channels[0]), *pages.size[::-1]
-    check_shape(shape, pages.name)
+def read_frame_stack(frames: FrameStack) -> Media:
+    reader = FrameReader(frames.size)
+    if not (frames.grey or all(looks_grey(reader.read(frame)) for frame in frames.channels[0])):
+        return StackClip(frames)
+    shape = len(frames.channels[0]), *frames.size[::-1]
+    check_shape(shape, frames.name)
     planes = (
-        (0, index, rescaled(_grey_values(reader.read(page)), *pages.rescale))
-        for index, page in enumerate(pages.channels[0])
+        (0, index, rescaled(_grey_values(reader.read(frame)), *frames.rescale))
+        for index, frame in enumerate(frames.channels[0])
     )
-    stack = slices_stack(pages.name, shape, planes, len(pages.channels), pages.spacing, pages.notes)
+    stack = slices_stack(
+        frames.name, shape, planes, len(frames.channels), frames.spacing, frames.notes
+    )
     return Volume(stack.first_channel())
 
 
@@ -115,7 +117,7 @@ def slices_stack(
     return Stack(name, shape, affine, planes, channels, notes, placed=False, space=UNORIENTED)
 
 
-def _looks_grey(image: Image.Image) -> bool:
+def looks_grey(image: Image.Image) -> bool:
     """Many tools save a grey slice as RGB, or with a palette."""
     pixels = np.asarray(image.convert("RGBA"))
     return bool((pixels[..., 1:3] == pixels[..., :1]).all())
