@@ -9,16 +9,18 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import av
 import nibabel
 import numpy as np
 import pydicom
+import pypdfium2 as pdfium
 from PIL import Image
 
 from benchmarks.measuring import measured
+from prunescope import assets
 from prunescope.core.errors import InputError
 from prunescope.core.recipe import Recipe
 from prunescope.media import load
@@ -33,7 +35,7 @@ def _photo(path: Path, megapixels: int) -> int:
     return 3 * side * side
 
 
-def _clip(path: Path, minutes: int) -> int:
+def write_clip(path: Path, minutes: int) -> int:
     """1080p at 30 frames a second. Two seconds are encoded once, and their packets repeated."""
     with av.open(path, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=30, options={"preset": "ultrafast"})
@@ -50,6 +52,14 @@ def _clip(path: Path, minutes: int) -> int:
             packet.pts = packet.dts = tick
             packet.is_keyframe = original.is_keyframe
             container.mux(packet)
+    return 0
+
+
+def _pdf(path: Path, pages: int) -> int:
+    with closing(pdfium.PdfDocument.new()) as pdf:
+        for _ in range(pages):
+            pdf.import_pages(pdfium.PdfDocument(assets.FOLDER / "guide.pdf"), [0])
+        pdf.save(path)
     return 0
 
 
@@ -96,7 +106,8 @@ def _crowded_zip(path: Path, files: int) -> int:
 
 _CASES: list[tuple[str, Callable[[Path, int], int], tuple[int, ...]]] = [
     ("JPEG of {} megapixels", _photo, (10, 100)),
-    ("{} minutes of 1080p", _clip, (6, 60)),
+    ("{} minutes of 1080p", write_clip, (6, 60)),
+    ("PDF of {} pages", _pdf, (10, 2000)),
     ("NIfTI, 512 × 512 × {}", _nifti, (200, 2000)),
     ("DICOM, 512 × 512 × {}", write_series, (200, 2000)),
     ("PNG of {} pixels a side", _vast_png, (20_000,)),

@@ -23,10 +23,7 @@ _SOLID = 0.3  # how far a flat region's colour can be from the paper's, as in a 
 class Ink(Method):
     name = "ink"
     title = "Ink"
-    summary = (
-        "For pages and screenshots: encodes the overview tile, and of the detail only what is not "
-        "blank. It has no budget, and saves little on photos."
-    )
+    summary = "For pages: encodes the overview tile and whatever is not blank. It has no budget."
     source = "Our own method."
     suits = ("image",)
     reads = ("block_pixels",)

@@ -67,9 +67,9 @@ def tiny(tiny_model, tmp_path_factory):
 def docling_model(tmp_path_factory):
     """It writes tags among its letters, and has room for only a short page."""
     folder = tmp_path_factory.mktemp("tiny-docling")
-    save_tiny("idefics3", folder, tags=("<doctag>", "<text>", "</text>", "<loc_7>"))
+    save_tiny("idefics3", folder, tags=("<doctag>", "<text>"))
     config = json.loads((folder / "config.json").read_text())
-    config["text_config"]["max_position_embeddings"] = 640
+    config["text_config"]["max_position_embeddings"] = 850
     (folder / "config.json").write_text(json.dumps(config))
     return str(folder)
 

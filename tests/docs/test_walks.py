@@ -7,9 +7,11 @@ import re
 import shlex
 import shutil
 import socket
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
+import openai
 import pytest
 from starlette.testclient import TestClient
 
@@ -101,6 +103,26 @@ def test_a_recipe_is_tuned_and_served(follow, monkeypatch):
     assert (before.tokens.encoded, before.tokens.kept, after.tokens.encoded) == (320, 320, 96)
     [reply] = replies
     assert reply["choices"][0]["message"]["content"] == before.answer
+
+
+def test_a_pdf_is_tuned_and_served_with_its_tags(follow, docling_model, monkeypatch):
+    [program] = re.findall(r"```python\n(.*?)```", (WALKS / "document.md").read_text(), re.DOTALL)
+
+    def answering_once(app, on_stop):
+        monkeypatch.setattr(openai, "OpenAI", partial(openai.OpenAI, http_client=TestClient(app)))
+        exec(program, {})
+        return SimpleNamespace(run=lambda listeners: None)
+
+    monkeypatch.setenv("PRUNESCOPE_MODEL", docling_model)
+    # Or each of some forty answers would fill the context.
+    monkeypatch.setattr("prunescope.questions.prompts.PAGE_TOKENS", 16)
+    monkeypatch.setattr(api, "listen", lambda host, port: (socket.socket(), ""))
+    monkeypatch.setattr(api, "make_server", answering_once)
+    table, report, served = follow("document.md")
+    assert "Edit score" in table
+    assert "<del" in Path("page/view.html").read_text()
+    assert "So the recipe is the unpruned model." in report
+    assert "<text>" in served
 
 
 def test_a_lesion_is_followed(follow):

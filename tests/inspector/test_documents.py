@@ -24,7 +24,7 @@ def test_a_model_for_documents_gets_its_own_prompt_tiles_and_length(docling):
     run = docling.run(GUIDE)
     assert run.question == DOCLING_PROMPT
     assert run.tokens.total == 10 * 36
-    assert run.max_new_tokens == 640 - run.tokens.total - run.tokens.text > 48
+    assert run.max_new_tokens == 850 - run.tokens.total - run.tokens.text > 48
     assert "<text>" in run.answer
 
 
@@ -68,7 +68,7 @@ def test_several_pages_share_a_budget_and_replay(prunescope, tiny, tmp_path):
 
 
 def test_a_long_answer_is_compared_by_its_edit_score(docling):
-    both = docling.compare(GUIDE, methods="ink", max_new_tokens=200)
+    both = docling.compare(GUIDE, methods="ink")
     [run], full = both.runs, both.unpruned
     score = edit_score(run.answer, full.answer)
     assert 0 < both.to_frame()["edit_score"][0] == score < 1

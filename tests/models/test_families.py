@@ -420,3 +420,6 @@ def test_granite_docling_equals_stock_generate():
     assert run.prompt.ids.equal(inputs["input_ids"][0])
     assert run.answer().ids == ids
     torch.testing.assert_close(decoded_logits(run, ids), logits, **CLOSE)
+    own = inspector.run(page, tiles=1, max_new_tokens=2)
+    assert own.answer.startswith("<doctag><")
+    assert inspector._engine.model.own_tiles == 4

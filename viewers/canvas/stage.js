@@ -47,6 +47,9 @@ export class Stage {
 
     for (const viewport of this.viewports) {
       viewport.clipped(() => this.#paint(viewport, scene, overlay, side));
+      ctx.strokeStyle = "#8886"; // or a white page would have no edge
+      ctx.lineWidth = 1;
+      if (scene.pages.length) ctx.strokeRect(...viewport.clip);
       if (!small || !caption) continue;
       Object.assign(ctx, {
         font: font(11, 400),

@@ -103,6 +103,11 @@ class Subject:
         colours = [colour] if isinstance(colour, str) else colour
         return Layer(kind, listed(self.boxes[ids]), colours, **style)
 
+    def kept_outline(self, ids: Ids, **style: Any) -> Layer:
+        """White would not show on paper, and would cut through its letters."""
+        colour = faded(PALETTE["retrieved"], 0.45) if self.media.document else PALETTE["kept"]
+        return self.layer("outline", ids, colour, width=1.5, **style)
+
     def veils(self, ids: Ids, colour: str = DROPPED_VEIL) -> list[Layer]:
         """Covers each token while it is not kept. One that is never encoded is struck through."""
         plain, struck = ids[~self.unencoded[ids]], ids[self.unencoded[ids]]

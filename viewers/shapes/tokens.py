@@ -44,8 +44,7 @@ def brush_view(subject: Subject) -> Drawing:
 
     def layers(region: Region) -> list[Layer]:
         ids = region.ids
-        outline = subject.layer("outline", ids, PALETTE["kept"], width=1.5, tokens=ids.tolist())
-        return [*subject.veils(ids), outline]
+        return [*subject.veils(ids), subject.kept_outline(ids, tokens=ids.tolist())]
 
     return subject.drawing(layers, [_KEPT_KEY, Key("dropped", "#30343c")])
 
@@ -85,7 +84,7 @@ def _layers(subject: Subject, region: Region) -> Iterator[Layer]:
     if order:
         yield from _picks(subject, ids[roles == Role.KEPT], order)
     elif len(selection.kept) < len(subject.roles):
-        yield subject.layer("outline", ids[roles == Role.KEPT], PALETTE["kept"], width=1.5)
+        yield subject.kept_outline(ids[roles == Role.KEPT])
     for role, (glyph, colour, _) in _NAMED.items():
         yield subject.layer("outline", ids[roles == role], colour, width=2)
         # In a corner, which leaves what the token shows uncovered.

@@ -1,0 +1,39 @@
+"""Peak memory as a clip's sampled frames grow past what the model could read unpruned.
+
+All but one block of the encoder are skipped, which saves an hour and changes no tensor's size.
+"""
+
+import tempfile
+from pathlib import Path
+
+from benchmarks.growth import write_clip
+from benchmarks.measuring import measured
+from benchmarks.selection import MODEL
+from prunescope.core.recipe import Recipe
+from prunescope.engine import Engine, Request
+from prunescope.media import load
+
+_FRAMES = 48, 96, 192, 384
+_RECIPE = Recipe(method="evs", budget=1024, encoder="skip:1,2,3,4,5,6,7,8,9,10,11")
+
+
+def _run(path: Path, frames: int) -> int:
+    request = Request(
+        load(path), "What happens?", _RECIPE.override(frames=frames, max_new_tokens=1)
+    )
+    return Engine.open(MODEL, "cpu").run(request).tokens.total
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write_clip(path := Path(folder) / "clip.mp4", minutes=10)
+        for frames in _FRAMES:
+            tokens, seconds, peak = measured(_run, path, frames)
+            print(
+                f"{frames} frames, {tokens} tokens: {peak / 1e9:.2f} GB, {seconds:.0f} s",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
