@@ -191,6 +191,7 @@ def trained(tiny_model, labelled, tmp_path_factory):
 def pytest_collection_finish():
     """Or every full collection would walk through all of torch, transformers and Gradio again."""
     gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from prunescope.app.page.portable import RECIPE_ENDING, file_of, portable
 from prunescope.app.page.state import Answer, Comparison
-from prunescope.core.recipe import Recipe
+from prunescope.core.recipe import FAST, Recipe
 from prunescope.media.volume import Volume
 from prunescope.records.run import pruning_of
 from prunescope.viewers.canvas.standalone import Side, view_html
@@ -57,7 +57,8 @@ def recipe_of(answer: Answer) -> Recipe:
     assert answer.run
     asked, ran = answer.query.recipe, answer.run.to_recipe()
     if asked.fast:
-        asked = replace(asked, fast=False, method=ran.method, budget=ran.budget)
+        knobs = FAST["page"].set if ran.method == FAST["page"].method else {}
+        asked = replace(asked, fast=False, method=ran.method, budget=ran.budget, set=knobs)
     return replace(asked, encoder=ran.encoder, frames=ran.frames)
 
 

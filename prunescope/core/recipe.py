@@ -321,7 +321,7 @@ KEYWORDS = tuple(_PARSERS)
 FAST = {
     "image": Recipe(method="dive", budget=0.33, encoder="mpm:2,5"),  # it suits any other input too
     "tiles": Recipe(method="focus", budget=0.3),
-    "page": Recipe(method=SMALLER_INPUT, budget=0.33),  # focus would leave most of it unread
+    "page": Recipe(method="ink", set={"whole_tiles": True}),  # all of a page must be read
     "video": Recipe(method=SMALLER_INPUT, budget=0.5, encoder="mpm:2,5"),
     "volume": Recipe(method="pixelprune", encoder="mpm:2,5"),  # a lesion can lie on any slice
 }

@@ -112,9 +112,7 @@ def with_fast_preset(recipe: Recipe, kind: MediaKind, model: ModelInfo) -> Recip
     plan = replace(make_encoder(preset.encoder), precision=model.fast_precision)
     if not model.merges_patches or max(plan.merges_before, default=0) >= model.encoder_depth:
         plan = replace(plan, merging=None)
-    return with_preset(
-        recipe, Recipe(method=preset.method, budget=preset.budget, encoder=plan.spec)
-    )
+    return with_preset(recipe, replace(preset, encoder=plan.spec))
 
 
 def fitted(

@@ -19,6 +19,8 @@ _SEGMENT = 16  # frames; even, as some encoders take them in pairs
 
 def prepare(family: Family, sample: Sample, context: Context, key: PreparedKey) -> Prepared:
     def compute() -> Prepared:
+        if key.has_pixels:  # segments are counted by their caller
+            context.monitor.report(Progress("Preparing the input"))
         part = _processed(family, sample, context, among_others=key.among_others)
         crops = [crop.by_content() for crop in part.crops]
         crops = crops if key.has_pixels else [replace(crop, inputs={}) for crop in crops]

@@ -53,7 +53,6 @@ class Vision:
         check_length: Callable[[int, int], None] = lambda visual, text: None,
     ) -> "Vision":
         """``check_length`` gets a long sample's estimated tokens, before its frames are decoded."""
-        context.monitor.report(Progress("Preparing the input"))
         long = [one for one in sample.parts if len(one.frames) > max(4, family.most_frames)]
         for one in long:
             visual, text = estimated_tokens(family, one, context)

@@ -149,7 +149,7 @@ class BatchReader:
             for _, tiles in groupby(part.layout.tiles, lambda tile: tile.frame)
         ]
         tiles = [replace(tile, frame=at) for at, frame in enumerate(frames) for tile in frame]
-        text = family.decoded(ids[rows].tolist())
+        text = family.template.words(ids[rows].tolist())
         alike = len({sum(map(len, frame)) for frame in frames}) == 1
         kind = self._kind or (
             "video" if alike and (modalities == {"video"} or _FRAME_TITLE.search(text)) else "image"
@@ -220,9 +220,9 @@ def _prompt_in(
     start = max(
         (at + len(opening) for at in _occurrences(ids, opening) if at < stop), default=after
     )
-    if start < after and family.decoded(ids[after:stop].tolist()).strip():
+    if start < after and family.template.words(ids[after:stop].tolist()).strip():
         start = after  # the question follows the pictures
-    question = family.decoded(ids[start:stop].tolist()).strip()
+    question = family.template.words(ids[start:stop].tolist()).strip()
     return Prompt(vision, ids, question, rows, None if start == after else start)
 
 

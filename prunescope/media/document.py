@@ -27,7 +27,7 @@ class Document:
     def open(self, pages: Pages = 1, paths: tuple[str, ...] = ()) -> Media:
         """Those pages as one input."""
         numbers = self.numbers(pages)
-        limits.PICTURES.check(len(numbers), f"Those pages of {self.name!r} are")
+        limits.PAGES.check(len(numbers), "That would open")
         parts = []
         for number in numbers:
             parts.append(page := self.read_page(number))

@@ -295,7 +295,7 @@ class Family:
         return self.language.embed(ids)
 
     def decoded(self, ids: Sequence[int]) -> str:
-        """Only the tokens that end a turn are left out, as others may be the model's markup."""
+        """An answer. Only the tokens that end a turn go, as others may be the model's markup."""
         tokenizer = self.processor.tokenizer
         ends = {*self.stop_tokens, tokenizer.eos_token_id}
         return str(tokenizer.decode([token for token in ids if token not in ends]))

@@ -65,6 +65,10 @@ class ChatTemplate:
     def plain_ids(self, text: str) -> list[int]:
         return self._encoded(self._as_plain_text(text.strip()), False)
 
+    def words(self, ids: Sequence[int]) -> str:
+        """A part of a prompt, without its markers and placeholders."""
+        return str(self._tokenizer.decode(ids, skip_special_tokens=True))
+
     def lacks_opening(self, text: str) -> bool:
         opening = self._tokenizer.bos_token
         return not (opening and text.startswith(opening))

@@ -50,7 +50,8 @@ def benchmarks_of(given: object, folder: Path) -> list[Benchmark]:
 
 def _name_of(given: Any) -> str:
     if isinstance(given, str | os.PathLike):
-        return Path(given).stem
+        of_documents = (path := Path(given)).is_dir() and not any(path.glob("*.parquet"))
+        return "folder" if of_documents else path.stem
     return str(getattr(getattr(given, "info", None), "dataset_name", None) or "rows")
 
 

@@ -45,11 +45,12 @@ def _rows_of(file: Path, pages: Pages | None, *, text_layer: bool) -> list[Cells
     if not (document := open_paths([file], None).document):
         raise InputError(f"{file.name!r} is neither a file of questions nor a document.")
     rows: list[Cells | str] = []
+    name = file.name if file.is_file() else "folder"  # whose own name no result may hold
     for number in document.numbers("all" if pages is None else pages):
-        row = {"id": f"{file.stem}/{number}", "media": [str(file.absolute())], "page": number}
+        row = {"id": f"{Path(name).stem}/{number}", "media": [str(file.absolute())], "page": number}
         text = document.read_text(number) if text_layer else ""
         if text_layer and not text:
-            rows.append(f"page {number} of {file.name!r} has no text layer")
+            rows.append(f"page {number} of {name!r} has no text layer")
         else:
             rows.append(row | {"question": PAGE_QUESTION, "answer": [text] if text else None})
     return rows

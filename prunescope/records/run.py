@@ -41,7 +41,7 @@ OVERFLOWS = (
 )
 THIN_TILES = (
     "This model keeps some of what it reads in the tokens of blank regions, so leaving those out "
-    "can garble its answer. Fewer tiles avoid that, and so does ink with whole_tiles."
+    "can garble its answer. The method ink with whole_tiles loses far less."
 )
 RUN_NOTES = OVERFLOWS, THIN_TILES
 """Those of ``input.notes`` that come of the recipe, and not of the input."""

@@ -114,8 +114,8 @@ def test_a_pdf_is_tuned_and_served_with_its_tags(follow, docling_model, monkeypa
         return SimpleNamespace(run=lambda listeners: None)
 
     monkeypatch.setenv("PRUNESCOPE_MODEL", docling_model)
-    # Or each of some forty answers would fill the context.
-    monkeypatch.setattr("prunescope.questions.prompts.PAGE_TOKENS", 16)
+    # Or each of the tuner's forty answers would fill the context.
+    monkeypatch.setattr("prunescope.questions.prompts.PAGE_TOKENS", 8)
     monkeypatch.setattr(api, "listen", lambda host, port: (socket.socket(), ""))
     monkeypatch.setattr(api, "make_server", answering_once)
     table, report, served = follow("document.md")

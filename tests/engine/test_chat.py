@@ -174,11 +174,11 @@ def test_a_later_turn_reuses_the_encodings_and_selects_anew(fresh):
 def test_methods_are_given_the_latest_question(tiny, name, rows, attending):
     run = started_chat(tiny, CONVERSATIONS[name], tiles=1, method="fastv", budget=9)
     family, prompt = run.family, run.prompt
-    ending = family.decoded(prompt.ids).rpartition(rows)[2]
+    ending = family.template.words(prompt.ids).rpartition(rows)[2]
     table = family.model.get_input_embeddings().weight
     found = torch.cdist(run.state_at(0).embedded[prompt.question_rows], table).argmin(dim=1)
-    assert family.decoded(found) == rows + ending
-    assert family.decoded(prompt.ids[prompt.text_rows]) == attending + ending
+    assert family.template.words(found) == rows + ending
+    assert family.template.words(prompt.ids[prompt.text_rows]) == attending + ending
     assert len(run.signal("prompt_attention")) == len(run.signal("input_prompt"))
 
 

@@ -206,9 +206,9 @@ def test_a_long_clip_holds_neither_its_pixels_nor_its_patches(fresh, clip):
     assert held_for_a_frame(50) < held_for_a_frame(8) / 3
 
 
-def test_it_is_compared_with_fewer_frames_at_the_same_tokens(tiny, clip, tmp_path):
+def test_it_is_compared_with_fewer_frames_at_the_same_tokens(tiny, clip):
     keywords = {name: value for name, value in LONG.items() if name != "method"}
-    both = tiny.compare(clip, "?", "uniform,evs", out=tmp_path, **keywords)
+    both = tiny.compare(clip, "?", "uniform,evs", **keywords)
     assert [run.tokens.kept for run in (*both.runs, both.unpruned)] == [320] * 3
     assert "Unpruned on 5 frames" in str(both)
     with pytest.raises(ps.InputError, match="too long for the model unpruned"):
@@ -216,7 +216,7 @@ def test_it_is_compared_with_fewer_frames_at_the_same_tokens(tiny, clip, tmp_pat
 
 
 def test_a_sweep_shows_it_beside_fewer_frames(tiny, clip):
-    keywords = {"frames": 50, "timed": 1, "long_tokens": 1}
+    keywords = {"frames": 50, "timed": 0, "long_tokens": 1}
     found = tiny.evaluate([{"media": clip, "question": "?"}], "uniform", 0.1, **keywords)
     kept = found.to_frame().set_index("setting")["kept"]
     assert kept["uniform at 10%"] == kept["downscale at 10%"] == 320
@@ -225,7 +225,7 @@ def test_a_sweep_shows_it_beside_fewer_frames(tiny, clip):
 
 def test_every_family_reads_a_clip_in_segments(family, clip, monkeypatch):
     engine = family._engine.with_empty_cache()
-    request = Request(ps.load(clip), "?", ps.Recipe(frames=34, max_new_tokens=2))
+    request = Request(ps.load(clip), "?", ps.Recipe(frames=18, max_new_tokens=1))
     monkeypatch.setattr(type(engine.family), "most_frames", 4)
     monkeypatch.setattr(engine.family, "context_length", 10**6)
     whole = engine.start(request)

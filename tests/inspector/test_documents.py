@@ -16,8 +16,8 @@ from prunescope.explain.attention import answer_attention
 from prunescope.questions import Reading, load_input, read_questions
 from prunescope.records.run import THIN_TILES
 from prunescope.viewers.reports.answers import answer_html
-from tests.forms.documents import line, write_pdf
-from tests.samples import COFFEE, GUIDE
+from tests.forms.documents import line, page_pixels, write_pdf
+from tests.samples import CLIP, COFFEE, GUIDE, write_picture
 
 
 def test_a_model_for_documents_gets_its_own_prompt_tiles_and_length(docling):
@@ -50,6 +50,12 @@ def test_a_cut_inside_such_a_models_tiles_is_noted(docling, tiny):
 
     assert THIN_TILES in notes(docling)
     assert THIN_TILES not in notes(docling, whole_tiles=True) + notes(tiny)
+
+
+def test_its_fast_preset_leaves_out_only_blank_tiles(docling):
+    run = docling.run(GUIDE, fast=True, max_new_tokens=1)
+    assert (run.recipe.method, run.recipe.knobs["whole_tiles"]) == ("ink", True)
+    assert run.tokens.kept == 7 * 36
 
 
 def test_several_pages_share_a_budget_and_replay(prunescope, tiny, tmp_path):
@@ -149,3 +155,18 @@ def test_a_row_names_its_pages(tmp_path):
     assert notes == ["With no column of pages, 1 of the questions see only a first page."]
     with pytest.raises(ps.InputError, match="are for a document"):
         read_questions(file, reading=Reading(pages="2"))
+
+
+def test_no_result_names_a_folder_of_pages_or_subtitles(tiny, tmp_path):
+    (folder := tmp_path / "Smith").mkdir()
+    for number in (1, 2):
+        write_picture(folder / f"page-{number}.png", page_pixels(number))
+    (tmp_path / "Jones").mkdir()
+    (tmp_path / "Jones" / "cockatoo.srt").write_text("1\n00:00:00,000 --> 00:00:09,000\nSquawk")
+    quick = {"timed": 0, "long_tokens": 1, "no_controls": True, "tiles": 1, "frames": 1}
+    benchmarks = [folder, [{"video": CLIP, "question": "?"}]]
+    tiny.evaluate(benchmarks, "none", out=tmp_path / "out", subtitles=tmp_path / "Jones", **quick)
+    shared = "".join(file.read_text() for file in (tmp_path / "out").glob("[!.]*.*"))
+    assert "Squawk" in shared
+    assert "folder/2" in shared
+    assert not re.search("Smith|Jones", shared)

@@ -101,6 +101,8 @@ def test_only_the_pages_in_use_are_rendered_at_the_size_that_the_model_reads(
         return render(bitmap, *rest)
 
     monkeypatch.setattr(pdfium.raw, "FPDF_RenderPageBitmap", noting)
+    with pytest.raises(ps.InputError, match="would open 2,000 pages: the limit is 32"):
+        ps.load(path, pages="all")
     media = ps.load(path, pages="1500-1501")
     assert drawn == []
     tiny.run(media, "?", tiles=3, max_new_tokens=1)

@@ -194,7 +194,7 @@ def test_an_attention_mask_hides_the_picture_from_its_own_text_alone(family, exa
     request = replace(plain.request, question="Facts: abc? Why", attention_masks=masks)
     blind = family._engine.start(request).prompt
     rows = blind.survivors().bias[:, blind.visual].isinf().all(dim=1).nonzero()[:, 0]
-    assert plain.family.decoded(blind.ids[rows]).strip() == "abc"
+    assert plain.family.template.words(blind.ids[rows]).strip() == "abc"
 
     def other_picture(_, given):
         return given[0].index_fill(1, blind.visual, 1), *given[1:]

@@ -74,7 +74,7 @@ def test_methods_lists_the_registry(prunescope):
     [
         (["run", "absent.png", "-q", "?"], "no file or folder"),
         (["run", __file__, "-q", "?"], "is not a picture"),
-        (["run", COFFEE], "-q TEXT"),
+        (["run", "-q", "?"], "Give an input"),
         (["run", COFFEE, "-q", "?", "--budget", "-5%"], "Bad budget"),
         (["run", COFFEE, "-q", "?", "--method", "magic"], "Unknown method"),
         (["run", COFFEE, "-q", "?", "--set", "layer"], "KNOB=VALUE"),

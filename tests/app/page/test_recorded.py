@@ -21,6 +21,8 @@ EXAMPLES = {example.title: example for example in assets.EXAMPLES}
 
 
 def kept_at(side, percent):
+    if not side.keep_at:  # it takes no budget
+        return side.run.selection.kept
     if side.ranking:
         return sorted(side.ranking.order[: side.keep_at[percent - 1]])
     return side.selections[percent - 1].kept

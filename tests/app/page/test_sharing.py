@@ -199,7 +199,7 @@ def test_the_history_and_the_sessions_are_bounded(tiny_model, served, tmp_path, 
     ("typed", "cause"),
     [
         ({"percent": 150}, "The budget must be"),
-        ({"frames": 97}, "at most 96 slices"),
+        ({"frames": 385}, "at most 384 slices"),
         ({"a": {"encoder": "x.json"}}, "no route file"),
     ],
 )

@@ -311,7 +311,7 @@ def test_a_tuning_ends_in_a_recipe_that_opens_under_inspect(host, upload, tmp_pa
         ({"budgets": "200%"}, "Bad budget"),
         ({"methods": ""}, "at least one method"),
         ({"methods": "blobs"}, "blobs"),
-        ({"frames": "97"}, "at most 96"),
+        ({"frames": "385"}, "at most 384"),
         ({"command": "tune", "max_loss": 0}, "above 0"),
         ({"command": "tune", "max_loss": 5, "tiles": "1,2"}, "one count of tiles"),
         ({"command": "tune", "max_loss": 5, "frames": "4,12"}, "one count of frames"),

@@ -30,7 +30,7 @@ def test_another_model_shows_a_pair_of_frames_under_the_same_tokens(ui):
     assert {len(token["frames"]) for token in ui.state("sides.a.tokens")} == {2}
     ui.slide("#frame", 1)
     ui.page.click("#pane-a .ps-stage")
-    expect(ui.page.locator("#pane-a .ps-card")).to_contain_text("frames 0 and 11")
+    expect(ui.page.locator("#pane-a .ps-card")).to_contain_text("0:00 and 0:00.55")
 
 
 def test_a_broken_question_opens_in_the_viewer(ui, findings):

@@ -175,7 +175,7 @@ def test_frames_scroll_in_both_panes_by_slider_wheel_keys_and_strip(ui, tiny, tm
     runs = [tiny.run(path, QUESTION, method=method, budget=0.2) for method in ("dive", "random")]
 
     def assert_both_show(frame):
-        expect(ui.page.locator("#frame-readout")).to_contain_text(f"frame {frame} of")
+        expect(ui.page.locator("#frame-readout")).to_have_text(f"0:0{frame / 10:g} of 0:00.2")
         ui.page.mouse.move(0, 0)
         for pane, run in zip(("pane-a", "pane-b"), runs, strict=True):
             assert drawn_as_kept(ui, pane) == [
