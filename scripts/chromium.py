@@ -21,10 +21,7 @@ def find(playwright: Playwright) -> str | None:
 def launch(playwright: Playwright) -> Browser:
     if (path := find(playwright)) is None:
         raise SystemExit("No Chromium was found. Run: python -m scripts.chromium")
-    # With no GPU, Chromium would emulate one, which costs more than drawing without.
-    return playwright.chromium.launch(
-        executable_path=path, args=["--disable-quic", "--disable-gpu"]
-    )
+    return playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
 
 
 def main() -> None:

@@ -158,15 +158,15 @@ def test_a_row_names_its_pages(tmp_path):
 
 
 def test_no_result_names_a_folder_of_pages_or_subtitles(tiny, tmp_path):
-    (folder := tmp_path / "Smith").mkdir()
+    (folder := tmp_path / "Okafor").mkdir()
     for number in (1, 2):
         write_picture(folder / f"page-{number}.png", page_pixels(number))
-    (tmp_path / "Jones").mkdir()
-    (tmp_path / "Jones" / "cockatoo.srt").write_text("1\n00:00:00,000 --> 00:00:09,000\nSquawk")
+    (tmp_path / "Lindqvist").mkdir()
+    (tmp_path / "Lindqvist" / "cockatoo.srt").write_text("1\n00:00:00,000 --> 00:00:09,000\nSquawk")
     quick = {"timed": 0, "long_tokens": 1, "no_controls": True, "tiles": 1, "frames": 1}
     benchmarks = [folder, [{"video": CLIP, "question": "?"}]]
-    tiny.evaluate(benchmarks, "none", out=tmp_path / "out", subtitles=tmp_path / "Jones", **quick)
+    tiny.evaluate(benchmarks, "none", out=tmp_path / "out", subtitles=tmp_path / "Lindqvist", **quick)
     shared = "".join(file.read_text() for file in (tmp_path / "out").glob("[!.]*.*"))
     assert "Squawk" in shared
     assert "folder/2" in shared
-    assert not re.search("Smith|Jones", shared)
+    assert not re.search("Okafor|Lindqvist", shared)

@@ -102,7 +102,8 @@ def test_text_in_a_figure_is_not_read_as_a_formula(tiny, examples):
 
 def test_differing_words_are_marked_and_escaped():
     marked = answers.answer_html("A <b>red</b> cup.", SimpleNamespace(answer="A <b>blue</b> cup!"))
-    assert marked == "A &lt;b&gt;<mark>red</mark>&lt;/b&gt; cup<mark>.</mark>"
+    tags = "<small>&lt;b&gt;</small>", "<small>&lt;/b&gt;</small>"
+    assert marked == "A {}<mark>red</mark>{} cup<mark>.</mark>".format(*tags)
 
 
 def test_label_names_are_escaped():

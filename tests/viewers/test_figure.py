@@ -91,7 +91,8 @@ def test_knobs_tell_two_runs_of_one_method_apart(tiny):
 
 def test_a_clip_shows_its_middle_frame_or_the_chosen_one(both, examples):
     _, middle, last = both[1].unpruned.input.frames
-    assert captions(ps.figure(both))[3].startswith(f"frame {middle} ")
+    assert examples["video"].timestamps[middle] == 3
+    assert captions(ps.figure(both))[3].startswith("0:03 ")
     for frame in (last, [None, last]):
         shown = ps.figure(both, frame=frame).axes[4].images[0].get_array()
         assert np.array_equal(shown, examples["video"].frame(last))

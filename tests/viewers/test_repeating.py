@@ -12,7 +12,7 @@ from prunescope.app.cli.options import recipe_of
 from prunescope.core.recipe import KEYWORDS
 from prunescope.viewers.reports.repeating import Repeatable, command_for, python_for
 from tests.methods.framework.test_plugins import SCORING
-from tests.samples import COFFEE, phantom, write_dicom, write_nifti
+from tests.samples import CLIP, COFFEE, GUIDE, phantom, write_dicom, write_nifti
 
 SHORT = {"tiles": 1, "max_new_tokens": 2}
 EVERY_KEYWORD = {
@@ -90,14 +90,15 @@ def test_one_token_is_not_all_of_them(repeat, tiny_model, budget):
 
 
 def test_every_keyword_with_a_series_a_mask_and_a_dtype(repeat, tiny_model, tmp_path):
-    assert set(EVERY_KEYWORD) == set(KEYWORDS)
+    assert {*EVERY_KEYWORD, "time_range"} == set(KEYWORDS)
     write_dicom(tmp_path)
     write_dicom(tmp_path, phantom()[:8], SeriesInstanceUID="2.25.8")
     files = sorted(path.name for path in tmp_path.iterdir())
     write_nifti("-mask.nii", (phantom() > 1000).astype("u1"))
     (tmp_path / "my names.json").write_text('{"1": "marker"}')
     recipe, mask = ps.Recipe(**EVERY_KEYWORD), ["-mask.nii", "my names.json"]
-    one = Repeatable(tiny_model, files, "Where?", recipe, 2, mask, [(-6, -12, 5, 4)], "bfloat16")
+    labels = {"mask": mask, "points": [(-6, -12, 5, 4)]}
+    one = Repeatable(tiny_model, files, "Where?", recipe, series=2, dtype="bfloat16", **labels)
     as_text = recipe.override(set={"layer": "1"}, window="-160.5,240.0")
     assert recipe_of(make_parser().parse_args(words_of(one))) == as_text
     run = repeat(one)
@@ -120,3 +121,12 @@ def test_sides_share_the_model_and_keep_what_is_their_own(tiny_model):
     found = [(run["question"], run["tokens"]["kept"]) for run in runs]
     assert found == [("What?", 3), ("Why?", 4), ("What?", 3)]
     assert python_for([a, b]).count("ps.Inspector(") == 1
+
+
+def test_a_clips_times_and_a_documents_pages(repeat, tiny_model):
+    recipe = ps.Recipe(time_range=(1.25, 3), frames=2, max_new_tokens=1)
+    clip = Repeatable(tiny_model, [str(CLIP)], "?", recipe, events=[(2, 2.5)])
+    assert "--event 0:02-0:02.5 --frames 2 --time-range 0:01.25-0:03" in command_for(clip)
+    assert repeat(clip)["input"]["seconds"] == [1.25, 2.95]
+    pages = Repeatable(tiny_model, [str(GUIDE)], "?", ps.Recipe(max_new_tokens=1), pages="2,4")
+    assert repeat(pages)["input"]["pages"] == [2, 4]
