@@ -165,7 +165,9 @@ def test_no_result_names_a_folder_of_pages_or_subtitles(tiny, tmp_path):
     (tmp_path / "Lindqvist" / "cockatoo.srt").write_text("1\n00:00:00,000 --> 00:00:09,000\nSquawk")
     quick = {"timed": 0, "long_tokens": 1, "no_controls": True, "tiles": 1, "frames": 1}
     benchmarks = [folder, [{"video": CLIP, "question": "?"}]]
-    tiny.evaluate(benchmarks, "none", out=tmp_path / "out", subtitles=tmp_path / "Lindqvist", **quick)
+    tiny.evaluate(
+        benchmarks, "none", out=tmp_path / "out", subtitles=tmp_path / "Lindqvist", **quick
+    )
     shared = "".join(file.read_text() for file in (tmp_path / "out").glob("[!.]*.*"))
     assert "Squawk" in shared
     assert "folder/2" in shared
