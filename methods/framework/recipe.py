@@ -137,7 +137,7 @@ class ResolvedRecipe:
         """The fewest of ``total`` tokens that the first layer may be given."""
         if any(not takes_budget(method) and method.before_encoder for method in self.methods):
             return 1
-        counts = [one.asked(total, depth) for one in (self.block_choice,) if one]
+        counts = [self.block_choice.asked(total, depth)] if self.block_choice else []
         if checked_cuts(self.method, depth)[0] == 0:
             counts.append(self.method.count_after(0, self.asked(total, depth), total))
         return min([total, *counts])
