@@ -13,7 +13,7 @@ from prunescope.core.recipe import Recipe
 from prunescope.engine import Engine, Request
 from prunescope.media import load
 
-_FRAMES = 70, 140, 280
+_FRAMES = 40, 120, 240
 _RECIPE = Recipe(method="evs", budget=1024, encoder="skip:1,2,3,4,5,6,7,8,9,10,11")
 
 

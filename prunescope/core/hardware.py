@@ -94,6 +94,11 @@ def release_memory() -> None:
     for backend in (torch.cuda, torch.xpu):
         if backend.is_initialized():
             backend.empty_cache()
+    trim_heap()
+
+
+def trim_heap() -> None:
+    """Hand back the gaps that large, short-lived tensors leave between small, lasting ones."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 

@@ -7,7 +7,8 @@ from prunescope.core.errors import InputError
 
 TimeRange = tuple[float, float]
 """The start and the end, in seconds from the first frame."""
-_TIME = r"(?:(?:(\d{1,3}):)?(\d{1,5}):)?(\d{1,9}(?:[.,]\d*)?|\.\d+)\s*(?:s|sec|seconds?)?"
+_SECONDS = r"(?:\d{1,9}(?:[.,]\d*)?|\.\d+)(?:e[-+]?0?\d)?"  # a spreadsheet may write 5E-01
+_TIME = rf"(?:(?:(\d{{1,3}}):)?(\d{{1,5}}):)?({_SECONDS})\s*(?:s|sec|seconds?)?"
 
 
 def parse_time_range(given: object, duration: float | None = None) -> TimeRange:
@@ -19,7 +20,7 @@ def parse_time_range(given: object, duration: float | None = None) -> TimeRange:
         ends = [str(end) for end in given]
     else:
         text = str(given).lower().strip("()[] ")
-        ends = re.split(r"-->|[-–—;]|\bto\b", text)
+        ends = re.split(r"-->|(?<!\de)-|[–—;]|\bto\b", text)
         ends = ends if len(ends) > 1 else text.split(",")
     times = [_seconds(end) for end in ends]
     if duration is not None and len(ends) == 2:
@@ -34,7 +35,7 @@ def parse_time_range(given: object, duration: float | None = None) -> TimeRange:
 
 
 def _seconds(text: str) -> float | None:
-    if not (found := re.fullmatch(_TIME, text.strip())):
+    if not (found := re.fullmatch(_TIME, text.strip().lower())):
         return None
     hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in found.groups())
     is_clock = not (found[2] and seconds >= 60) and not (found[1] and minutes >= 60)

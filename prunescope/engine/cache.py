@@ -222,7 +222,8 @@ class DiskCache:
                     path.unlink()
 
     def _path(self, key: EncodingKey) -> Path:
-        parts = [_FORMAT, self._identity, asdict(key.crop), key.encoder.spec, key.tokens]
+        held = key.tokens, key.pooled
+        parts = [_FORMAT, self._identity, asdict(key.crop), key.encoder.spec, held]
         return self._folder / f"{hashlib.sha256(json.dumps(parts).encode()).hexdigest()}.pt"
 
 

@@ -81,7 +81,8 @@ class Execution(Stages):
         needs_patches = "features" in recipe.method.reads
         room = Room(family, recipe, request)
         full = Vision.of(family, sample, recipe.encoder.inside, own, room.check_estimate)
-        vision = full = replace(full, pooled=bool(full.segments) and not needs_patches)
+        is_huge = full.segments is not None and full.segments.overflows
+        vision = full = replace(full, pooled=is_huge and not needs_patches)
         recipe.check_prompt(full.layout, request.question, family.has_overview)
         total = len(full.layout)
         keep = recipe.asked(total, model.decoder_depth)

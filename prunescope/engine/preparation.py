@@ -1,4 +1,4 @@
-"""The processor's work on a sample. One that is too long for the model is done in segments."""
+"""The processor's work on a sample. A long one is done in segments."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from prunescope.core.conversation import single_turn
+from prunescope.core.hardware import trim_heap
 from prunescope.core.progress import Progress
 from prunescope.engine.cache import PreparedKey
 from prunescope.engine.context import Context
@@ -14,13 +15,11 @@ from prunescope.media.sampling import Sample
 from prunescope.models.family import Family
 from prunescope.models.inputs import Crop, Prepared, Visuals
 
-_SEGMENT = 16  # frames; even, as some encoders take them in pairs
+SEGMENT = 16  # frames; even, as some encoders take them in pairs
 
 
 def prepare(family: Family, sample: Sample, context: Context, key: PreparedKey) -> Prepared:
     def compute() -> Prepared:
-        if key.has_pixels:  # segments are counted by their caller
-            context.monitor.report(Progress("Preparing the input"))
         part = _processed(family, sample, context, among_others=key.among_others)
         crops = [crop.by_content() for crop in part.crops]
         crops = crops if key.has_pixels else [replace(crop, inputs={}) for crop in crops]
@@ -56,17 +55,26 @@ def estimated_tokens(family: Family, sample: Sample, context: Context) -> tuple[
 
 
 class Segments:
-    """A long clip or scan, of which only one segment's pixels are in memory at a time."""
+    """A long clip or scan, prepared a few frames at a time.
 
-    def __init__(self, family: Family, sample: Sample, context: Context) -> None:
+    The processor needs ten times the memory of the pixels that it returns. Of an input that
+    ``overflows`` the model's context, not even those are kept.
+    """
+
+    def __init__(
+        self, family: Family, sample: Sample, context: Context, *, overflows: bool
+    ) -> None:
+        self.overflows = overflows
         # A last segment of one frame would be taken for a picture.
-        edges = [*range(0, len(sample.frames) - 1, _SEGMENT), len(sample.frames)]
+        edges = [*range(0, len(sample.frames) - 1, SEGMENT), len(sample.frames)]
         samples = [replace(sample, frames=sample.frames[a:b]) for a, b in pairwise(edges)]
         self.parts: list[Prepared] = []
         for start, one in zip(edges, samples, strict=False):
             unit = f"{sample.media.frame_noun}s"
             context.monitor.report(Progress("Preparing the input", start, edges[-1], unit))
-            self.parts.append(prepare(family, one, context, PreparedKey(one.key, has_pixels=False)))
+            key = PreparedKey(one.key, has_pixels=not overflows)
+            self.parts.append(prepare(family, one, context, key))
+            trim_heap()
         self.placeholders = family.joined(self.parts, _without_pixels(sample))
         self._places = [(n, at) for n, one in enumerate(self.parts) for at in range(len(one.crops))]
         # Not timed, as the run was charged for preparing these frames the first time.
@@ -77,7 +85,10 @@ class Segments:
     def with_pixels(self, index: int) -> Crop:
         """One of all the parts' crops."""
         number, at = self._places[index]
-        return replace(self.parts[number].crops[at], inputs=self._load(number).crops[at].inputs)
+        crop = self.parts[number].crops[at]
+        if not at:
+            trim_heap()
+        return crop if crop.inputs else replace(crop, inputs=self._load(number).crops[at].inputs)
 
 
 def visuals_of(family: Family, sample: Sample) -> Visuals:

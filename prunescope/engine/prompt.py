@@ -11,6 +11,7 @@ from torch import Tensor
 
 from prunescope.core.conversation import Conversation, single_turn
 from prunescope.core.errors import InputError
+from prunescope.core.hardware import trim_heap
 from prunescope.core.recipe import Positions
 from prunescope.core.selection import Selection
 from prunescope.engine.cache import LayersKey, PromptId, Subset
@@ -209,6 +210,8 @@ class _Segment(Prefill):
                 reached.append(state)
                 raise Stop
             prompt.vision.context.pause()
+            if prompt.vision.segments:
+                trim_heap()
             return state
 
         reached: list[PromptState] = []

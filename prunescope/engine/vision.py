@@ -15,7 +15,7 @@ from prunescope.core.selection import DROPPED, PatchMerges
 from prunescope.engine.cache import EncodingKey, PreparedKey, Subset
 from prunescope.engine.context import Context
 from prunescope.engine.encoding import encode, merging_blocks
-from prunescope.engine.preparation import Segments, estimated_tokens, prepare
+from prunescope.engine.preparation import SEGMENT, Segments, estimated_tokens, prepare
 from prunescope.media.album import Album
 from prunescope.media.sampling import Sample
 from prunescope.methods.framework.allocation import spread
@@ -39,7 +39,7 @@ class Vision:
     """None for a caller's own inputs."""
     subset: Subset | None = None
     segments: Segments | None = None
-    """If ``parts`` are those of one clip or scan, which is too long for the model unpruned."""
+    """If ``parts`` are those of one long clip or scan."""
     pooled: bool = False
     _batched: dict[EncodingKey, tuple[EncodedCrop, float]] = field(init=False, default_factory=dict)
 
@@ -54,22 +54,26 @@ class Vision:
     ) -> "Vision":
         """``check_length`` gets a long sample's estimated tokens, before its frames are decoded."""
         long = [one for one in sample.parts if len(one.frames) > max(4, family.most_frames)]
+        overflows = False
         for one in long:
             visual, text = estimated_tokens(family, one, context)
             check_length(visual, text)
-            if one is sample and visual > family.context_length:
-                segments = Segments(family, sample, context)
-                tiles = [tile for part in segments.parts for tile in part.layout.tiles]
-                layout = replace(segments.parts[0].layout, tiles=tuple(tiles), slabs=sample.slabs)
-                return cls(family, segments.parts, layout, plan, context, sample, None, segments)
+            # Where segments change the prompt, only for what is sure not to fit.
+            overflows = visual + (text if family.joins_exactly else 0) > family.context_length
+        is_long = family.joins_exactly and len(sample.frames) > 2 * SEGMENT
+        if (overflows or is_long) and not isinstance(sample.media, Album):
+            segments = Segments(family, sample, context, overflows=overflows)
+            tiles = [tile for part in segments.parts for tile in part.layout.tiles]
+            layout = replace(segments.parts[0].layout, tiles=tuple(tiles), slabs=sample.slabs)
+            return cls(family, segments.parts, layout, plan, context, sample, None, segments)
         pictures = sum(part.kind == "image" for part in sample.media.parts)
         crowded = family.tiles_only_a_lone_picture and pictures > 1
+        keys = [PreparedKey(one.key, crowded and one.media.kind == "image") for one in sample.parts]
+        if not all(map(context.has, keys)):
+            context.monitor.report(Progress("Preparing the input"))
         # Each part is cached as it would be alone, so it serves any conversation that holds it.
         parts = [
-            prepare(
-                family, one, context, PreparedKey(one.key, crowded and one.media.kind == "image")
-            )
-            for one in sample.parts
+            prepare(family, one, context, key) for one, key in zip(sample.parts, keys, strict=True)
         ]
         if not isinstance(sample.media, Album):
             return cls(family, parts, parts[0].layout, plan, context, sample)

@@ -52,6 +52,8 @@ class Family:
     has_overview: ClassVar[bool] = False
     """Whether the model can be shown the overview tile of a picture alone."""
     tiles_only_a_lone_picture: ClassVar[bool] = False
+    joins_exactly: ClassVar[bool] = False
+    """Whether a clip that is prepared in segments gets its stock prompt from `joined`."""
     has_uniform_crops: ClassVar[bool] = False
     """Whether all crops have one grid, which the encoder returns as it is, after its last norm."""
     pools_patches: ClassVar[bool] = False
@@ -239,7 +241,7 @@ class Family:
         return [one for segment in segments for one in segment.placeholders]
 
     def prompt_ids(self, parts: Sequence[Sequence[Placeholder]], messages: Conversation) -> Tensor:
-        if len(parts) > 1 and (numbering := self._numbering):
+        if sum(map(len, parts)) > 1 and (numbering := self._numbering):
             parts = _renumbered(parts, *numbering)
         return torch.tensor(self.template.ids(messages, parts))
 

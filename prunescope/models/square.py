@@ -74,7 +74,7 @@ class Gemma3(SquareFamily):
 class SmolVlm(SquareFamily):
     """SmolVLM and Idefics3: detail tiles and then an overview, each shuffled into fewer tokens."""
 
-    has_overview = True
+    has_overview = joins_exactly = True
 
     def __init__(self, model: Any, processor: Any) -> None:
         super().__init__(model, processor)

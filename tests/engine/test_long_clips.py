@@ -91,7 +91,15 @@ def requests_of(file, **reading):
 
 
 def test_a_question_chooses_its_stretch(clip, tmp_path):
-    ends = [(0, 3.5), ("4:10", "4:18"), (590, 999), (None, 8), (None, None), (700, 710), ("x", 1)]
+    ends = [
+        ("0E+00", "35E-01"),
+        ("4:10", "4:18"),
+        (590, 999),
+        (None, 8),
+        (None, None),
+        (700, 710),
+        ("x", 1),
+    ]
     rows = [{"video": str(clip), "question": "?", "start": a, "end": b} for a, b in ends]
     rows.append({"video": str(COFFEE), "question": "?", "start": "Monday"})
     (file := tmp_path / "q.json").write_text(json.dumps(rows))
@@ -188,7 +196,12 @@ def test_methods_get_the_signals_that_they_would_get_of_a_whole_clip(
     assert in_segments.vision.segments
     kept = in_segments.selection().kept
     monkeypatch.setattr(fresh._engine.family, "context_length", 10**5)
+    with_pixels = fresh._engine.with_empty_cache().start(request)
+    assert not with_pixels.vision.segments.overflows
+    assert with_pixels.selection().kept == kept
+    monkeypatch.setattr(type(fresh._engine.family), "joins_exactly", False)
     whole = fresh._engine.with_empty_cache().start(request)
+    assert whole.prompt.ids.equal(with_pixels.prompt.ids)
     assert not whole.vision.segments
     assert whole.selection().kept == kept
 
@@ -204,6 +217,17 @@ def test_a_long_clip_holds_neither_its_pixels_nor_its_patches(fresh, clip):
         return _bytes_in([[crop.inputs for crop in run.vision.raw_crops], crops]) / frames
 
     assert held_for_a_frame(50) < held_for_a_frame(8) / 3
+
+
+def test_an_encoding_without_its_patches_is_not_taken_from_disk_for_a_whole_one(
+    tiny, clip, tmp_path
+):
+    def width(method):
+        request = Request(ps.load(clip), "?", ps.Recipe(**LONG | {"method": method}))
+        run = tiny._engine.with_empty_cache(disk=tmp_path).start(request)
+        return run.vision.crop(0).features.shape[1]
+
+    assert width("uniform") * 4 == width("carve")
 
 
 def test_it_is_compared_with_fewer_frames_at_the_same_tokens(tiny, clip):
