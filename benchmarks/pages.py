@@ -92,7 +92,7 @@ def report(title: str, pages: list[Runs]) -> None:
     for name in pages[0]:
         pairs = [(runs[name], runs["unpruned"]) for runs in pages]
         scores = [edit_score(run.answer, full.answer) for run, full in pairs]
-        alone = [pair for pair in pairs if not (pair[0].batched or pair[1].batched)]
+        alone = [pair for pair in pairs if pair[0].has_latency and pair[1].has_latency]
         figures = {
             "edit score": with_interval(Mean(scores, range(len(scores)), SHARE), 1, 100),
             "by page": spread([100 * score for score in scores]),

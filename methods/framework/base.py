@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from prunescope.core.errors import InputError, unknown
-from prunescope.core.layout import MediaKind
+from prunescope.core.layout import Box, MediaKind
 from prunescope.core.recipe import KnobValue
 from prunescope.core.selection import Ranking, Selection
 from prunescope.methods.framework.signals import Signal, Signals
@@ -95,6 +95,10 @@ class Method(ABC):
 
     def fixed_count(self, total: int) -> int | None:
         """For a method that takes no budget: the count kept, or the most, if it is not exact."""
+        return None
+
+    def next_glance(self, signals: Signals, keep: int) -> Box | None:
+        """Before the encoder: a region to glance at too. Its tokens are taken off ``keep``."""
         return None
 
     @abstractmethod

@@ -19,7 +19,7 @@ from prunescope.core.recipe import (
     method_name,
     with_preset,
 )
-from prunescope.core.selection import Selection
+from prunescope.core.selection import Ranking, Selection
 from prunescope.methods.framework.allocation import nearest_to_zero
 from prunescope.methods.framework.base import Method, takes_budget
 from prunescope.methods.framework.contract import (
@@ -55,6 +55,8 @@ class ResolvedRecipe:
     positions: Positions
     frames: int
     max_new_tokens: int
+    windowed: bool = False
+    """Whether a method that glances gets a small copy and one window, in place of its regions."""
 
     def __post_init__(self) -> None:
         method, first = self.method, self.encoder.before
@@ -70,7 +72,7 @@ class ResolvedRecipe:
     @property
     def shrinks(self) -> bool:
         """Whether the model is given a smaller input in place of the one that is drawn."""
-        return "smaller_input" in self.method.reads
+        return self.windowed or "smaller_input" in self.method.reads
 
     @property
     def block_choice(self) -> "ResolvedRecipe | None":
@@ -78,7 +80,7 @@ class ResolvedRecipe:
         if first := self.encoder.before:
             alone = replace(self, encoder=self.encoder.inside, method=first.method)
             return alone.at(first.budget or 1.0)
-        return self if self.method.before_encoder else None
+        return self if self.method.before_encoder and not self.windowed else None
 
     @property
     def methods(self) -> list[Method]:
@@ -102,11 +104,11 @@ class ResolvedRecipe:
                     f"{method.name} is guided by the question, and the user asks none."
                 )
             overviews = has_overview * sum(tile.overview for tile in layout.tiles)
-            if "overview_attention" in method.reads and overviews != 1:
+            if "overview_attention" in method.reads and overviews != 1 and not self.windowed:
                 raise InputError(
-                    f"{method.name} needs one picture in detail tiles with an overview tile, which "
-                    "SmolVLM and Idefics3 make from 2 tiles up, and LLaVA-NeXT and OneVision "
-                    f"always. {WITHOUT_OVERVIEW}"
+                    f"{method.name} needs one picture in detail tiles with an overview tile here, "
+                    "which SmolVLM and Idefics3 make from 2 tiles up, and LLaVA-NeXT and "
+                    f"OneVision always. {WITHOUT_OVERVIEW}"
                 )
 
     def kept_budget(self, total: int, depth: int, present: int | None = None) -> Budget:
@@ -235,3 +237,6 @@ class Reversed(Method):
     def select(self, signals: Signals, keep: int) -> Selection:
         order = checked_ranking(self.ranker, signals).order
         return Selection.keeping(order[-keep:], len(order))
+
+    def ranking(self, signals: Signals) -> Ranking:
+        return Ranking(checked_ranking(self.ranker, signals).order[::-1])

@@ -6,13 +6,17 @@ from typing import TypeVar
 
 import numpy as np
 import torch
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 from torch import Tensor
 
+from prunescope.core.layout import TokenLayout
 from prunescope.core.selection import (
     DROPPED,
     Annotation,
     Cuts,
     MergeStages,
+    NeverEncoded,
     Ranking,
     Roles,
     Selection,
@@ -34,6 +38,22 @@ def apply_selection(selection: Selection, tokens: Tensor) -> Tensor:
     rows, columns = [row[into] for into, _, _ in terms], [token for _, token, _ in terms]
     merging[rows, columns] = torch.tensor([float(weight) for _, _, weight in terms])
     return (merging.to(tokens.device) @ tokens.float()).to(tokens.dtype)
+
+
+def drawn_on(layout: TokenLayout, places: Tensor) -> Selection:
+    """A smaller input's tokens, as K x (frame, box), each at the nearest token of the full one."""
+    small = places.cpu().numpy()
+    full = np.array([(place.frame, *place.box) for place in layout.places])
+    distance = cdist(small[:, 1:], full[:, 1:], "cityblock")
+    elsewhere = small[:, :1] != full[:, 0]
+    distance += elsewhere * (1 + distance.max())
+    _, kept = linear_sum_assignment(distance)
+    # The other tokens of a frame that was encoded were seen too, only more coarsely.
+    owner = np.where(elsewhere.all(axis=0), DROPPED, kept[distance.argmin(axis=0)])
+    owner[kept] = kept
+    skipped = np.flatnonzero(owner == DROPPED).tolist()
+    notes = (NeverEncoded(skipped),) if skipped else ()
+    return replace(Selection.averaging(owner.tolist()), annotations=notes)
 
 
 def compose_cuts(selections: Sequence[Selection], layers: Sequence[int]) -> Selection:

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
 from prunescope.core.errors import InputError
-from prunescope.core.layout import TokenLayout, TokenPlace
+from prunescope.core.layout import Tile, TokenLayout, TokenPlace
 
 Signal = Literal[
     "tokens",
@@ -69,6 +69,14 @@ BEFORE_THE_ENCODER: tuple[Signal, ...] = (
 )
 
 
+class Seen(NamedTuple):
+    """What a glance at one region showed."""
+
+    tile: Tile
+    rows: Tensor
+    """2 x n: the attention from the prompt's last token under the question, and a generic one."""
+
+
 @dataclass(frozen=True)
 class Signals:
     """The layout and the tensors that a method declared in ``reads``, in float32."""
@@ -78,6 +86,8 @@ class Signals:
     cut: int = 0
     """Which of a method's cuts this is. After the first, only the surviving tokens are here."""
     survivors: Sequence[int] | None = None
+    closer: Sequence[Seen] = ()
+    """The glances that the method has asked for with `next_glance`."""
 
     @property
     def ids(self) -> list[int]:

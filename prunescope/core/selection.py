@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from prunescope.core.layout import Tile, TokenLayout
+from prunescope.core.layout import Box, Tile, TokenLayout
 
 DROPPED = -1
 
@@ -94,8 +94,20 @@ class Glance:
     type: Literal["glance"] = "glance"
 
 
+@dataclass(frozen=True)
+class CloserGlances:
+    """Glances at regions that have no tile in the layout, in the order in which they were taken."""
+
+    tiles: list[Tile]
+    shares: list[list[float]]
+    """For each tile's tokens, as in `Glance`, with one peak for all."""
+    window: Box | None = None
+    """The region that the model was then given as a second picture."""
+    type: Literal["closer_glances"] = "closer_glances"
+
+
 Annotation = Annotated[
-    DepthWindows | Roles | Quadtree | MergeStages | Cuts | NeverEncoded | Glance,
+    DepthWindows | Roles | Quadtree | MergeStages | Cuts | NeverEncoded | Glance | CloserGlances,
     Field(discriminator="type"),
 ]
 _A = TypeVar("_A", bound=Annotation)

@@ -87,11 +87,13 @@ class PromptId:
     attention_masks: tuple[AttentionMask, ...]
     subset: Subset | None
     messages: Conversation
+    window: SampleKey | None
 
 
 @dataclass(frozen=True)
 class GlanceKey(Key):
-    prompt: PromptId
+    encoding: EncodingKey
+    question: str
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,16 @@ class AnswerKey(Key):
     max_new_tokens: int
     ignore_eos: bool
     decoding: DecodingOptions
+
+
+@dataclass(frozen=True)
+class DraftKey(Key):
+    """A method's latest answer to one question about one input, whatever the rest of its recipe."""
+
+    input: str
+    question: str
+    messages: Conversation
+    name: str
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,11 @@
-"""Decoding in a batch that runs can join and leave, which the stock `generate` does not allow."""
+"""Decoding in a batch that runs can join and leave, with earlier answers as drafts.
+
+The stock `generate` allows neither for a cache whose layers differ in length.
+"""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import torch
@@ -26,6 +30,8 @@ LARGEST_BATCH = 8
 """Each run of a batch is padded to the longest prompt, so more would only cost memory."""
 _TURN = 32  # tokens that an answer writes before it may have to give way to a shorter one
 
+_SURE_MATCH = 8  # tokens that agree with a draft, for which an answer leaves its batch
+_LONGEST_GUESS = 96
 _K = TypeVar("_K", bound=Hashable)
 
 
@@ -39,6 +45,7 @@ class Answer:
     prompt_tokens: int
     """The length of the prompt in the first layer."""
     batched: bool
+    drafted: bool
 
 
 class Continuation:
@@ -68,6 +75,13 @@ class Continuation:
         logits: Tensor = output.logits.float()
         return logits
 
+    def take_back(self, count: int) -> None:
+        """Forget the last tokens. Only for prompts whose `Past` can be rolled back."""
+        if count:
+            self._written -= count
+            for layer in self.cache.layers:
+                layer.crop(-count)
+
     def past(self, item: int, *, copied: bool) -> Past:
         """One prompt with its tokens so far. Unless ``copied``, it keeps the batch in memory."""
         return caches.parted(
@@ -75,16 +89,46 @@ class Continuation:
         )
 
 
-class _Draft:
+def guess(written: list[int], drafts: Sequence[list[int]]) -> tuple[int, list[int]]:
+    """The longest end of ``written`` that is in a draft, as its length, and what follows it there.
+
+    Of equally long ones, it is the one that lies nearest to the same place in its draft.
+    """
+
+    def rating(draft: list[int], end: int) -> tuple[int, int]:
+        pairs = zip(
+            reversed(written), reversed(draft[max(0, end - _LONGEST_GUESS) : end]), strict=False
+        )
+        length = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        return length, -abs(end - len(written))
+
+    places = [
+        (draft, end)
+        for draft in drafts
+        for end in range(1, len(draft))
+        if draft[end - 1] == written[-1]
+    ]
+    if not places:
+        return 0, []
+    draft, end = max(places, key=lambda place: rating(*place))
+    return rating(draft, end)[0], draft[end:]
+
+
+class _Writing:
     """An answer is stored only when it is whole, and is charged its batch's time until then."""
 
-    def __init__(self, run: "Execution") -> None:
+    def __init__(self, run: "Execution", *, uses_drafts: bool) -> None:
         self.run, self.prefilled, self.clock = run, run.prefilled(), Clock(run.context.clock.device)
         self.ids: list[int] = []
         self.past: Past | None = self.prefilled.past
         """None while the batch holds it."""
         self.size = self.prefilled.past.size
-        self.batched = self._ended = False
+        self.batched = self.drafted = self._ended = False
+        # A stop string would be noticed only after the tokens that follow it.
+        can_guess = self.past.can_roll_back and not run.request.decoding.stop_strings
+        self.drafts = run.drafts() if uses_drafts and can_guess else []
+        self.patience = 0
+        """The steps that it may go on alone without a right guess. Long agreement earns them."""
         self._probability, self._options = 1.0, run.request.decoding
         self._steps = logits_steps(self._options)
         # Its own, so that an answer does not depend on the rest of its batch.
@@ -102,6 +146,36 @@ class _Draft:
             token = int(scores.argmax())
         self.ids.append(token)
         self._probability *= float(logits.softmax(dim=0)[token])
+        self._ended = not self.run.request.ignore_eos and token in self.run.family.stop_tokens
+
+    @property
+    def runs_ahead(self) -> bool:
+        """Whether it would gain more by its drafts, alone, than by its batch."""
+        if not self.drafts:
+            return False
+        is_start = self.ids == self.drafts[0][:1]
+        return is_start or self.patience > 0 or guess(self.ids, self.drafts)[0] >= _SURE_MATCH
+
+    def follow_drafts(self, continuation: Continuation) -> None:
+        """Feed a guess at the next tokens, and write them as far as the model agrees."""
+        if is_start := self.ids == self.drafts[0][:1]:
+            guessed = self.drafts[0][1:-1]  # the very pass that its KL needs
+        else:  # a wrong token costs a tenth of a step, so a guess grows with the evidence for it
+            matched, following = guess(self.ids, self.drafts)
+            guessed = following[: min(_LONGEST_GUESS, 3 * matched) * (matched > 1)]
+        guessed, before = guessed[: self.tokens_left - 1], len(self.ids)
+        logits = self.run.vision.finite(continuation.feed([self.ids[-1:] + guessed])[0])
+        for own, token in zip(logits, [*guessed, None], strict=True):
+            self.extend(own)
+            if self.ids[-1] != token or not self.tokens_left:
+                break
+        accepted = len(self.ids) - before - 1
+        continuation.take_back(len(guessed) - accepted)
+        self.drafted |= bool(guessed)
+        earned = accepted // _SURE_MATCH if accepted else -1
+        self.patience = min(max(0, self.patience + earned), _SURE_MATCH)
+        if is_start and len(logits) + 1 == len(self.drafts[0]):
+            self.run.keep_log_probs(self.drafts[0], logits)
 
     @property
     def tokens_left(self) -> int:
@@ -112,94 +186,108 @@ class _Draft:
         run = self.run
         text = run.family.decoded(self.ids).lstrip()
         stop = self._options.stop_in(text)
-        at_eos = not run.request.ignore_eos and self.ids[-1] in run.family.stop_tokens
-        self._ended = at_eos or stop is not None
+        self._ended |= stop is not None
         if self.tokens_left:
             # A character can span tokens; hold back the half that has come so far.
             run.context.monitor.on_text(self._options.settled(text.rstrip("\ufffd")).rstrip())
             return
-        facts = self._ended, self._probability, self.prefilled.past.lengths[0], self.batched
-        answer = Answer(self.ids, text[:stop].rstrip(), *facts)
+        facts = self._ended, self._probability, self.prefilled.past.lengths[0]
+        answer = Answer(self.ids, text[:stop].rstrip(), *facts, self.batched, self.drafted)
         run.context.store(run.answer_key, answer, "decode", self.clock)
+        run.keep_as_draft(self.ids)
 
 
 class Batch(Generic[_K]):
     """One engine's answers that are being written. Runs can join and leave between two tokens."""
 
-    def __init__(self) -> None:
-        self._drafts: dict[_K, _Draft] = {}
+    def __init__(self, *, uses_drafts: bool = False) -> None:
+        self._uses_drafts = uses_drafts
+        self._writing: dict[_K, _Writing] = {}
         self._continuation: Continuation | None = None
-        self._rows: list[_Draft] = []
+        self._rows: list[_Writing] = []
         """Those that the continuation holds."""
 
     def add(self, name: _K, run: "Execution") -> None:
         """Read the prompt and write the first token. An answer that is whole then never joins."""
-        draft, aside = _Draft(run), run.context.untimed()
+        row, aside = _Writing(run, uses_drafts=self._uses_drafts), run.context.untimed()
         if run.context.holds(run.answer_key):
             return
-        with replace(aside, clock=draft.clock).step("decode"):
-            draft.extend(draft.prefilled.first_logits)
-        draft.publish()
-        if draft.tokens_left:
-            self._drafts[name] = draft
+        with replace(aside, clock=row.clock).step("decode"):
+            row.extend(row.prefilled.first_logits)
+        row.publish()
+        if row.tokens_left:
+            self._writing[name] = row
 
     def __len__(self) -> int:
-        return len(self._drafts)
+        return len(self._writing)
 
     def __iter__(self) -> Iterator[_K]:
         """The names of the runs whose answers are not yet whole."""
-        return iter(list(self._drafts))
+        return iter(list(self._writing))
 
     @property
     def has_room(self) -> bool:
         """Whether another run could be written at once, if need be in place of a long answer."""
-        drafts = self._drafts.values()
-        if len(drafts) < LARGEST_BATCH:
+        rows = self._writing.values()
+        if len(rows) < LARGEST_BATCH:
             return True
-        held = sum(draft.size for draft in drafts)
-        young = sum(len(draft.ids) < _TURN for draft in drafts)
+        held = sum(row.size for row in rows)
+        young = sum(len(row.ids) < _TURN for row in rows)
         return young < LARGEST_BATCH and held < limits.CACHE_BYTES.value
 
     def remove(self, name: _K) -> None:
-        self._drafts.pop(name, None)
-        if not self._drafts:
+        self._writing.pop(name, None)
+        if not self._writing:
             self._continuation, self._rows = None, []
 
     def step(self) -> list[_K]:
-        """Write one more token of the shortest answers. Those that end leave, and are named."""
-        shortest = sorted(self._drafts.values(), key=lambda draft: len(draft.ids) // _TURN)
-        drafts = [draft for draft in self._drafts.values() if draft in shortest[:LARGEST_BATCH]]
-        shared = replace(drafts[0].run.context.untimed(), monitor=Monitor())
+        """Write more of the shortest answers, or of one with a draft. Name those that end."""
+        every = list(self._writing.values())
+        # The one that has the continuation goes first, as a change of rows copies their caches.
+        ahead = (row for row in (*self._rows, *every) if row in every and row.runs_ahead)
+        shortest = sorted(every, key=lambda row: len(row.ids) // _TURN)[:LARGEST_BATCH]
+        rows = [*islice(ahead, 1)] or [row for row in every if row in shortest]
+        shared = replace(rows[0].run.context.untimed(), monitor=Monitor())
         with shared.step("decode"):
-            logits = self._holding(drafts).feed([draft.ids[-1:] for draft in drafts])
-            finite = all_finite(logits)  # once for the batch; a row is asked only to find the cause
-            for draft, own in zip(drafts, logits[:, 0], strict=True):
-                draft.extend(own if finite else draft.run.vision.finite(own))
-        for draft in drafts:
-            draft.batched |= len(drafts) > 1
-            draft.clock.add("decode", shared.clock.milliseconds["decode"])
-            draft.publish()
-        whole = [name for name, draft in self._drafts.items() if not draft.tokens_left]
+            if len(rows) == 1 and rows[0].drafts:
+                rows[0].follow_drafts(self._holding(rows))
+            else:
+                self._write_one_token(rows)
+        for row in rows:
+            row.batched |= len(rows) > 1
+            row.clock.add("decode", shared.clock.milliseconds["decode"])
+            row.publish()
+        whole = [name for name, row in self._writing.items() if not row.tokens_left]
         for name in whole:
             self.remove(name)
         return whole
 
-    def _holding(self, drafts: list[_Draft]) -> Continuation:
+    def _write_one_token(self, rows: list[_Writing]) -> None:
+        logits = self._holding(rows).feed([row.ids[-1:] for row in rows])
+        finite = all_finite(logits)  # once for the batch; a row is asked only to find the cause
+        for row, own in zip(rows, logits[:, 0], strict=True):
+            row.extend(own if finite else row.run.vision.finite(own))
+
+    def _holding(self, rows: list[_Writing]) -> Continuation:
         """A continuation of just these."""
-        if self._continuation is None or drafts != self._rows:
-            for item, draft in enumerate(self._rows):
-                if self._continuation and draft in self._drafts.values():
-                    draft.past = self._continuation.past(item, copied=draft not in drafts)
-                    draft.size = draft.past.size
-            pasts = [draft.past for draft in drafts if draft.past]
-            self._continuation, self._rows = Continuation(drafts[0].run.family, pasts), drafts
-            for draft in drafts:
-                draft.past = None
+        if self._continuation is None or rows != self._rows:
+            for item, row in enumerate(self._rows):
+                if self._continuation and row in self._writing.values():
+                    row.past = self._continuation.past(item, copied=row not in rows)
+                    row.size = row.past.size
+            pasts = [row.past for row in rows if row.past]
+            self._continuation, self._rows = Continuation(rows[0].run.family, pasts), rows
+            for row in rows:
+                row.past = None
         return self._continuation
 
 
-def answer_together(runs: Sequence["Execution"]) -> None:
-    """Write those answers of one engine's runs that are not cached, in batches. Records mark it."""
+def answer_together(runs: Sequence["Execution"], *, uses_drafts: bool = False) -> None:
+    """Write those answers of one engine's runs that are not cached, in batches.
+
+    A batch or a draft changes no answer but by rounding. Records mark both, as neither's time is
+    a latency.
+    """
     missing: dict[AnswerKey, Execution] = {}
     for run in runs:
         run.prefilled()
@@ -207,7 +295,7 @@ def answer_together(runs: Sequence["Execution"]) -> None:
             missing[key] = run
     waiting = list(missing.values())
     for start in range(0, len(waiting), LARGEST_BATCH):
-        group, batch = waiting[start : start + LARGEST_BATCH], Batch[int]()
+        group, batch = waiting[start : start + LARGEST_BATCH], Batch[int](uses_drafts=uses_drafts)
         group[0].context.monitor.report(Progress("Writing the answer" + "s" * (len(group) > 1)))
         for number, run in enumerate(group):
             batch.add(number, run)

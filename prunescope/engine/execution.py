@@ -14,11 +14,12 @@ import torch
 from torch import Tensor
 
 from prunescope.core.decoding import GREEDY
-from prunescope.core.defaults import PAGE_TOKENS, SMALLER_INPUT, TRANSCRIPTIONS
+from prunescope.core.defaults import PAGE_TOKENS, SMALLER_INPUT, TRANSCRIPTIONS, UNPRUNED
 from prunescope.core.version import __version__
-from prunescope.engine.cache import AnswerKey, LogProbsKey
+from prunescope.engine.cache import AnswerKey, Cached, DraftKey, LogProbsKey
 from prunescope.engine.context import Context
 from prunescope.engine.decoding import Answer, Continuation, answer_together
+from prunescope.engine.glances import Window
 from prunescope.engine.model import ModelInfo, TrainedScorer, fitted, with_fast_preset
 from prunescope.engine.prompt import Prompt
 from prunescope.engine.request import Request, check_question
@@ -31,6 +32,7 @@ from prunescope.media.sampling import Sample, take_sample
 from prunescope.methods.framework.base import Method, takes_budget
 from prunescope.models.family import Family
 from prunescope.records.run import (
+    FEWER_STEPS,
     OVERFLOWS,
     THIN_TILES,
     Cost,
@@ -86,7 +88,10 @@ class Execution(Stages):
         recipe.check_prompt(full.layout, request.question, family.has_overview)
         total = len(full.layout)
         keep = recipe.asked(total, model.decoder_depth)
-        if recipe.shrinks:
+        if recipe.windowed and keep < total:
+            small = Vision.of(family, replace(sample, tiles=1), recipe.encoder, context)
+            vision = Window.planned(small, full, keep)
+        elif recipe.shrinks:
             sizes = {sample: total} | (full.smaller(keep) if keep < total else {})
             nearest = min(sizes, key=lambda option: abs(sizes[option] - keep))
             vision = Vision.of(family, nearest, recipe.encoder, context)
@@ -135,7 +140,9 @@ class Execution(Stages):
 
         None for any other recipe, and for an input that cannot be made smaller.
         """
-        if not (self.regions and (sizes := self.full.smaller(self.encoded).values())):
+        if not (
+            (self.regions or self.window) and (sizes := self.full.smaller(self.encoded).values())
+        ):
             return None
         recipe = self.request.recipe.unpruned().override(
             method=SMALLER_INPUT,
@@ -153,10 +160,23 @@ class Execution(Stages):
         frames = None if self.layout.kind == "image" else len(nearest.frames)
         return replace(unpruned, recipe=recipe.override(tiles=nearest.tiles, frames=frames))
 
-    def answer(self) -> Answer:
-        answer_together([self])
+    def answer(self, *, uses_drafts: bool = False) -> Answer:
+        answer_together([self], uses_drafts=uses_drafts)
         answer: Answer = self.context.held(self.answer_key)
         return answer
+
+    def drafts(self) -> list[list[int]]:
+        """The latest answers to its question: the unpruned model's, and then its own method's."""
+        names = dict.fromkeys([UNPRUNED, self.recipe.method.name])
+        found = (self.context.cache.get(self._draft_key(name)) for name in names)
+        return [draft.value for draft in found if draft]
+
+    def keep_as_draft(self, ids: list[int]) -> None:
+        self.context.cache.put(self._draft_key(self.recipe.method.name), Cached(ids, {}))
+
+    def _draft_key(self, name: str) -> DraftKey:
+        request = self.request
+        return DraftKey(request.media.fingerprint, request.question, request.messages, name)
 
     def log_probs(self, ids: list[int]) -> Tensor:
         """Row ``t``: the log-probability of every token as the successor of ``ids[:t]``."""
@@ -164,12 +184,23 @@ class Execution(Stages):
 
         def follow() -> Tensor:
             with self.context.step("decode"):
-                logits = [prefilled.first_logits[None]]
-                if len(ids) > 1:
-                    logits.append(Continuation(self.family, [prefilled.past]).feed([ids[:-1]])[0])
-                return self.vision.finite(torch.cat(logits).log_softmax(dim=1))
+                if len(ids) == 1:
+                    return self._log_probs()
+                return self._log_probs(
+                    Continuation(self.family, [prefilled.past]).feed([ids[:-1]])[0]
+                )
 
         return self.context.cached(LogProbsKey(self.key, tuple(ids)), follow)
+
+    def keep_log_probs(self, ids: list[int], logits: Tensor) -> None:
+        """Spare `log_probs` its pass, given the ``logits`` that follow each of ``ids[:-1]``."""
+        self.context.cache.put(
+            LogProbsKey(self.key, tuple(ids)), Cached(self._log_probs(logits), {})
+        )
+
+    def _log_probs(self, *later: Tensor) -> Tensor:
+        logits = torch.cat([self.prefilled().first_logits[None], *later])
+        return self.vision.finite(logits.log_softmax(dim=1))
 
     def divergence_from(self, unpruned: "Execution") -> Divergence:
         """The KL divergence along the unpruned answer, by one pass over it and no decoding.
@@ -218,6 +249,7 @@ def _record_of(run: Execution, answer: Answer) -> RunRecord:
         timings_ms=clock.timings,
         reused=clock.reused,
         batched=["decode"] if answer.batched else [],
+        drafted=answer.drafted or None,
         mask=mask_record(request.mask, media, pruning) if request.mask else None,
         hardware=model.hardware,
         versions=dict(versions()),
@@ -233,7 +265,12 @@ def _record_of(run: Execution, answer: Answer) -> RunRecord:
 
 def _notes_on(run: Execution) -> list[str]:
     thins_tiles = any(key.tokens for key in run.vision.keys.values())
-    return [OVERFLOWS] * run.overflows + [THIN_TILES] * bool(run.model.own_prompt and thins_tiles)
+    notes = {
+        OVERFLOWS: run.overflows,
+        THIN_TILES: run.model.own_prompt and thins_tiles,
+        FEWER_STEPS: run.lacks_a_step,
+    }
+    return [note for note, applies in notes.items() if applies]
 
 
 @cache
@@ -296,8 +333,10 @@ def _counts_of(run: Execution, answer: Answer) -> TokenCounts:
 def _cost_of(run: Execution) -> Cost:
     family, past = run.family, run.prefilled().past
     patches = [count for crop in run.vision.crops().values() for count in crop.rows_per_block]
+    patches += [count for glimpse in run.glimpses[1:] for count in glimpse.patches]
+    passes = [past.lengths, *(lengths for one in run.glimpses for lengths in one.passes)]
     return Cost(
         kv_cache_bytes=past.size,
         estimated_encoder_flops=family.encoder.flops(patches, family.survey.width),
-        estimated_prefill_flops=sum(map(family.language.flops, (past.lengths, run.glance_rows))),
+        estimated_prefill_flops=sum(map(family.language.flops, passes)),
     )

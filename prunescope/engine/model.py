@@ -14,7 +14,7 @@ from prunescope.methods.framework.base import Method
 from prunescope.methods.framework.contract import checked_cuts
 from prunescope.methods.framework.encoder_spec import make_encoder
 from prunescope.methods.framework.knobs import knob_values
-from prunescope.methods.framework.recipe import ResolvedRecipe, resolve
+from prunescope.methods.framework.recipe import ResolvedRecipe, Reversed, resolve
 from prunescope.methods.framework.registry import make_method
 from prunescope.methods.framework.signals import FROM_THE_LAYER_BEFORE, OF_ATTENTION
 from prunescope.models.family import Family
@@ -129,7 +129,7 @@ def fitted(
     )
     if first and movable and int(knob_values(method).get("layer", earliest)) < earliest:
         method = make_method(method.name, {**recipe.set, "layer": earliest})
-    resolved = replace(resolved, method=method)
+    resolved = replace(resolved, method=method, windowed=_takes_a_window(method, model))
     cuts = checked_cuts(resolved.method, language.depth)
     if outside := [layer for layer in cuts if not 0 <= layer < language.depth]:
         raise InputError(
@@ -150,6 +150,13 @@ def fitted(
         raise InputError("This model's positions cannot be renumbered. Leave them as they are.")
     _check_encoder(resolved, family, model)
     return resolved
+
+
+def _takes_a_window(method: Method, model: ModelInfo) -> bool:
+    ranker = method.ranker if isinstance(method, Reversed) else method
+    glances = ranker.before_encoder and ranker.nested and ranker.reads == ("overview_attention",)
+    takes_regions = model.has_overview and model.takes_regions
+    return glances and (not takes_regions or bool(knob_values(ranker).get("window")))
 
 
 def _check_encoder(recipe: ResolvedRecipe, family: Family, model: ModelInfo) -> None:

@@ -54,9 +54,9 @@ class Prompt:
     @cached_property
     def key(self) -> PromptId:
         vision = self.vision
-        sample = vision.sample.key if vision.sample else None
+        sample, window = (one.key if one else None for one in (vision.sample, vision.window))
         return PromptId(
-            sample, vision.plan, self.question, self.masks, vision.subset, self.messages
+            sample, vision.plan, self.question, self.masks, vision.subset, self.messages, window
         )
 
     def only(self, kept: Sequence[int], encoded: Sequence[int], positions: Positions) -> "Prompt":

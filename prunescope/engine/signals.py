@@ -1,8 +1,6 @@
 """Makes the signals that a method reads. That work is part of the method's time."""
 
-import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -11,24 +9,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool3d
 
-from prunescope.core.conversation import single_turn
 from prunescope.core.errors import InputError
 from prunescope.core.layout import TokenLayout
-from prunescope.core.progress import Progress
 from prunescope.core.windows import PRESETS, RGB
-from prunescope.engine.cache import GlanceKey
-from prunescope.engine.hooks import Prefill, PromptState, Stop, Survivors
+from prunescope.engine.glances import glance_at
+from prunescope.engine.hooks import PromptState
 from prunescope.engine.model import TrainedScorer
 from prunescope.engine.prompt import Prompt
 from prunescope.media.body import body_of
 from prunescope.media.sampling import Sample
 from prunescope.media.volume import Volume
 from prunescope.methods.framework.signals import FROM_THE_LAYER_BEFORE, OF_ATTENTION, Signal
-from prunescope.models.inputs import EncodedCrop, PromptInputs
+from prunescope.models.inputs import EncodedCrop
 from prunescope.models.language import Attention
-
-GENERIC_QUESTION = "Write a general description of the image."
-_FIRST_GLANCED, _LAST_GLANCED = 0.4, 0.8  # layers, as shares of the depth
 
 
 @dataclass(frozen=True)
@@ -65,7 +58,7 @@ class SignalSource:
                     vision.assemble([*map(vision.family.block_pixels, crops, kinds)])
                 )
             case "overview_attention":
-                return glance_at(self.prompt).rows.clone
+                return glance_at(vision, self.prompt.question).seen.rows.clone
             case "body":
                 return partial(_body_shares, vision.sample, vision.kept_layout)
             case "voxels":
@@ -144,62 +137,6 @@ class SignalSource:
         attended = self.at_cut().attended
         assert attended
         return attended.attention(self.prompt.vision.family.language)
-
-
-@dataclass(frozen=True)
-class OverviewAttention:
-    tokens: range
-    rows: Tensor
-    """2 x n: from the prompt's last token under the question, and under the generic one."""
-    rows_per_layer: list[int]
-
-
-def overview_tokens(layout: TokenLayout) -> range:
-    tiles = zip(layout.tiles, layout.token_ranges, strict=True)
-    return next((tokens for tile, tokens in tiles if tile.overview), range(0))
-
-
-def glance_at(prompt: Prompt) -> OverviewAttention:
-    """A short pass over the overview tile alone, to see where the model attends.
-
-    The tile's encoding is the one that the run goes on to use. The rest counts as selection.
-    """
-    vision = prompt.vision
-    index = [crop.tile.overview for crop in vision.raw_crops].index(True)
-    tokens = vision.crop(index, alone=True).tokens
-    return vision.context.cached(GlanceKey(prompt.key), partial(_glance, prompt, tokens))
-
-
-def _glance(prompt: Prompt, tokens: Tensor) -> OverviewAttention:
-    family, context = prompt.vision.family, prompt.vision.context
-    language, rows = family.language, []
-    context.monitor.report(Progress("Glancing at the overview"))
-    stop = math.ceil(round(_LAST_GLANCED * language.depth, 6))
-    layers = range(int(_FIRST_GLANCED * language.depth), stop)
-
-    def read(state: PromptState) -> PromptState:
-        context.pause()
-        if state.layer in layers:
-            rows.append(state.attention(language).weights(ends).mean(dim=0)[:, visual])
-        if state.layer == layers[-1]:
-            raise Stop
-        return state
-
-    with context.step("select"), suppress(Stop):
-        # Both questions follow one picture in one sequence, and neither sees the other.
-        picture = [[family.overview_placeholder(len(tokens))]]
-        asked = family.prompt_ids(picture, single_turn(prompt.question))
-        other = family.prompt_ids(picture, single_turn(GENERIC_QUESTION))
-        visual = family.placeholder_rows(asked)
-        ids = torch.cat([asked, other[(shared := int(visual[-1]) + 1) :]])
-        ends, bias = torch.tensor([len(asked), len(ids)]) - 1, torch.zeros(len(ids), len(ids))
-        bias[len(asked) :, shared : len(asked)] = -torch.inf
-        positions = torch.cat([torch.arange(len(asked)), torch.arange(shared, len(other))])
-        inputs = PromptInputs(ids, visual, tokens)
-        with Prefill(language, [Survivors(torch.arange(len(ids)), visual, bias)], read).running():
-            family.forward(inputs, position_ids=positions[None].to(family.device), use_cache=False)
-    tile = overview_tokens(prompt.vision.layout)
-    return OverviewAttention(tile, torch.stack(rows).mean(dim=0), [len(ids)] * layers.stop)
 
 
 def _body_shares(sample: Sample | None, layout: TokenLayout) -> Tensor:

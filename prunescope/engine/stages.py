@@ -1,14 +1,22 @@
 """A recipe applied to one prompt. Each stage is computed when it is first needed, and cached."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from torch import Tensor
 
-from prunescope.core.layout import TokenLayout
+from prunescope.core.layout import Box, TokenLayout
 from prunescope.core.progress import Progress
-from prunescope.core.selection import Annotation, Glance, NeverEncoded, Pruning, Ranking, Selection
+from prunescope.core.selection import (
+    Annotation,
+    CloserGlances,
+    Glance,
+    NeverEncoded,
+    Pruning,
+    Ranking,
+    Selection,
+)
 from prunescope.engine.cache import (
     BetweenCutsKey,
     BlockChoiceKey,
@@ -18,10 +26,11 @@ from prunescope.engine.cache import (
     SelectionKey,
 )
 from prunescope.engine.context import Context
+from prunescope.engine.glances import Glimpse, Window, glance_at, glance_within, shares_of
 from prunescope.engine.hooks import PromptState
 from prunescope.engine.model import TrainedScorer
 from prunescope.engine.prompt import Paused, Prefilled, Prompt
-from prunescope.engine.signals import SignalSource, glance_at, overview_tokens
+from prunescope.engine.signals import SignalSource
 from prunescope.engine.vision import Vision
 from prunescope.methods.framework.base import Method
 from prunescope.methods.framework.contract import (
@@ -78,10 +87,18 @@ class Stages:
     @cached_property
     def prompt(self) -> Prompt:
         """As the first layer reads it. A glance's tile is encoded whether it is chosen or not."""
+        if self.window:
+            return self.window.prompt
         if not self.regions:
             return self.whole
         kept = self.regions.kept
         return self.whole.only(kept, sorted({*kept, *self._glanced}), self.recipe.positions)
+
+    @cached_property
+    def window(self) -> Window | None:
+        if not self.recipe.windowed or self.keep == self.present:
+            return None
+        return Window.placed(self.whole, self.layout, self.recipe, self.keep)
 
     @cached_property
     def regions(self) -> Selection | None:
@@ -89,18 +106,54 @@ class Stages:
         if (choice := self.recipe.block_choice) is None:
             return None
         method, total = choice.method, len(self.layout)
-        keep = min(total, choice.asked(total, self.family.language.depth))
-        if keep == total and checked_fixed_count(method, total) is None:
+        if self._regions_asked == total and checked_fixed_count(method, total) is None:
             return Selection.keeping(range(total), total)
+        # The glances come first, so that their time is not stored as part of the choice.
+        keep = self._regions_asked - self.glanced_only
 
         def select() -> Selection:
-            signals = self._signals_before_the_encoder(method)
+            signals = self._signals_before_the_encoder(method, self.glimpses[1:])
             with self.context.step("select"):
                 chosen = checked_selection(method, signals, total, keep)
             return replace(chosen, annotations=(*chosen.annotations, *self._notes(chosen.kept)))
 
-        self._glance()  # first, so that its time is not stored as part of the choice
-        return self.context.cached(BlockChoiceKey(self.whole.key, method, keep), select)
+        return self.context.cached(
+            BlockChoiceKey(self.whole.key, method, self._regions_asked), select
+        )
+
+    @cached_property
+    def glimpses(self) -> list[Glimpse]:
+        """At the overview, and then at each region that the method asks for."""
+        if self.window:
+            return [self.window.glimpse]
+        if not (self._glanced and 0 < self._regions_asked < len(self.layout)):
+            return []
+        found, left = [glance_at(self.whole.vision, self.whole.question)], self._regions_asked
+        while box := self._next_glance(found, left):
+            found.append(glance_within(self.whole, box))
+            left -= len(found[-1].seen.tile)
+        return found
+
+    @property
+    def glanced_only(self) -> int:
+        """How many tokens were encoded for closer glances. The prompt holds none of them."""
+        return sum(len(one.seen.tile) for one in self.glimpses[1:])
+
+    @property
+    def lacks_a_step(self) -> bool:
+        """Whether the method would have taken a further step with a larger budget."""
+        if self.window:
+            return not self.vision.window
+        return bool(self.glimpses and self._next_glance(self.glimpses, len(self.layout)))
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether `ranking` serves every budget. Steps that depend on the budget rule that out."""
+        method = self.recipe.method
+        if not (method.nested and method.before_encoder and self._glanced):
+            return method.nested and not self.recipe.windowed
+        first = glance_at(self.whole.vision, self.whole.question)
+        return not self._next_glance([first], len(self.layout))
 
     @cached_property
     def present(self) -> int:
@@ -110,7 +163,7 @@ class Stages:
     @property
     def encoded(self) -> int:
         subset = self.vision.subset
-        return len(subset.encoded if subset else self.vision.layout)
+        return len(subset.encoded if subset else self.vision.layout) + self.glanced_only
 
     @cached_property
     def keep(self) -> int:
@@ -128,18 +181,15 @@ class Stages:
         pruning = PruningId(self.recipe.method, self.keep, self.recipe.positions)
         return PrefillKey(self.prompt.key, pruning if self.cuts else None)
 
-    @property
-    def glance_rows(self) -> list[int]:
-        """The length of the glance in each layer that it ran, if the recipe took one."""
-        glanced = self.regions and self.regions.annotation(Glance)
-        return glance_at(self.whole).rows_per_layer if glanced else []
-
     def selection(self) -> Selection:
         """By the ids of the full input. It runs only what the methods need to read."""
         if self.cuts:
             by_cut = [self.selection_at(cut) for cut in range(len(self.cuts))]
             chosen = compose_cuts(by_cut, self.cuts)
             return in_source_ids(chosen, self.regions) if self.regions else chosen
+        if self.window:
+            key = BlockChoiceKey(self.prompt.key, self.recipe.method, self.keep)
+            return self.context.cached(key, self.window.selection)
         if self.recipe.shrinks and self.keep < self.present:
             return self.selection_at(0)
         return self.regions or Selection.keeping(range(self.keep), self.keep)
@@ -186,7 +236,10 @@ class Stages:
         def rank_regions() -> Ranking:  # with no tokens yet, there is no redundancy
             signals = self._signals_before_the_encoder(method)
             with self.context.step("select"):
-                return replace(checked_ranking(method, signals), annotations=self._notes([]))
+                return replace(
+                    checked_ranking(method, signals),
+                    annotations=tuple(self._notes([], closer=False)),
+                )
 
         def rank(signals: Signals) -> Ranking:
             with self.context.step("select"):
@@ -228,24 +281,40 @@ class Stages:
         )
 
     @property
+    def _regions_asked(self) -> int:
+        choice, total = self.recipe.block_choice, len(self.layout)
+        return min(total, choice.asked(total, self.family.language.depth)) if choice else 0
+
+    @property
     def _glanced(self) -> range:
-        glances = "overview_attention" in self.recipe.methods[0].reads
-        return overview_tokens(self.layout) if glances else range(0)
+        """The tokens of the overview tile, if the recipe glances at that."""
+        if self.recipe.windowed or "overview_attention" not in self.recipe.methods[0].reads:
+            return range(0)
+        tiles = zip(self.layout.tiles, self.layout.token_ranges, strict=True)
+        return next(tokens for tile, tokens in tiles if tile.overview)
 
-    def _glance(self) -> tuple[Annotation, ...]:
-        if not self._glanced:
-            return ()
-        seen = glance_at(self.whole)
-        asked, generic = seen.rows
-        excess = (asked - generic).relu()
-        shares = excess / excess.max().clamp_min(1e-12)
-        return (Glance(list(seen.tokens), asked.tolist(), shares.tolist()),)
+    def _next_glance(self, taken: Sequence[Glimpse], keep: int) -> Box | None:
+        if not self.full.sample:  # a caller's own inputs have no picture left to crop
+            return None
+        method = self.recipe.methods[0]
+        signals = self._signals_before_the_encoder(method, taken[1:])
+        with self.context.step("select"):
+            return method.next_glance(signals, keep)
 
-    def _notes(self, kept: list[int]) -> tuple[Annotation, ...]:
+    def _notes(self, kept: list[int], *, closer: bool = True) -> list[Annotation]:
         left = set(range(len(self.layout))).difference(kept, self._glanced)
-        return *self._glance(), NeverEncoded(sorted(left))
+        notes: list[Annotation] = []
+        if self._glanced:
+            seen = glance_at(self.whole.vision, self.whole.question).seen
+            notes.append(Glance(list(self._glanced), seen.rows[0].tolist(), shares_of([seen])[0]))
+        if closer and (later := [one.seen for one in self.glimpses[1:]]):
+            notes.append(CloserGlances([seen.tile for seen in later], shares_of(later)))
+        return [*notes, NeverEncoded(sorted(left))]
 
-    def _signals_before_the_encoder(self, method: Method) -> Signals:
+    def _signals_before_the_encoder(
+        self, method: Method, closer: Sequence[Glimpse] = ()
+    ) -> Signals:
         self.context.monitor.report(Progress("Choosing what to encode"))
         source = SignalSource(self.whole, partial(self.state_at, 0), self.scorer)
-        return Signals(self.layout, {name: source.make(name) for name in method.reads})
+        tensors = {name: source.make(name) for name in method.reads}
+        return Signals(self.layout, tensors, closer=[one.seen for one in closer])

@@ -41,6 +41,8 @@ class Vision:
     segments: Segments | None = None
     """If ``parts`` are those of one long clip or scan."""
     pooled: bool = False
+    window: Sample | None = None
+    """A region of the picture, which follows it as a second one."""
     _batched: dict[EncodingKey, tuple[EncodedCrop, float]] = field(init=False, default_factory=dict)
 
     @classmethod
@@ -84,7 +86,19 @@ class Vision:
     @property
     def placeholders(self) -> list[Sequence[Placeholder]]:
         """For each picture or clip of the prompt."""
+        if self.window:
+            return [[one for part in self.parts for one in part.placeholders]]
         return [one.placeholders for one in ([self.segments] if self.segments else self.parts)]
+
+    def with_window(self, window: Sample) -> "Vision":
+        assert self.sample
+        crowded = self.family.tiles_only_a_lone_picture
+        parts = [
+            prepare(self.family, one, self.context, PreparedKey(one.key, crowded))
+            for one in (self.sample, window)
+        ]
+        tiles = tuple(tile for part in parts for tile in part.layout.tiles)
+        return replace(self, parts=parts, layout=replace(self.layout, tiles=tiles), window=window)
 
     def with_pixels(self, index: int) -> Crop:
         return self.segments.with_pixels(index) if self.segments else self.raw_crops[index]
@@ -169,7 +183,7 @@ class Vision:
         if sample and sample.media.kind != "image" and len(crops) == len(sample.frames):
             unit = f"{sample.media.frame_noun}s"
         counted = Progress("Encoding", list(self.keys).index(index) + 1, len(self.keys), unit)
-        self.context.monitor.report(Progress("Encoding the overview") if alone else counted)
+        self.context.monitor.report(Progress("Encoding a glance") if alone else counted)
         # Merging leaves each crop with a length of its own.
         alike = self.family.has_uniform_crops and not (self.plan.merging or key.tokens)
         size = 1 if alone else crops_at_once(self.family.device)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import torch
+
 from prunescope.core import limits
 from prunescope.core.errors import InputError
 from prunescope.core.progress import Monitor, Progress
@@ -138,7 +140,10 @@ class Reruns:
         return [place for place, token in enumerate(ids) if best[place] != token]
 
     def answer(self, returned: Iterable[int]) -> Answer:
-        return self._with(returned).answer()
+        """In a lower precision a draft could round its way to the answer that is wanted."""
+        return self._with(returned).answer(
+            uses_drafts=self._base.family.model.dtype == torch.float32
+        )
 
     def _with(self, returned: Iterable[int]) -> Execution:
         base = self._base

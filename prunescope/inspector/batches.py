@@ -241,6 +241,11 @@ def _fitted(
     """For an input of this ``kind``, or for text alone."""
     chosen = with_fast_preset(given, kind, model) if kind else Recipe()
     recipe = fitted(chosen, family, model)
+    if recipe.windowed:
+        raise InputError(
+            f"On this model {recipe.method.name} crops a window from the picture itself, which a "
+            "processor's output no longer holds. Use Inspector.run."
+        )
     for method in recipe.methods:
         for signal in _NEEDS_THE_SOURCE.keys() & method.reads:
             why = _NEEDS_THE_SOURCE[signal]

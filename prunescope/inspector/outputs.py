@@ -164,5 +164,6 @@ def overlay_of(
         pruning = replace(pruning, patch_merges=None)  # they would be wrong at any other budget
     depth = engine.model.decoder_depth
     counts = [min(present, recipe.at(n / 100).asked(total, depth, present)) for n in range(1, 101)]
-    ranking = engine.rank(request, monitor) if method.nested else None
+    aside = engine.start(request, monitor)  # so that the ranking is no part of the run's time
+    ranking = aside.ranking() if aside.is_nested else None
     return Overlay(*about, pruning, percent, counts, ranking)

@@ -33,9 +33,13 @@ class Past:
         states = tree_leaves([vars(layer) for layer in self.layers])
         return sum(one.nbytes for one in states if _has_batch_axis(one))
 
+    @property
+    def can_roll_back(self) -> bool:
+        """Whether every layer holds each row's keys, and no other state."""
+        return all(type(layer) is DynamicLayer for layer in self.layers)
+
     def without_last(self, count: int) -> "Past | None":
-        """None unless every layer still holds each row's keys, and no other state."""
-        if not all(type(layer) is DynamicLayer for layer in self.layers):
+        if not self.can_roll_back:
             return None
         for layer in (layers := tuple(map(copy.copy, self.layers))):
             layer.crop(-count)

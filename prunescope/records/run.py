@@ -43,7 +43,11 @@ THIN_TILES = (
     "This model keeps some of what it reads in the tokens of blank regions, so leaving those out "
     "can garble its answer. The method ink with whole_tiles loses far less."
 )
-RUN_NOTES = OVERFLOWS, THIN_TILES
+FEWER_STEPS = (
+    "The budget is too small for every closer look at this picture, so the method took fewer "
+    "steps. Raise it if small detail is missed."
+)
+RUN_NOTES = OVERFLOWS, THIN_TILES, FEWER_STEPS
 """Those of ``input.notes`` that come of the recipe, and not of the input."""
 
 
@@ -228,6 +232,8 @@ class RunRecord:
     """The stages that came from the cache, in whole or in part."""
     batched: list[Stage]
     """The stages that ran in a batch with other runs. Their time is the batch's, not a latency."""
+    drafted: Later[bool | None] = None
+    """Whether earlier answers served as drafts. Then ``decode`` is no latency either."""
     cost: Cost
     mask: MaskRecord | None
     hardware: Hardware
@@ -251,6 +257,17 @@ class RunRecord:
         kept = f"{self.tokens.kept} of {self.tokens.total} tokens"
         answer = self.answer if len(self.answer) <= 60 else f"{self.answer[:60]}…"
         return f"<Run {self.recipe.method}, {kept}: {answer!r}>"
+
+    @property
+    def has_latency(self) -> bool:
+        """Whether its time from end to end is what this run alone would take."""
+        return not (self.batched or self.drafted)
+
+    def mark_of(self, stage: Stage) -> str:
+        """What sets this stage's time apart, if anything does."""
+        if stage == "decode" and self.drafted:
+            return "drafted"
+        return "batched" if stage in self.batched else "reused" * (stage in self.reused)
 
     def to_dict(self) -> dict[str, Any]:
         fields: dict[str, Any] = _RUN.dump_python(self, mode="json", context=Aliases())

@@ -50,7 +50,7 @@ class SkipRun:
         self._tokens = self._encoding.signal("input_tokens")
         self._ids = self._encoding.select().selection.kept
         """Those of `_tokens`: all of the input's, unless focus has left some out."""
-        self.prompt_lengths = [max(self._encoding.glance_rows, default=0)]
+        self.prompt_lengths = [each[0] for one in self._encoding.glimpses for each in one.passes]
 
     def answer(self, fitted: FittedParts | None, notes: Sequence[str] = ()) -> SkipAnswer:
         parts, calibration = self._parts, fitted and fitted.calibration

@@ -12,6 +12,7 @@ from prunescope.methods.framework.encoder import LOW_PRECISIONS
 from prunescope.methods.framework.recipe import resolve
 from prunescope.records.run import Divergence, RunRecord
 
+_FEW = 3  # so many answers take hardly longer in a batch than one alone
 _K = TypeVar("_K", bound=Hashable)
 
 
@@ -29,7 +30,7 @@ class Side:
         """For a cut before the encoder: the run on a smaller input that encodes about as much."""
         if (request := self.run.rival()) is None:
             return None
-        rival = engine.start(request, monitor)
+        (rival := engine.start(request, monitor)).answer(uses_drafts=True)
         return rival.record(), rival.divergence_from(self.baseline)
 
 
@@ -59,7 +60,7 @@ def compare(
     for batch in _batches(left.values(), soonest):
         for run in batch:
             before(run)
-        answer_together(batch)
+        answer_together(batch, uses_drafts=True)
         for run in batch:  # first, as taking a divergence adds to a run's timings
             records[run] = run.record()
             after(run, records[run])
@@ -74,6 +75,8 @@ def _batches(
     pairs: Iterable[tuple[Execution, Execution]], soonest: bool
 ) -> Iterator[list[Execution]]:
     waiting = list(dict.fromkeys(one for run, baseline in pairs for one in (baseline, run)))
+    if len(waiting) > _FEW and not soonest:  # the baseline goes first, to be the others' draft
+        yield [waiting.pop(0)]
     while waiting:
         batch = (_soonest(waiting) if soonest else waiting)[:LARGEST_BATCH]
         waiting = [run for run in waiting if run not in batch]

@@ -20,6 +20,7 @@ from prunescope.records.explanations import Explanation, Repair, word_summary
 from prunescope.viewers.canvas.overlay import Overlay
 from prunescope.viewers.canvas.sections import frame_plane, section_of
 from prunescope.viewers.shapes.drawing import listed
+from prunescope.viewers.shapes.glances import glances_of
 from prunescope.viewers.shapes.heat import evidence_view
 from prunescope.viewers.shapes.subject import Subject
 from prunescope.viewers.shapes.tokens import brush_view, repair_view
@@ -115,7 +116,7 @@ def describe_view(subject: Subject, view: str, step: int | None = None) -> Descr
         "views": views,
         "steps": steps,
         "drawing": brush_view(subject) if view == "brush" else draw(subject, view, step),
-        "selection": describe_selection(subject if view == "encoder" else stepped),
+        "selection": describe_selection(subject if view in ("encoder", "glances") else stepped),
     }
 
 
@@ -157,6 +158,8 @@ def _describe_steps(subject: Subject, view: str) -> Description | None:
     """The browser cuts picks by itself, and knows the last one. Any other step is drawn here."""
     if view == "encoder" and (patches := subject.pruning.patch_merges):
         return {"noun": "Stage", "last": len(patches.blocks)}
+    if view == "glances":
+        return {"noun": "Step", "last": len(glances_of(subject)) + 1}
     if view in ("drift", "brush"):
         return None
     if subject.selection.order:

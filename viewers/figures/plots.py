@@ -14,7 +14,7 @@ from prunescope.viewers.canvas.palette import PALETTE
 from prunescope.viewers.reports import wording
 
 _GRID = "rgba(128, 128, 128, 0.25)"
-_PATTERNS = {"": "", "reused": "/", "batched": "."}
+_PATTERNS = {"": "", "reused": "/", "batched": ".", "drafted": "x"}
 # Okabe-Ito. The lists differ in length, so no two series share both colour and shape.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8a93a3")
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "star")
@@ -29,10 +29,7 @@ def stage_bars(runs: Mapping[str, RunRecord]) -> go.Figure:
     figure = blank_figure(230)
     for stage in STAGES:
         spent = [getattr(run.timings_ms, stage) for run in runs.values()]
-        marks = [
-            "batched" if stage in run.batched else "reused" * (stage in run.reused)
-            for run in runs.values()
-        ]
+        marks = [run.mark_of(stage) for run in runs.values()]
         colour = PALETTE["stages"][stage]
         # The legend gets a plain swatch of its own, or it would copy the first bar's hatching.
         figure.add_bar(x=[None], y=[None], name=stage, marker_color=colour, orientation="h")
@@ -58,8 +55,9 @@ def stage_bars(runs: Mapping[str, RunRecord]) -> go.Figure:
         )
     figure.update_layout(barmode="stack", legend={"itemclick": False, "traceorder": "normal"})
     title = "Seconds. Hatched: reused, shown at the time it first took."
-    batched = any(run.batched for run in runs.values())
-    figure.update_xaxes(title=title + " Dotted: the time of a whole batch." * batched)
+    marks = [run.mark_of("decode") for run in runs.values()]
+    title += " Dotted: the time of a whole batch." * ("batched" in marks)
+    figure.update_xaxes(title=title + " Crossed: sped up by a draft." * ("drafted" in marks))
     return figure.update_yaxes(
         type="category", autorange="reversed", showgrid=False, ticksuffix=" "
     )

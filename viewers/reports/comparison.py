@@ -36,10 +36,11 @@ def comparison_rows(
             "edit_score": edit_score(run.answer, unpruned.answer),
             "kl": kl,
             "first_token_ms": run.timings_ms.first_token,
-            "end_to_end_ms": None if run.batched else run.timings_ms.end_to_end,
+            "end_to_end_ms": run.timings_ms.end_to_end if run.has_latency else None,
             "speedup": unpruned.timings_ms.first_token / run.timings_ms.first_token,
             "reused": " ".join(run.reused),
             "batched": " ".join(run.batched),
+            "drafted": bool(run.drafted),
         }
 
     kls = [*(divergence.mean_kl for divergence in divergences), 0.0]

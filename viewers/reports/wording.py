@@ -82,6 +82,7 @@ def stage_times(run: RunRecord) -> str:
         f"{stage} {duration(getattr(run.timings_ms, stage))}"
         + (" (reused)" if stage in run.reused else "")
         + (" (batched)" if stage in run.batched else "")
+        + (" (drafted)" if stage == "decode" and run.drafted else "")
         for stage in STAGES
     )
 

@@ -12,6 +12,7 @@ from prunescope.core.layout import Tile
 from prunescope.core.roles import Role, token_roles
 from prunescope.core.selection import (
     DROPPED,
+    CloserGlances,
     Cuts,
     Glance,
     MergeStages,
@@ -94,7 +95,7 @@ class Subject:
         """As it stood after that many of `stages`."""
         untouched = np.where(self.unencoded, DROPPED, range(len(self.roles))).tolist()
         owners = [untouched, *self.stages][min(count, len(self.stages))]
-        lasting = NeverEncoded | Glance | MergeStages | Cuts
+        lasting = NeverEncoded | Glance | CloserGlances | MergeStages | Cuts
         notes = tuple(note for note in self.selection.annotations if isinstance(note, lasting))
         kept = [token for token, owner in enumerate(owners) if owner == token]
         return self.with_selection(Selection(kept, owners, annotations=notes))

@@ -18,6 +18,7 @@ from prunescope.viewers.shapes.drawing import (
     listed,
     part_of,
 )
+from prunescope.viewers.shapes.glances import window_outline
 from prunescope.viewers.shapes.subject import MERGED_VEIL, Ids, Region, Subject
 
 _GREY, _DIM = "#8a8f98", "#565a63"
@@ -75,6 +76,7 @@ def _layers(subject: Subject, region: Region) -> Iterator[Layer]:
     yield from subject.veils(ids[roles != Role.MERGED])
     yield subject.layer("fill", ids[roles == Role.MERGED], MERGED_VEIL)
     yield _quadtree(subject, region)
+    yield from window_outline(subject)
     # Marks on every token of the overview would only hide the attention.
     if glance and set(glance.tokens) <= set(
         (order or selection.kept)[: len(ids) if order else None]

@@ -6,6 +6,7 @@ from prunescope.core.roles import Role
 from prunescope.core.selection import MergeStages
 from prunescope.viewers.shapes import groups, heat
 from prunescope.viewers.shapes.drawing import Drawing
+from prunescope.viewers.shapes.glances import glances_of, glances_view
 from prunescope.viewers.shapes.groups import cell_colours
 from prunescope.viewers.shapes.subject import Subject
 from prunescope.viewers.shapes.tokens import tokens_view
@@ -16,6 +17,7 @@ def views_of(subject: Subject) -> dict[str, str]:
     ranking = subject.ranking
     views = [
         ("tokens", "Tokens", True),
+        ("glances", "Glances", glances_of(subject)),
         ("merges", "Merge map", Role.MERGED in subject.roles),
         ("encoder", "Encoder merges", subject.pruning.patch_merges),
         ("residuals", "Residual evidence", ranking and ranking.residuals is not None),
@@ -29,15 +31,19 @@ def views_of(subject: Subject) -> dict[str, str]:
 def default_view(subject: Subject) -> str:
     if subject.selection.annotation(MergeStages) and Role.MERGED in subject.roles:
         return "merges"
+    if glances_of(subject):
+        return "glances"
     if subject.ranking or len(subject.selection.kept) < len(subject.roles):
         return "tokens"
     return "encoder" if subject.pruning.patch_merges else "drift" if subject.drift else "tokens"
 
 
 def draw(subject: Subject, view: str, step: int | None = None) -> Drawing:
-    """``step`` counts the encoder's stages for its view, picks for residuals, and else stages."""
+    """``step`` counts glances or the encoder's stages for their views, picks, or else stages."""
     if view == "encoder":
         return groups.encoder_view(subject, step)
+    if view == "glances":
+        return glances_view(subject, step)
     if view == "residuals":
         return heat.residuals_view(subject, step or 0)
     if view in ("scores", "drift"):
