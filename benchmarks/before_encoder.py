@@ -38,10 +38,8 @@ def page() -> Image.Image:
 def cases(folder: Path) -> dict[str, tuple[Request, list[Recipe]]]:
     sign, scan = load(folder / "test-0.png"), load(assets.FOLDER / "chest_ct.nii.gz")
     photo, clip = load(assets.EXAMPLES[0].path), load(assets.FOLDER / "cockatoo.mp4")
-    focus = [Recipe(method="focus", budget=count) for count in (128, 192)]
     return {
-        "5 tiles": (Request(sign, _WORD, Recipe()), [focus[0], _FAST]),
-        "17 tiles": (Request(sign, _WORD, Recipe(tiles=4)), focus),
+        "5 tiles": (Request(sign, _WORD, Recipe()), [Recipe(method="focus", budget=128), _FAST]),
         "photo": (Request(photo, "What is in the cup?", Recipe()), [_FAST]),
         "page": (Request(load(page()), "What is this page?", Recipe(tiles=3)), [_PIXELPRUNE]),
         "scan": (Request(scan, assets.PLAIN_QUESTION, Recipe()), [_PIXELPRUNE, _FAST]),

@@ -19,16 +19,20 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from playwright.sync_api import sync_playwright
 from transformers import AutoTokenizer
 
 import prunescope as ps
 from benchmarks import api
 from benchmarks.selection import MODEL
+from scripts import chromium
+from scripts.driving import Driver, serve
 
 _HERE = Path(__file__).resolve()
 _STORY = "Write a long story about this picture."
 _FILLER = "It was a cold day, and the town was still asleep. "
 _FILLER_TOKENS = 720  # about 800 with one tile and the question
+_PARTS = ["run", "endpoint", "survey", "budget"]
 _PROBE = "import json, runpy; print(json.dumps(runpy.run_path({!r})[{!r}]({!r})))"
 
 
@@ -81,6 +85,22 @@ def endpoint(model: str) -> dict[str, float]:
     }
 
 
+def survey(model: str) -> dict[str, float]:
+    with sync_playwright() as tool:
+        page = chromium.launch(tool).new_page(viewport={"width": 1440, "height": 900})
+        start = time.perf_counter()
+        with serve(f"--model={model}", "--device=cpu") as server:
+            ui = Driver(page, server.address)
+            page.wait_for_function("() => prunescope.shown('a') && prunescope.shown('b')")
+            first_screen = time.perf_counter() - start
+            server.wait_for("Loaded")
+            ui.click("ask")  # which encodes the photo
+            start = time.perf_counter()
+            with ui.settling(900):
+                ui.open_tab("All methods")
+            return {"First screen, s": first_screen, "All methods, s": time.perf_counter() - start}
+
+
 def _json_from(tree: Path, *arguments: str) -> Any:
     # Ahead of the installed package, in the endpoint's process too.
     env = os.environ | {"PYTHONPATH": str(tree)}
@@ -111,7 +131,7 @@ def _new_budget(model: str, repeats: int) -> None:
 
 
 def main() -> None:
-    parser, parts = argparse.ArgumentParser(description=__doc__), ["run", "endpoint", "budget"]
+    parser, parts = argparse.ArgumentParser(description=__doc__), _PARTS
     parser.add_argument("commit")
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--repeats", type=int, default=3)

@@ -17,6 +17,8 @@ from prunescope.methods.framework.signals import Seen, Signal, Signals
 # How many times finer than a glance the detail must be, along one axis, to look closer at all;
 # and along an axis, to halve that axis.
 _TOO_COARSE, _WORTH_HALVING = 3.5, 2.5
+# Most closer glances hold nothing that was asked for, and what is left of theirs must not win.
+_CLOSER_CONTRAST = 1.5
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Focus(Method):
     nested = True
     score_meaning = "attention in the glance, beyond a generic question's"
 
-    contrast: float = knob(1.5, "How much of a generic question's attention is taken off.", (0, 3))
+    contrast: float = knob(1.0, "How much of a generic question's attention is taken off.", (0, 1))
     neighbours: float = knob(
         0.95, "How far a block's score moves to the best around it, to give it context.", (0, 1)
     )
@@ -84,9 +86,9 @@ class Focus(Method):
         order = torch.cat([ranked[overview[ranked]], ranked[~overview[ranked]]])[:keep].tolist()
         return Selection.keeping(order, len(layout), ordered=True, scores=scores.tolist())
 
-    def _excess(self, glance: Seen) -> Tensor:
+    def _excess(self, glance: Seen, stress: float = 1) -> Tensor:
         """Some tokens draw attention whatever is asked. The difference leaves those out."""
-        return (glance.rows[0] - self.contrast * glance.rows[1]).cpu()
+        return (glance.rows[0] - stress * self.contrast * glance.rows[1]).cpu()
 
     def _attention_at(self, points: Tensor, glances: Sequence[Seen]) -> Tensor:
         """For ... x 2 points: the attention there in the finest glance that saw them."""
@@ -95,7 +97,7 @@ class Focus(Method):
         points = points.clamp(points.new_tensor(whole[:2]), points.new_tensor(whole[2:]) - 0.01)
         values = _interpolated(self._excess(glances[0]), glances[0].tile, points)
         for glance in glances[1:]:
-            finer = _interpolated(self._excess(glance), glance.tile, points)
+            finer = _interpolated(self._excess(glance, _CLOSER_CONTRAST), glance.tile, points)
             values = finer.where(_inside(points, glance.tile.box), values)
         return values
 

@@ -177,7 +177,9 @@ class Driver(Reader):
             self.page.click("#ask")
 
     def show(self, side: str, view: str) -> None:
-        self.page.locator(f"#side-{side}").get_by_label("View").select_option(label=view)
+        self.page.locator(f"#side-{side}").get_by_label("View", exact=True).select_option(
+            label=view
+        )
         self.settle()
 
     def open_tab(self, name: str) -> None:

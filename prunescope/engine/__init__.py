@@ -1,7 +1,7 @@
 """Runs the stock model under hooks, and caches and times its stages."""
 
 from prunescope.engine.context import exclusive
-from prunescope.engine.decoding import LARGEST_BATCH, Answer, Batch, answer_together
+from prunescope.engine.decoding import LARGEST_BATCH, Answer, Batch, answer_together, batch_size
 from prunescope.engine.engine import Engine
 from prunescope.engine.execution import Execution
 from prunescope.engine.model import ModelInfo, ScorerSource, with_fast_preset
@@ -24,6 +24,7 @@ __all__ = [
     "Request",
     "ScorerSource",
     "answer_together",
+    "batch_size",
     "check_question",
     "check_request",
     "default_question",

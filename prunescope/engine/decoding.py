@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from prunescope.engine.execution import Execution
 
 LARGEST_BATCH = 8
-"""Each run of a batch is padded to the longest prompt, so more would only cost memory."""
+"""For prompts of any length. Each is padded to the longest, so more would only cost memory."""
+_BATCH_TOKENS, _MOST_SHORT_PROMPTS = 8192, 32
 _TURN = 32  # tokens that an answer writes before it may have to give way to a shorter one
 
 _SURE_MATCH = 8  # tokens that agree with a draft, for which an answer leaves its batch
@@ -200,8 +201,8 @@ class _Writing:
 class Batch(Generic[_K]):
     """One engine's answers that are being written. Runs can join and leave between two tokens."""
 
-    def __init__(self, *, uses_drafts: bool = False) -> None:
-        self._uses_drafts = uses_drafts
+    def __init__(self, size: int = LARGEST_BATCH, *, uses_drafts: bool = False) -> None:
+        self._size, self._uses_drafts = size, uses_drafts
         self._writing: dict[_K, _Writing] = {}
         self._continuation: Continuation | None = None
         self._rows: list[_Writing] = []
@@ -229,11 +230,11 @@ class Batch(Generic[_K]):
     def has_room(self) -> bool:
         """Whether another run could be written at once, if need be in place of a long answer."""
         rows = self._writing.values()
-        if len(rows) < LARGEST_BATCH:
+        if len(rows) < self._size:
             return True
         held = sum(row.size for row in rows)
         young = sum(len(row.ids) < _TURN for row in rows)
-        return young < LARGEST_BATCH and held < limits.CACHE_BYTES.value
+        return young < self._size and held < limits.CACHE_BYTES.value
 
     def remove(self, name: _K) -> None:
         self._writing.pop(name, None)
@@ -245,7 +246,7 @@ class Batch(Generic[_K]):
         every = list(self._writing.values())
         # The one that has the continuation goes first, as a change of rows copies their caches.
         ahead = (row for row in (*self._rows, *every) if row in every and row.runs_ahead)
-        shortest = sorted(every, key=lambda row: len(row.ids) // _TURN)[:LARGEST_BATCH]
+        shortest = sorted(every, key=lambda row: len(row.ids) // _TURN)[: self._size]
         rows = [*islice(ahead, 1)] or [row for row in every if row in shortest]
         shared = replace(rows[0].run.context.untimed(), monitor=Monitor())
         with shared.step("decode"):
@@ -282,6 +283,12 @@ class Batch(Generic[_K]):
         return self._continuation
 
 
+def batch_size(runs: Sequence["Execution"]) -> int:
+    """How many such runs to answer together. A step reads the weights once for all of them."""
+    longest = max((len(run.whole.ids) for run in runs), default=1)
+    return min(max(LARGEST_BATCH, _BATCH_TOKENS // longest), _MOST_SHORT_PROMPTS)
+
+
 def answer_together(runs: Sequence["Execution"], *, uses_drafts: bool = False) -> None:
     """Write those answers of one engine's runs that are not cached, in batches.
 
@@ -294,8 +301,9 @@ def answer_together(runs: Sequence["Execution"], *, uses_drafts: bool = False) -
         if (key := run.answer_key) not in missing and not run.context.holds(key):
             missing[key] = run
     waiting = list(missing.values())
-    for start in range(0, len(waiting), LARGEST_BATCH):
-        group, batch = waiting[start : start + LARGEST_BATCH], Batch[int](uses_drafts=uses_drafts)
+    size = batch_size(runs)
+    for start in range(0, len(waiting), size):
+        group, batch = waiting[start : start + size], Batch[int](size, uses_drafts=uses_drafts)
         group[0].context.monitor.report(Progress("Writing the answer" + "s" * (len(group) > 1)))
         for number, run in enumerate(group):
             batch.add(number, run)

@@ -7,7 +7,7 @@ from typing import TypeVar
 from prunescope.core.errors import unknown
 from prunescope.core.progress import Monitor, ignore
 from prunescope.core.recipe import Recipe
-from prunescope.engine import LARGEST_BATCH, Engine, Execution, answer_together
+from prunescope.engine import Engine, Execution, answer_together, batch_size
 from prunescope.methods.framework.encoder import LOW_PRECISIONS
 from prunescope.methods.framework.recipe import resolve
 from prunescope.records.run import Divergence, RunRecord
@@ -78,7 +78,7 @@ def _batches(
     if len(waiting) > _FEW and not soonest:  # the baseline goes first, to be the others' draft
         yield [waiting.pop(0)]
     while waiting:
-        batch = (_soonest(waiting) if soonest else waiting)[:LARGEST_BATCH]
+        batch = (_soonest(waiting) if soonest else waiting)[: batch_size(waiting)]
         waiting = [run for run in waiting if run not in batch]
         yield batch
 

@@ -13,6 +13,7 @@ from prunescope.core.decoding import GREEDY, DecodingOptions
 from prunescope.core.progress import CancelledError, Monitor
 from prunescope.engine import Request, answer_together
 from prunescope.engine.decoding import Continuation, guess
+from prunescope.viewers.markup import ANSWERS
 from prunescope.viewers.reports.wording import stage_times
 from tests.samples import COFFEE
 
@@ -151,3 +152,5 @@ def test_drafted_time_is_marked_and_a_plain_run_takes_no_draft(fresh):
     assert both.runs[0].drafted
     assert stage_times(both.runs[0]).endswith("(drafted)")
     assert both.to_frame()["end_to_end_ms"].isna().tolist() == [True, False]
+    assert "end to end" not in ANSWERS.verdict(both.runs[0], both.unpruned, None, False)
+    assert "end to end" in ANSWERS.verdict(both.unpruned, both.unpruned, None, False)

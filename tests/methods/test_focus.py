@@ -130,7 +130,8 @@ def test_it_looks_closer_as_far_as_the_picture_and_the_budget_allow(down, across
 def test_each_quarter_is_scored_by_its_own_glance_in_the_order_of_the_overview(seed):
     rows = torch.rand(5, 2, 16, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
     signals = glanced(mosaic(4, 4), 100, rows.__getitem__)
-    seen = (rows[:, 0] - 1.5 * rows[:, 1]).view(5, 1, 1, 4, 4)
+    contrasts = torch.tensor([[1], *[[1.5]] * 4])
+    seen = (rows[:, 0] - contrasts * rows[:, 1]).view(5, 1, 1, 4, 4)
     expected, peaks = interpolate(seen[0], 16, mode="bilinear"), []
     for own, glance in zip(seen[1:], signals.closer, strict=True):
         x, y = (int(edge) // 16 for edge in glance.tile.box[:2])
@@ -243,3 +244,5 @@ def test_a_small_word_is_found_and_read(real, examples):
     boxes = np.array([run.layout[token].box for token in run.selection.order[64:68]])
     assert ((boxes[:, :2] <= (825, 343)) & (boxes[:, 2:] > (825, 343))).all(axis=1).any()
     assert "lantern" in run.answer.lower()
+    windowed = real.run(picture, question, method="focus", budget=128, set={"window": True})
+    assert "lantern" in windowed.answer.lower()

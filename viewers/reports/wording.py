@@ -26,7 +26,7 @@ def token_counts(run: RunRecord, unpruned: RunRecord | None = None) -> str:
     text = f"{tokens.kept} of {tokens.total} tokens"
     if tokens.asked != tokens.kept:
         text += f" ({tokens.asked} asked for)"
-    if tokens.encoded < tokens.total:
+    if tokens.encoded != tokens.total:
         text += (
             ", no others encoded"
             if tokens.encoded == tokens.kept

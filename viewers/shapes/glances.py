@@ -11,7 +11,7 @@ from prunescope.viewers.canvas.palette import PALETTE
 from prunescope.viewers.shapes.drawing import Drawing, Key, Layer, along, faded, listed
 from prunescope.viewers.shapes.subject import Region, Subject
 
-_EDGE = PALETTE["border"]
+_EDGE, _READ = PALETTE["border"], PALETTE["anchor"]
 
 
 def glances_of(subject: Subject) -> list[tuple[Tile, list[float]]]:
@@ -44,14 +44,13 @@ def glances_view(subject: Subject, step: int | None) -> Drawing:
                 corner = listed(tile.span(0, 0, 1, 1))
                 yield Layer("tag", corner, [_EDGE], texts=[str(number)], inks=["#000"])
         if chosen and not region.tiles[0].overview:
-            yield from window_outline(subject) or [
-                subject.kept_outline(region.ids[subject.roles[region.ids] >= Role.KEPT])
-            ]
+            kept = region.ids[subject.roles[region.ids] >= Role.KEPT]
+            yield from window_outline(subject) or [subject.layer("outline", kept, _READ, width=2)]
 
     keys = [
         Key("most", ramp=PALETTE["heat"], start="attention: none"),
         Key("a glance", "#30343c", _EDGE),
-        *[Key("read in full detail", "#30343c", PALETTE["kept"])] * chosen,
+        *[Key("read in full detail", "#30343c", _READ)] * chosen,
     ]
     return subject.drawing(layers, keys)
 
@@ -60,7 +59,7 @@ def window_outline(subject: Subject) -> list[Layer]:
     closer = subject.selection.annotation(CloserGlances)
     if not (closer and closer.window):
         return []
-    return [Layer("outline", listed(closer.window), [PALETTE["kept"]], width=5)]
+    return [Layer("outline", listed(closer.window), [_READ], width=5)]
 
 
 def _under(boxes: np.ndarray, tiles: list[Tile]) -> np.ndarray:

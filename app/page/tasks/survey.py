@@ -12,7 +12,7 @@ from prunescope.app.page.tasks.task import Task
 from prunescope.core.defaults import UNPRUNED
 from prunescope.core.layout import layout_kind
 from prunescope.core.progress import CancelledError, Progress
-from prunescope.engine import LARGEST_BATCH, Execution, check_question
+from prunescope.engine import Execution, batch_size, check_question
 from prunescope.methods.framework.base import Method
 from prunescope.records.run import RunRecord
 from prunescope.studies.comparison import compare
@@ -49,12 +49,16 @@ def survey(task: Task) -> None:
     )
     request, unpruned = first.request, first.record()  # alone, to be timed so
     waiting = [row.method for row in begun.rows if not (row.answer or row.refusal)]
+    methods, size = task.host.runtime().methods, batch_size([first]) - 1
     while waiting:
-        done, batch = len(begun.rows) - len(waiting), waiting[: LARGEST_BATCH - 1]
+        alike = (
+            name for name in waiting if _encodes(methods[name]) == _encodes(methods[waiting[0]])
+        )
+        done, batch = len(begun.rows) - len(waiting), list(alike)[:size]
         task.job.monitor().report(Progress("Running every method", done, len(begun.rows), "done"))
         baseline = task.engine.start(request, task.job.quiet_monitor())
         _run(task, {name: _query(begun, name) for name in batch}, baseline, unpruned)
-        del waiting[: LARGEST_BATCH - 1]
+        del waiting[: len(batch)]
 
 
 def _run(task: Task, queries: dict[str, Query], baseline: Execution, unpruned: RunRecord) -> None:
