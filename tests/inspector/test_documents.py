@@ -104,9 +104,9 @@ def test_a_long_answer_is_traced_by_the_attention_of_the_stock_model(docling, do
     eager.model.set_attn_implementation("eager")
     with torch.inference_mode():
         layers = eager.forward(prompt.inputs.followed_by(ids), output_attentions=True).attentions
-    total = sum(layers[1:])[0].mean(dim=0)[len(prompt.ids) - 1 : -1, prompt.visual]
+    total = torch.cat(layers[1:]).mean(dim=(0, 1))[len(prompt.ids) - 1 : -1, prompt.visual]
     expected = (total - total.mean(dim=0)).relu()
-    assert torch.allclose(answer_attention(start), expected, atol=1e-4)
+    assert torch.allclose(answer_attention(start), expected, atol=3e-5)
     last = found.words[-1]
     kept = sum(last.evidence[token] for token in run.selection.kept)
     assert last.dropped_share == pytest.approx(1 - kept)

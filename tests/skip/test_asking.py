@@ -107,7 +107,7 @@ def test_behind_focus_every_pass_reads_what_was_encoded_for_the_question(engine,
     glance = (found.tokens.all_passes - found.tokens.prompt) - (
         plain.tokens.all_passes - plain.tokens.prompt
     )
-    assert glance == focus.glance_rows[0] > 64
+    assert glance == focus.glimpses[0].passes[0][0] > 64
     assert ask(engine, index, request, replace(DENSE, focus=True)).regions[0].tokens == encoded
 
 
