@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import prunescope as ps
-from prunescope.core.selection import DROPPED, NeverEncoded
+from prunescope.core.selection import DROPPED, CloserGlances, NeverEncoded
 from prunescope.engine import Request, vision
 from prunescope.engine.parity import decoded_logits
 from prunescope.media.sampling import take_sample
@@ -173,15 +173,14 @@ def test_only_what_is_chosen_reaches_the_encoder_and_the_cost(family):
     assert full.tokens.encoded == tokens.total
 
 
-def test_focus_runs_or_is_refused_with_the_reason(family, examples):
+def test_focus_takes_regions_where_it_can_and_else_a_window(family, examples):
     keywords = {"method": "focus", "budget": 0.9, "max_new_tokens": 2}
-    if refuses_subsets(family, examples["image"], "focus"):
-        return
-    if name_of(family) not in ("smolvlm", "idefics3", "llava_next", "llava_onevision"):
-        with pytest.raises(ps.InputError, match="with an overview tile"):
-            family.run(examples["image"], "?", **keywords)
-        return
     run = family.run(examples["image"], "?", **keywords)
+    if name_of(family) not in ("smolvlm", "idefics3", "llava_next", "llava_onevision"):
+        assert run.selection.annotation(CloserGlances).window
+        with pytest.raises(ps.InputError, match=r"overview tile|this encoder takes, as"):
+            family.run(examples["image"], "?", encoder="focus")
+        return
     assert run.tokens.encoded == run.tokens.kept == round(0.9 * run.tokens.total)
     assert not any(run.tiles[run.layout[t].tile].overview for t in run.selection.never_encoded)
 
