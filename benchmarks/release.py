@@ -88,17 +88,15 @@ def endpoint(model: str) -> dict[str, float]:
 def survey(model: str) -> dict[str, float]:
     with sync_playwright() as tool:
         page = chromium.launch(tool).new_page(viewport={"width": 1440, "height": 900})
-        start = time.perf_counter()
         with serve(f"--model={model}", "--device=cpu") as server:
             ui = Driver(page, server.address)
             page.wait_for_function("() => prunescope.shown('a') && prunescope.shown('b')")
-            first_screen = time.perf_counter() - start
             server.wait_for("Loaded")
             ui.click("ask")  # which encodes the photo
             start = time.perf_counter()
             with ui.settling(900):
                 ui.open_tab("All methods")
-            return {"First screen, s": first_screen, "All methods, s": time.perf_counter() - start}
+            return {"All methods, s": time.perf_counter() - start}
 
 
 def _json_from(tree: Path, *arguments: str) -> Any:
