@@ -154,12 +154,17 @@ class _Writing:
         """Whether it would gain more by its drafts, alone, than by its batch."""
         if not self.drafts:
             return False
-        is_start = self.ids == self.drafts[0][:1]
-        return is_start or self.patience > 0 or guess(self.ids, self.drafts)[0] >= _SURE_MATCH
+        if self._opens_its_draft or self.patience > 0:
+            return True
+        return guess(self.ids, self.drafts)[0] >= _SURE_MATCH
+
+    @property
+    def _opens_its_draft(self) -> bool:
+        return self.ids == self.drafts[0][:1]
 
     def follow_drafts(self, continuation: Continuation) -> None:
         """Feed a guess at the next tokens, and write them as far as the model agrees."""
-        if is_start := self.ids == self.drafts[0][:1]:
+        if is_start := self._opens_its_draft:
             guessed = self.drafts[0][1:-1]  # the very pass that its KL needs
         else:  # a wrong token costs a tenth of a step, so a guess grows with the evidence for it
             matched, following = guess(self.ids, self.drafts)

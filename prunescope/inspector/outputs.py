@@ -164,6 +164,7 @@ def overlay_of(
         pruning = replace(pruning, patch_merges=None)  # they would be wrong at any other budget
     depth = engine.model.decoder_depth
     counts = [min(present, recipe.at(n / 100).asked(total, depth, present)) for n in range(1, 101)]
-    aside = engine.start(request, monitor)  # so that the ranking is no part of the run's time
-    ranking = aside.ranking() if aside.is_nested else None
+    # Started anew, so that the ranking is no part of the run's time.
+    aside = engine.start(request, monitor) if method.nested else None
+    ranking = aside.ranking() if aside and aside.is_nested else None
     return Overlay(*about, pruning, percent, counts, ranking)
