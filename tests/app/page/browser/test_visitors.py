@@ -50,7 +50,9 @@ def test_a_login_guards_the_page_and_a_failed_load_is_tried_again(browser, tiny_
     with serve(
         "--model", str(tmp_path / "model"), f"--results={folder.parent}", env=login
     ) as server:
-        page, stranger = browser.new_page(), browser.new_context()
+        # The server drops an idle connection after five seconds, perhaps just as it is used again.
+        anew = {"extra_http_headers": {"Connection": "close"}}
+        page, stranger = browser.new_page(**anew), browser.new_context(**anew)
 
         def log_in(password, name="jo", client=page):
             form = {"username": name, "password": password}
