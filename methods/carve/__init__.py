@@ -39,7 +39,7 @@ class Anchoring(NamedTuple):
 class Carve(Method):
     name = "carve"
     title = "CARVE (reconstruction)"
-    summary = "Keeps anchors on typical slices and unusual tokens on any, and merges similar ones."
+    summary = "Keeps anchors on typical slices, retrieves what they miss, and merges similar ones."
     source = "A reconstruction from a review of the paper, as no code was released."
     departures = "All defaults but the retrieval share are ours, and so are most formulas."
     paper = "https://arxiv.org/abs/2608.04515"
