@@ -7,6 +7,7 @@ from prunescope.core.defaults import PAGE_QUESTION
 
 FOLDER = Path(__file__).resolve().parent / "examples"
 RECORDED = FOLDER.parent / "recorded"
+THUMBNAILS = FOLDER.parent / "thumbnails"
 ROUTE_SEARCHES = FOLDER.parent / "routes"
 QVS_FILE = "qvs.safetensors"
 PLAIN_QUESTION = "What is shown?"
@@ -23,6 +24,11 @@ class Example:
     @property
     def path(self) -> Path:
         return FOLDER / self.file
+
+    @property
+    def thumbnail(self) -> str:
+        """The name of its file in `THUMBNAILS`."""
+        return f"{self.file.partition('.')[0]}.jpg"
 
 
 EXAMPLES = (

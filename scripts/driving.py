@@ -29,10 +29,7 @@ _SETTLED = """async ([condition, shown]) => {
     }
     return true;
 }"""
-# Gradio's events name the session by a hidden box, which is filled once the page has loaded.
-_MOUNTED = """() => window.prunescope?.state.scene && document.querySelector('#pane-a .ps-stage')
-    && [...document.querySelectorAll('input, textarea')].some(
-        (box) => box.value === sessionStorage.getItem('prunescope visit'))"""
+_MOUNTED = "() => window.prunescope?.state.scene && document.querySelector('#page:not([inert])')"
 
 
 @dataclass(frozen=True)
@@ -139,7 +136,7 @@ class Driver(Reader):
 
     def reload(self) -> None:
         """Returns once the same screen is on show again."""
-        screen = self.page.locator("#screens > [role=tabpanel]:visible").get_attribute("id")
+        screen = self.page.locator(".ps-screen:visible").get_attribute("id")
         self.page.reload()
         self._wait_until(_MOUNTED)
         self.settle(shown=f"#{screen}")
@@ -186,9 +183,9 @@ class Driver(Reader):
         """A screen, or a tab under the two sides."""
         tab = self.page.get_by_role("tab", name=name, exact=True)
         tab.click()
-        if tab.evaluate("(tab) => !!tab.closest('#details')"):
+        if tab.evaluate("(tab) => tab.closest('#details') && !prunescope.state.planes"):
             self.find("#details").evaluate("(details) => details.scrollIntoView()")
-            self.settle()
+        self.settle()
 
     def _wait_until(self, predicate: str) -> None:
         self.page.wait_for_function(predicate, polling=20)  # by default it draws frames meanwhile

@@ -11,18 +11,21 @@ import tempfile
 import time
 
 from prunescope import assets
-from prunescope.app.page import opening, recorded
-from prunescope.app.page.models import ModelHost
-from prunescope.app.page.portable import portable
-from prunescope.app.page.recorded import RecordedRanking, RecordedSide, Recording
-from prunescope.app.page.session import Session
-from prunescope.app.page.settings import SIDES
-from prunescope.app.page.state import SideState
+from prunescope.app.page.inspect import opening
+from prunescope.app.page.server import recordings
+from prunescope.app.page.server.models import ModelHost
+from prunescope.app.page.server.recordings import RecordedRanking, RecordedSide, Recording
+from prunescope.app.page.server.session import Session
+from prunescope.app.page.server.settings import SIDES
+from prunescope.app.page.server.state import SideState
+from prunescope.app.page.server.uploads import portable
 from prunescope.core.defaults import DEFAULT_MODEL
 from prunescope.core.progress import Monitor
 from prunescope.core.selection import Ranking
+from prunescope.media import load
+from prunescope.viewers.shapes.pictures import thumbnail_of
 
-_RESIDUAL_ROWS = 64
+_RESIDUAL_ROWS = 320  # one for each pick of a photo, so that its replay shows every step
 
 
 def record(host: ModelHost, example: assets.Example) -> Recording:
@@ -42,7 +45,7 @@ def record(host: ModelHost, example: assets.Example) -> Recording:
 
 def as_bytes(recording: Recording) -> bytes:
     """Five digits are more than a drawing shows, and make the file a third as large."""
-    stored = json.loads(recorded.FORMAT.dump_json(recording))
+    stored = json.loads(recordings.FORMAT.dump_json(recording))
     for side in stored["sides"].values():
         for part in ("ranking", "selections"):
             side[part] = json.loads(
@@ -76,18 +79,20 @@ def _thinned(ranking: Ranking) -> RecordedRanking:
     if ranking.residuals is None:
         return RecordedRanking(**vars(ranking))
     every = max(1, len(ranking.residuals) // _RESIDUAL_ROWS)
-    thin = {"residuals": ranking.residuals[::every].tolist(), "stride": ranking.stride * every}
+    rows = ranking.residuals[::every].astype(float).round(3)
+    thin = {"residuals": rows.tolist(), "stride": ranking.stride * every}
     return RecordedRanking(**vars(ranking) | thin)
 
 
 def main(titles: list[str]) -> None:
     host = ModelHost([DEFAULT_MODEL], "cpu", "float32")
-    assets.RECORDED.mkdir(exist_ok=True)
+    for example in (*assets.EXAMPLES, *assets.KNOWLEDGE_EXAMPLES):
+        thumbnail_of(load(example.path)).save(assets.THUMBNAILS / example.thumbnail, quality=85)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["PRUNESCOPE_CACHE_DIR"] = folder  # or an encoding could bring an older time
         for example in assets.EXAMPLES:
             if example.title in (titles or [example.title]):
-                recorded.file_of(example).write_bytes(as_bytes(record(host, example)))
+                recordings.file_of(example).write_bytes(as_bytes(record(host, example)))
                 print(f"Recorded {example.title}.", flush=True)
 
 

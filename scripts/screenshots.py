@@ -15,43 +15,52 @@ _PERCENTS = [*range(20, 62, 4), *range(56, 2, -4), *range(8, 20, 4)]
 
 
 def main() -> None:
-    _FOLDER.mkdir(exist_ok=True)
     with serve(*sys.argv[1:]) as server, sync_playwright() as tool:
         page = chromium.launch(tool).new_page(viewport={"width": 1440, "height": 900})
-        page.set_default_timeout(300_000)  # the model loads meanwhile
         ui = Driver(page, server.address)
         server.wait_for("Loaded")
-        _show(ui, "Coffee")
-        page.screenshot(path=_FOLDER / "idea.png", clip=_from_the_slider_to(ui, "#unpruned"))
-        _show(ui, "Chest CT")
-        page.screenshot(path=_FOLDER / "scan.png")
-        _show(ui, "Cat")
+        ui.example("Coffee")
+        _save(ui, "idea", _area(ui, "#unpruned"))
+        ui.slide("#side-a .ps-stepper input", 3)
+        _save(ui, "replay", _area(ui, "#pane-a"), pointer=(1100, 420))
+        ui.example("Nodule")
+        _save(ui, "scan")
+        page.locator("#pane-a .ps-windows button").first.click()
+        _save(ui, "window", _area(ui, "#pane-a"))
+        ui.example("Cat")
         _record_scrubbing(ui)
+        ui.open_tab("Evaluate")
+        if page.is_visible("#results"):  # give --results a folder with a sweep in it
+            page.wait_for_timeout(2000)  # for the thumbnails
+            _save(ui, "evaluate")
 
 
-def _show(ui: Driver, example: str) -> None:
-    ui.example(example)
+def _save(
+    ui: Driver, name: str, area: FloatRect | None = None, pointer: tuple[int, int] = (0, 0)
+) -> None:
     ui.page.wait_for_selector("#status:not(.ps-busy)")
-    ui.page.mouse.move(0, 0)
+    ui.page.evaluate("document.activeElement.blur()")
+    ui.page.mouse.move(*pointer)
+    ui.settle()
+    ui.page.screenshot(path=_FOLDER / f"{name}.png", clip=area)
 
 
-def _from_the_slider_to(ui: Driver, last: str) -> FloatRect:
-    top, bottom = (ui.page.locator(found).bounding_box() for found in ("#controls", last))
+def _area(ui: Driver, last: str) -> FloatRect:
+    """From the budget slider down to the element ``last``."""
+    top, bottom = (ui.find(found).bounding_box() for found in ("#controls", last))
     assert top
     assert bottom
-    return FloatRect(
-        x=0,
-        y=top["y"] - 4,
-        width=top["width"] + 32,
-        height=bottom["y"] + bottom["height"] + 8 - top["y"],
-    )
+    height = bottom["y"] + bottom["height"] - top["y"]
+    return FloatRect(x=top["x"] - 6, y=top["y"] - 2, width=top["width"] + 12, height=height + 4)
 
 
 def _record_scrubbing(ui: Driver) -> None:
-    area = _from_the_slider_to(ui, "#pane-a")
-    frames = []
+    area, frames = _area(ui, "#pane-a"), []
     # The answers are not in the picture, so no run is started.
-    ui.page.route("**/run/*", lambda route: None)
+    ui.page.route(
+        "**/run/*",
+        lambda route: route.continue_(url=route.request.url.replace("run/compare", "edit")),
+    )
     for percent in _PERCENTS:
         ui.page.fill("#budget input[type=range]", str(percent))
         for side in "ab":

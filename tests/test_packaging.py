@@ -75,7 +75,7 @@ def test_the_installed_command_serves_the_endpoint_and_the_page(wheel, tiny_mode
         assert reply["usage"]["visual_tokens"]["kept"] == 9
     with serve(command=command, **outside) as server:
         assert server.address.startswith("http://127.0.0.1:")
-        for script in ("viewers/canvas/pane.js", "app/page/scripts/inspect.js"):
+        for script in ("viewers/canvas/pane.js", "app/page/inspect/inspect.js"):
             assert b"export " in urlopen(f"{server.address}prunescope/scripts/{script}").read()
 
 

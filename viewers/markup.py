@@ -36,15 +36,16 @@ ENVIRONMENT.policies["json.dumps_function"] = lambda value, **_: to_json(value).
 class Macros:
     """Those of one template. They return plain strings, so `+` and `join` escape nothing more."""
 
-    def __init__(self, template: str) -> None:
+    def __init__(self, template: str, environment: Environment = ENVIRONMENT) -> None:
         self._file = f"{template}.jinja"
+        self._environment = environment
 
     def __getattr__(self, name: str) -> Callable[..., str]:
-        macro = getattr(ENVIRONMENT.get_template(self._file).module, name)
+        macro = getattr(self._environment.get_template(self._file).module, name)
         return lambda *values, **named: str(macro(*values, **named))
 
 
-HTML, ANSWERS, REPORTS, PAGE = map(Macros, ("common", "answers", "reports", "page"))
+HTML, ANSWERS, REPORTS = map(Macros, ("common", "answers", "reports"))
 
 
 class Cell(NamedTuple):

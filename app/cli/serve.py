@@ -8,10 +8,10 @@ import threading
 from pathlib import Path
 
 from prunescope.app.cli.console import Output, say
-from prunescope.app.page.files import private_storage
-from prunescope.app.page.models import ModelHost
-from prunescope.app.page.server import launch
-from prunescope.app.page.store import ResultStore
+from prunescope.app.page.screens import build_site
+from prunescope.app.page.server.bridge import launch, private_storage
+from prunescope.app.page.server.models import ModelHost
+from prunescope.app.page.server.store import ResultStore
 from prunescope.core import limits
 from prunescope.core.defaults import model_name
 from prunescope.core.errors import InputError
@@ -31,7 +31,8 @@ def execute(flags: argparse.Namespace, output: Output) -> None:
         models.runtime()  # which checks them, at the cost of importing torch first
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the uploads are removed
     with private_storage():
-        page, address = launch(models, store, flags.host, flags.port, logins)
+        site = build_site(models, store, has_logins=bool(logins))
+        page, address = launch(site, flags.host, flags.port, logins)
         say(f"prunescope is at {address} (Ctrl-C stops it)")
         # Loading would slow the first screen, so it starts once that is drawn, or nobody has come.
         (waiting := threading.Timer(_FIRST_VISIT_SECONDS, models.preload)).daemon = True

@@ -25,8 +25,16 @@ PRESETS: dict[str, Window] = {
 }
 
 
+_WIDTH_AND_LEVEL = re.compile(
+    r"ww?[\s:=]*(\d+\.?\d*)[\s,;/]*w?[lc][\s:=]*([-+]?\d+\.?\d*)", re.IGNORECASE
+)
+
+
 def parse_window(given: str | Window) -> Windowing:
-    """A preset's name, text such as ``-160,240``, or a pair of numbers."""
+    """A preset's name, text such as ``-160,240`` or ``W400 L40``, or a pair of numbers."""
+    if isinstance(given, str) and (found := _WIDTH_AND_LEVEL.fullmatch(given.strip())):
+        width, level = map(float, found.groups())
+        given = level - width / 2, level + width / 2
     if isinstance(given, str) and not re.search(r"\d", given):
         name = re.sub(r"[\s_]+", "-", given.strip().lower())
         if name not in (*PRESETS, RGB):
@@ -38,7 +46,8 @@ def parse_window(given: str | Window) -> Windowing:
         low = high = math.nan
     if not -math.inf < low < high < math.inf:
         raise InputError(
-            f"Bad window {given!r:.60}: give a preset, or a low and a high value as in -160,240."
+            f"Bad window {given!r:.60}: give a preset, a low and a high value as in -160,240, "
+            "or a width and a level as in W400 L40."
         )
     return low, high
 

@@ -54,6 +54,9 @@ class Album(Media):
     def size_of(self, index: int) -> tuple[int, int]:
         return self.parts[self.part_at(index)].size
 
+    def label_of(self, index: int) -> str:
+        return str(index + 1)
+
     def part_at(self, index: int) -> int:
         """The number of the part that frame ``index`` is from."""
         return bisect_right(self.starts, index) - 1

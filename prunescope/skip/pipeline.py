@@ -198,7 +198,7 @@ def ask(
             fitted = None
             notes.append(
                 "The controller, sparse attention and fast path are off: they are not fitted for "
-                "this model and embedder. Fit them with `prunescope skip train --passages`."
+                "this model and embedder. The command prunescope skip train --passages fits them."
             )
         elif parts.fast_path and fitted.calibration.draft_threshold is None:
             notes.append("The fast path is off: no confidence made this model's drafts reliable.")

@@ -38,7 +38,7 @@ class Weights:
         if not path.is_file():
             raise InputError(
                 f"There is no {QVS_FILE} in {str(path.parent)!r}. "
-                "Give the --out folder of `prunescope skip train`."
+                "Give the --out folder of prunescope skip train."
             )
         about, tensors = read_tensors(path, TrainedFor, "file of QVS weights", WEIGHTS_VERSION)
         with torch.device("meta"):
@@ -74,7 +74,7 @@ class WeightSource:
         if self.given:
             cause = f"Those weights were trained for another model, {self.given.about.model!r}"
         command = f"prunescope skip train QUESTIONS --model {shlex.quote(model.name)} --out DIR"
-        raise InputError(f"{cause}. Train some with `{command}`, then give --weights DIR.")
+        raise InputError(f"{cause}. Train some, and then give --weights DIR: {command}")
 
 
 def fill(network: nn.Module, tensors: Mapping[str, Tensor], path: Path) -> None:

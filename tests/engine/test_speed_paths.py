@@ -11,7 +11,7 @@ import torch
 
 import prunescope as ps
 from prunescope import assets
-from prunescope.app.page.models import ModelHost
+from prunescope.app.page.server.models import ModelHost
 from prunescope.core import matmul
 from prunescope.core.errors import InputError
 from prunescope.core.layout import Tile

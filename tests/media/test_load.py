@@ -147,3 +147,8 @@ def test_bad_sampling_is_explained(examples, keywords, cause):
 def test_a_file_opens_while_another_thread_is_importing_torch(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", ModuleType("torch"))
     assert ps.load(COFFEE).size == (600, 400)
+
+
+@pytest.mark.parametrize("text", ["W400 L40", "ww 400, wl 40", "W:400/C:40", "-160,240"])
+def test_a_window_can_be_given_by_width_and_level(text):
+    assert ps.Recipe(window=text).window == (-160, 240)

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import prunescope as ps
-from prunescope.app.page.models import ModelHost
-from prunescope.app.page.session import Session
-from prunescope.app.page.settings import Settings
-from prunescope.app.page.state import Input
+from prunescope.app.page.server.models import ModelHost
+from prunescope.app.page.server.session import Session
+from prunescope.app.page.server.settings import Settings
+from prunescope.app.page.server.state import Input
 from prunescope.engine import Request
 from scripts.tiny import save_tiny
 from tests.app.page.test_sharing import until

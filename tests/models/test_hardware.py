@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import prunescope as ps
-from prunescope.app.page.models import ModelHost
+from prunescope.app.page.server.models import ModelHost
 from prunescope.core import hardware
 from prunescope.core.errors import out_of_memory
 from prunescope.engine import Engine

@@ -9,7 +9,7 @@ import SimpleITK
 
 import prunescope as ps
 from prunescope.app.cli import main
-from prunescope.app.page import exports
+from prunescope.app.page.inspect import exports
 from tests.media.test_geometry import tilted_slices
 
 SCAN = "resampled-scan.nii.gz"

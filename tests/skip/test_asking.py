@@ -177,7 +177,7 @@ def test_every_kind_of_input_is_answered_and_drawn_with_text_left_as_text(answer
     found = replace(found, passages=[replace(found.passages[0], id="<i>", text="<img>")])
     drawn = skip_report.regions_view(found, examples[kind], (0,))
     assert {f">{number}</text>" in drawn for number in (1, 2, 3)} == {True}
-    drawn += skip_report.comparison(found, found) + skip_report.edges_table(found)
+    drawn += skip_report.answer_cards(found, found) + skip_report.edges_table(found)
     assert [text for text in ("<b>coffee", "<img>", "<b><i>") if text in drawn] == []
 
 

@@ -1,13 +1,16 @@
 import gzip
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
 import nibabel
 import numpy as np
 import pytest
+from matplotlib.collections import LineCollection
 from PIL import Image
 
 import prunescope as ps
+from prunescope import assets
 from prunescope.media.picture import Picture
 from prunescope.records.run import Coverage, pruning_of
 from prunescope.viewers.canvas import sections
@@ -15,6 +18,7 @@ from prunescope.viewers.figures import body, overlays, plots
 from prunescope.viewers.figures.role_volume import save_role_volume
 from prunescope.viewers.markup import ANSWERS
 from prunescope.viewers.reports import answers, comparison
+from prunescope.viewers.shapes.outlines import Outlined
 from tests.samples import AFFINE, phantom, write_dicom, write_nifti
 
 # The phantom's marker lies on slices 7 and 8, under this token of a slice.
@@ -117,7 +121,14 @@ def test_speed_ups_and_bars_use_the_time_that_stages_first_took(tiny, examples):
     pruned = replace(run, timings_ms=timings(0, 800, 100, 100, 1000), reused=["encode"])
     unpruned = replace(run, timings_ms=timings(0, 800, 0, 1200, 1000), reused=[])
     verdict = ANSWERS.verdict(pruned, unpruned, None, recorded=False)
-    assert "1.00 s to first token, speed-up <b>2.00×</b> (<b>1.50×</b> end" in verdict
+    for text in ("First token 1.00 s", "speed-up <b>2.00×</b>", "<b>1.50×</b> end to end"):
+        assert text in verdict
+    assert re.findall(r"</i>(\w+ \d+%)", verdict) == [
+        "encode 40%",
+        "select 5%",
+        "prefill 5%",
+        "saved 50%",
+    ]
     bars = [bar for bar in plots.stage_bars({"A": pruned, "U": unpruned}).data if bar.hovertext]
     assert (bars[1].x, bars[1].marker.pattern.shape) == ((0.8, 0.8), ("/", ""))
     assert bars[2].x == (0.1, 0)
@@ -157,3 +168,21 @@ def test_a_figure_draws_never_encoded_apart_from_dropped(tiny, examples, tmp_pat
     if method != "none":
         overlays.save_replay(media, run, tmp_path / "replay.gif")
         assert Image.open(tmp_path / "replay.gif").n_frames > 1
+
+
+def test_a_figure_outlines_the_labels_that_the_page_does(tiny):
+    scan = ps.load(assets.FOLDER / "chest_ct.nii.gz")
+    mask = ps.load_mask(assets.FOLDER / "chest_ct_labels.nii.gz", scan)
+    run = tiny.run(scan, "What?", frames=1, mask=mask, sampling="even", max_new_tokens=1)
+    [frame] = run.input.frames
+    present = [label for label in mask.names if mask.areas[frame, label]]
+
+    def outlines(*chosen):
+        figure = overlays.comparison_figure(scan, {"A": (run, run)}, mask, 50, Outlined(*chosen))
+        return sum(
+            isinstance(one, LineCollection) for axes in figure.axes for one in axes.collections
+        )
+
+    assert outlines(present[0]) == 1
+    assert outlines(present[0], "all") == len(present) > 5
+    assert outlines(present[0], "none") == 0

@@ -1,11 +1,12 @@
-"""The templates keep text as text, and give Gradio plain strings."""
+"""The templates keep text as text, and give plain strings."""
 
 import html
 
 import pytest
 from jinja2 import UndefinedError
 
-from prunescope.viewers.markup import ENVIRONMENT, HTML, PAGE, REPORTS, Cell
+from prunescope.app.page.markup import CONTROLS, macros
+from prunescope.viewers.markup import ENVIRONMENT, HTML, REPORTS, Cell
 
 HOSTILE = """<u>&amp;"'{{ 6 * 7 }}"""
 
@@ -17,7 +18,12 @@ HOSTILE = """<u>&amp;"'{{ 6 * 7 }}"""
         (HTML.hints, [[HOSTILE]], 1),
         (HTML.terms, [[(HOSTILE, HOSTILE)]], 2),
         (HTML.table, [[HOSTILE], [[HOSTILE, Cell(*[HOSTILE] * 5)]], "", HOSTILE], 8),
-        (PAGE.questions, [HOSTILE, {"Prompt": HOSTILE}, [HOSTILE], [HOSTILE]], 4),
+        (
+            macros("evaluate/evaluate").questions,
+            [HOSTILE, {"A": HOSTILE}, *[[HOSTILE]] * 2, [], 0],
+            4,
+        ),
+        (CONTROLS.options, [{HOSTILE: HOSTILE}, HOSTILE], 2),
         (REPORTS.notebook, [None, HTML.lead(HOSTILE), [HOSTILE, HOSTILE]], 3),
     ],
 )

@@ -54,8 +54,11 @@ function inTokens(sides) {
   if (!sides.length) return "% of the tokens";
   const { count, tokens } = sides[0].side;
   const oneTotal = sides.every(({ side }) => side.tokens.length === tokens.length);
+  // A budget can also count encoded tokens, or their average over the layers.
+  const isShare =
+    Math.abs(count - ((state.percent ?? sides[0].side.overlay.percent) * tokens.length) / 100) <= 1;
   if (oneTotal && sides.every(({ side }) => side.count === count))
-    return `% = ${count} of ${tokens.length} tokens`;
+    return `%${isShare ? " =" : ": each keeps"} ${count} of ${tokens.length} tokens`;
   const counts = sides.map(({ name, side }, index) => {
     const total = oneTotal && index < sides.length - 1 ? "" : ` of ${side.tokens.length}`;
     return `${name.toUpperCase()} keeps ${side.count}${total}`;

@@ -3,7 +3,7 @@
 /** @import { Shown } from "./side.js" */
 
 import { button, h } from "./dom.js";
-import { showFrame, state } from "./store.js";
+import { frameLabel, showFrame, state } from "./store.js";
 
 /** @typedef {(token: number | null) => void} Choose */
 
@@ -53,6 +53,6 @@ function group({ side, selection }, id, choose) {
     showFrame(owner.frame);
     choose(owner.id);
   };
-  const name = `token ${owner.id}${count > 1 ? ` on ${noun} ${owner.frame}` : ""}`;
+  const name = `token ${owner.id}${count > 1 ? ` on ${noun} ${frameLabel(owner.frame)}` : ""}`;
   return h("span", {}, `${size}. Merged into `, button(name, "Show that token", goToOwner));
 }

@@ -39,7 +39,9 @@ export function findAll(root, selector) {
 
 /** @param {Child} text @param {string} title @param {() => void} onclick */
 export function button(text, title, onclick) {
-  return h("button", { type: "button", className: "ps-button", title, onclick }, text);
+  // A screen reader would say only "plus" for a button that bears a sign.
+  const ariaLabel = typeof text === "string" && /^\P{L}$/u.test(text) ? title : null;
+  return h("button", { type: "button", className: "ps-button", title, ariaLabel, onclick }, text);
 }
 
 /** @param {string} text */

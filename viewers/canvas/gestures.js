@@ -29,38 +29,31 @@ const ZOOM_KEYS = {
 const isStack = () => (state.scene?.count ?? 0) > 1;
 
 /**
- * @param {Stage} stage
- * @param {{onClick?: (event: PointerEvent) => void, pans?: () => boolean}} options
+ * What a drag does. `end` follows a move, and `click` stands in for one.
+ * @typedef {{move: (by: Point, event: PointerEvent) => void, end?: () => void, click?: (event: PointerEvent) => void}} Drag
  */
-export function listenTo(stage, { onClick = () => {}, pans = () => true } = {}) {
-  const { canvas } = stage;
-  let turned = 0;
-  canvas.tabIndex = 0;
 
+/**
+ * @param {Stage} stage
+ * @param {{onClick?: (event: PointerEvent) => void, pans?: () => boolean, grab?: (start: PointerEvent) => Drag | null}} options
+ */
+export function listenTo(stage, { onClick = () => {}, pans = () => true, grab } = {}) {
+  const { canvas } = stage;
+  canvas.tabIndex = 0;
   /** @param {number} factor @param {MouseEvent} event */
   const zoomUnder = (factor, event) => {
     const [large] = stage.viewports;
     if (large) zoomAt(factor, large, [event.offsetX, event.offsetY]);
   };
-
-  /** @param {WheelEvent} event */
-  const onWheel = (event) => {
-    const zooms = event.ctrlKey || event.metaKey; // a pinch on a touchpad comes this way too
-    if (!zooms && !isStack()) return;
+  /** A pinch on a touchpad comes this way too. @param {WheelEvent} event */
+  const onZoom = (event) => {
+    if (!event.ctrlKey && !event.metaKey) return;
     event.preventDefault();
-    const movement = event.deltaMode ? WHEEL_STEP * Math.sign(event.deltaY) : event.deltaY;
-    if (zooms)
-      return zoomUnder(
-        Math.exp(-Math.sign(movement) * Math.min(0.25, Math.abs(movement) / 100)),
-        event,
-      );
-    // A touchpad sends many small movements where a wheel sends one notch.
-    turned += movement;
-    if (Math.abs(turned) < WHEEL_STEP) return;
-    scrollFrames(Math.sign(turned));
-    turned = 0;
+    const movement = movementOf(event);
+    zoomUnder(Math.exp(-Math.sign(movement) * Math.min(0.25, Math.abs(movement) / 100)), event);
   };
-  canvas.addEventListener("wheel", onWheel, { passive: false });
+  canvas.addEventListener("wheel", onZoom, { passive: false });
+  onWheel(canvas, scrollFrames);
   canvas.addEventListener("dblclick", (event) => pans() && zoomUnder(2, event));
 
   canvas.addEventListener("keydown", (event) => {
@@ -77,6 +70,8 @@ export function listenTo(stage, { onClick = () => {}, pans = () => true } = {}) 
     const [large] = stage.viewports;
     if (!large || (!start.button && !pans())) return null;
     const click = start.button ? undefined : onClick;
+    const grabbed = !start.button && !start.shiftKey && grab?.(start);
+    if (grabbed) return { ...grabbed, click };
     if (
       canWindow() &&
       (start.button || start.shiftKey || (state.zoom.scale === 1 && start.pointerType !== "touch"))
@@ -86,10 +81,29 @@ export function listenTo(stage, { onClick = () => {}, pans = () => true } = {}) 
   });
 }
 
+/** @param {WheelEvent} event */
+const movementOf = ({ deltaMode, deltaY }) => (deltaMode ? WHEEL_STEP * Math.sign(deltaY) : deltaY);
+
+/** In a stack of frames, each notch is a `step` and does not scroll the page. @param {HTMLElement} element @param {(by: number) => void} step */
+export function onWheel(element, step) {
+  let turned = 0;
+  /** @param {WheelEvent} event */
+  const turn = (event) => {
+    if (event.ctrlKey || event.metaKey || !isStack()) return;
+    event.preventDefault();
+    // A touchpad sends many small movements where a wheel sends one notch.
+    turned += movementOf(event);
+    if (Math.abs(turned) < WHEEL_STEP) return;
+    step(Math.sign(turned));
+    turned = 0;
+  };
+  element.addEventListener("wheel", turn, { passive: false });
+}
+
 /**
  * For the left button, and on a scan for the right one. `begin` says what this drag will do.
  * @param {HTMLCanvasElement} canvas
- * @param {(start: PointerEvent) => {move: (by: Point, event: PointerEvent) => void, click?: (event: PointerEvent) => void} | null} begin
+ * @param {(start: PointerEvent) => Drag | null} begin
  */
 export function onDrag(canvas, begin) {
   canvas.addEventListener("contextmenu", (event) => canWindow() && event.preventDefault());
@@ -106,7 +120,11 @@ export function onDrag(canvas, begin) {
       if (moved) action.move([across, down], event);
     };
     canvas.addEventListener("pointermove", onMove, drag);
-    canvas.addEventListener("pointerup", (event) => moved || action.click?.(event), drag);
+    canvas.addEventListener(
+      "pointerup",
+      (event) => (moved ? action.end?.() : action.click?.(event)),
+      drag,
+    );
     canvas.addEventListener("lostpointercapture", () => drag.abort(), drag);
   });
 }

@@ -4,7 +4,7 @@
 
 import { h } from "./dom.js";
 import { address, get, getBytes, offline } from "./source.js";
-import { repaintAfter, retryLater, state } from "./store.js";
+import { failures, repaintAfter, retryLater, state } from "./store.js";
 
 const AHEAD = 8;
 /** @type {Section} */
@@ -34,7 +34,8 @@ function loader(most, load) {
     const entry = kept.get(path) ?? { value: null };
     if (!kept.delete(path)) {
       const loading = load(path).then((value) => Object.assign(entry, { value }));
-      repaintAfter(loading.catch(() => retryLater(() => kept.delete(path))));
+      const retry = () => retryLater(path, () => kept.delete(path));
+      repaintAfter(loading.then(() => failures.delete(path), retry));
     }
     kept.set(path, entry);
     if (kept.size > most) kept.delete([...kept.keys()][0]);
@@ -66,6 +67,10 @@ export function frameImage(index, plane = framePlane()) {
     ? inWindow(found, plane, state.window)
     : images("frames", index, plane);
 }
+
+/** @param {number} index */
+export const hasFailed = (index) =>
+  failures.has(`${state.scene?.path}/frames/${framePlane()}/${index}`);
 
 /** A scan's own numbers, row by row. @param {number} index @param {Plane} plane */
 export function frameValues(index, plane = framePlane()) {

@@ -13,33 +13,11 @@ import {
   update,
 } from "./store.js";
 
-/** @param {string} id @param {HTMLElement} parent which is on show even while this is not */
-export function frameControl(id, parent) {
-  const position = h("output", { id: `${id}-readout` });
-  const play = button("▶", "Play the clip", () =>
-    state.playing ? showFrame(state.frame) : playClip(),
-  );
+/** A slider over the frames that scrolling reaches. @param {string} id @param {HTMLElement} parent which is on show even while this is not */
+export function frameSlider(id, parent) {
   const slider = h("input", { id, type: "range", min: "0", ariaLabel: "Slice or frame" });
   slider.oninput = () => showFrame(scrollableFrames()[slider.valueAsNumber]);
-  const seenOnly = h("input", { type: "checkbox" });
-  seenOnly.onchange = () => {
-    update({ seenOnly: seenOnly.checked });
-    showFrame(state.frame);
-  };
-  const seenLabel = h("label", { title: "Skip what the model never saw" }, seenOnly, "seen only");
-  const element = h(
-    "div",
-    { className: "ps-toolbar ps-navigator", hidden: true },
-    play,
-    slider,
-    position,
-    seenLabel,
-  );
-
   subscribe(parent, () => {
-    const { scene } = state;
-    element.hidden = !scene || scene.count === 1;
-    if (!scene) return;
     preload();
     const scrollable = scrollableFrames();
     slider.max = `${scrollable.length - 1}`;
@@ -47,14 +25,53 @@ export function frameControl(id, parent) {
       ? scrollable.indexOf(nearestSampled(state.frame))
       : state.frame;
     slider.ariaValueText = positionText();
+  });
+  return slider;
+}
+
+/** That slider with its label, for pictures that have no timeline. @param {string} id @param {HTMLElement} parent */
+export function frameControl(id, parent) {
+  const position = h("output");
+  const element = h(
+    "div",
+    { className: "ps-toolbar ps-navigator" },
+    h("b", {}, "Showing"),
+    frameSlider(id, parent),
+    position,
+  );
+  subscribe(parent, () => {
+    element.hidden = (state.scene?.count ?? 1) === 1;
     setText(position, positionText());
-    seenOnly.checked = state.seenOnly;
-    seenLabel.hidden = offline || scene.kind === "album";
-    play.hidden = offline || scene.kind !== "video";
-    play.ariaLabel = state.playing ? "Pause" : "Play";
-    setText(play, state.playing ? "❚❚" : "▶");
   });
   return element;
+}
+
+/** @param {HTMLElement} parent which is on show even while this is not */
+export function seenOnlyControl(parent) {
+  const box = h("input", { id: "seen-only", type: "checkbox" });
+  box.onchange = () => {
+    update({ seenOnly: box.checked });
+    showFrame(state.frame);
+  };
+  const element = h("label", { className: "ps-check" }, box, "Skip what was never seen");
+  subscribe(parent, () => {
+    box.checked = state.seenOnly;
+    element.hidden = !["video", "volume"].includes(state.scene?.kind ?? "");
+  });
+  return element;
+}
+
+/** @param {HTMLElement} parent which is on show even while this is not */
+export function playControl(parent) {
+  const play = button("", "Play the clip", () =>
+    state.playing ? showFrame(state.frame) : playClip(),
+  );
+  subscribe(parent, () => {
+    play.hidden = offline || state.scene?.kind !== "video";
+    play.ariaLabel = state.playing ? "Pause" : "Play";
+    setText(play, state.playing ? "❚❚ Pause" : "▶ Play");
+  });
+  return play;
 }
 
 export function positionText() {
@@ -62,6 +79,7 @@ export function positionText() {
   if (!scene) return "";
   if (scene.seconds) return `${frameLabel(frame)} of ${frameLabel(scene.count - 1)}`;
   if (scene.pages.length) return `page ${frameLabel(frame)}`;
+  if (scene.kind === "album") return `picture ${frameLabel(frame)} of ${scene.count}`;
   const source = scene.source_numbers?.[frame] ?? frame;
   const renumbered = source === frame ? "" : ` (${source} in the file)`;
   return `${scene.noun} ${frame} of 0–${scene.count - 1}${renumbered}`;

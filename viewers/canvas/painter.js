@@ -3,22 +3,22 @@
 /** @import { Box, Layer, Point, View } from "./types.js" */
 /** @import { Viewport } from "./viewport.js" */
 
-import { palette, rgba } from "./palette.js";
+import { palette, rgba, VEILS } from "./palette.js";
 import { clamp } from "./store.js";
 import { contains } from "./viewport.js";
 
 // A token's side, in screen pixels.
 const FULL_WIDTH = 30;
-const ROOMY = 22;
 
 /**
  * @param {Viewport} viewport @param {View["drawing"]} drawing
  * @param {(token: number) => boolean} keeps
  */
 export function paintDrawing(viewport, drawing, keeps) {
+  if (drawing.grey) viewport.desaturate();
   for (const panel of drawing.panels.filter((found) => viewport.shows(found))) {
     const side = (panel.token_width * viewport.rect[2]) / viewport.size[0];
-    for (const layer of panel.layers.filter(({ roomy }) => side >= ROOMY || !roomy)) {
+    for (const layer of panel.layers.filter(({ room }) => side >= room)) {
       for (const index of layer.boxes.keys()) {
         const shows = !layer.tokens.length || keeps(layer.tokens[index]) === layer.while_kept;
         if (shows) paintShape(viewport, layer, index, side);
@@ -45,19 +45,15 @@ function paintShape(viewport, layer, index, side) {
     case "glyph":
       return viewport.mark(box, layer.glyph ?? "circle", colour, clamp(Math.min(w, h) / 2, 1, 8));
     case "tag":
+    case "badge":
       return viewport.plate(layer.texts[index], [x, y], {
-        size,
+        size: layer.kind === "badge" ? clamp(side / 2.6, 9, 15) : size,
         pad: 2,
         ground: colour,
         ink: layer.inks[index],
       });
     case "text":
-      return viewport.plate(layer.texts[index], viewport.centre(box), {
-        size,
-        anchor: [0.5, 0.5],
-        ground: "#0000",
-        ink: colour,
-      });
+      return viewport.write(layer.texts[index], viewport.centre(box), size, colour);
   }
 }
 
@@ -67,12 +63,26 @@ export function groupAt(viewport, drawing, point) {
   return panel?.groups[panel.cells.findIndex((cell) => contains(cell, point))] ?? null;
 }
 
-/** @param {Viewport} viewport @param {View["drawing"]} drawing @param {number} group */
-export function lightUp(viewport, drawing, group) {
+/**
+ * Light a group's cells. If it has several, all else is dimmed, and each points to `leader`.
+ * @param {Viewport} viewport @param {View["drawing"]} drawing @param {number} group
+ * @param {Box | undefined} leader its representative's box, if that lies in this viewport
+ */
+export function lightUp(viewport, drawing, group, leader) {
+  const isAlone =
+    drawing.panels.flatMap(({ groups }) => groups.filter((one) => one === group)).length < 2;
   for (const { cells, groups } of drawing.panels.filter((found) => viewport.shows(found))) {
-    for (const cell of cells.filter((_, index) => groups[index] === group)) {
-      viewport.fill(cell, rgba(palette.kept, 0.4));
+    const own = cells.filter((_, index) => groups[index] === group);
+    for (const cell of isAlone ? [] : cells.filter((_, index) => groups[index] !== group))
+      viewport.fill(cell, VEILS.dropped);
+    for (const cell of own) {
+      viewport.fill(cell, rgba(palette.kept, 0.25));
+      viewport.stroke(cell, palette.kept, 1.5);
     }
+    if (isAlone || !leader) continue;
+    for (const cell of own)
+      viewport.line(viewport.centre(cell), viewport.centre(leader), rgba(palette.border, 0.7), 1);
+    viewport.stroke(leader, palette.border, 3.5);
   }
 }
 

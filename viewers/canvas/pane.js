@@ -1,4 +1,4 @@
-// One side's pane: its tools, picture, legend and strip, and what the pointer and keys do there.
+// One side's pane: its tools, picture, legend and timeline, and what the pointer and keys do there.
 
 /** @import { Shown } from "./side.js" */
 /** @import { Point } from "./types.js" */
@@ -6,18 +6,20 @@
 
 import { Brush } from "./brush.js";
 import { tokenCard } from "./card.js";
-import { find, h, rebuild, setOptions, setText } from "./dom.js";
+import { button, find, h, rebuild, setOptions, setText } from "./dom.js";
 import { listenTo } from "./gestures.js";
 import { keyFor } from "./legend.js";
-import { showVerdict } from "./lesions.js";
+import { grabPoint, pointUnder, showVerdict } from "./lesions.js";
+import { positionText } from "./navigator.js";
 import { groupAt, lightUp, markChosen, paintDrawing } from "./painter.js";
 import { voxelAt } from "./reading.js";
 import { Shares } from "./shares.js";
 import { Stage } from "./stage.js";
 import { Stepper } from "./stepper.js";
-import { actions, paneState, showFrame, state, subscribe, update } from "./store.js";
-import { Strip } from "./strip.js";
+import { actions, frameLabel, paneState, showFrame, state, subscribe, update } from "./store.js";
+import { depthWindows, Timeline, windowColour } from "./timeline.js";
 import { contains } from "./viewport.js";
+import { zoomControl } from "./zoom.js";
 
 /** @type {Record<string, Point>} */
 const MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -34,7 +36,12 @@ export class Pane {
   #chosen = null;
   /** @type {Record<string, string>} */
   #views = {};
-  #strip = new Strip();
+  #position = h("output");
+  #windowName = h("b");
+  #where = h("p", { className: "ps-where" }, this.#position, this.#windowName);
+  #swap = button("Enlarge the overview", "Swap it with the detail tiles", () =>
+    update({ overviewLarge: !state.overviewLarge }),
+  );
   #shares = new Shares();
   #legend = h("div", { className: "ps-legend" });
   #card = h("aside", { className: "ps-card", hidden: true, ariaLive: "polite" });
@@ -52,11 +59,21 @@ export class Pane {
     );
     this.stepper = new Stepper(this.name);
     this.brush = new Brush(this.name);
-    find(section, ".ps-tools").append(this.stepper.element, this.#menu, this.brush.element);
+    const isFirst = !section.previousElementSibling;
+    this.timeline = new Timeline(this.name, isFirst);
+    if (isFirst) this.#position.id = "frame-readout";
+    this.#swap.classList.add("ps-swap");
+    const tools = [this.#menu, this.stepper.element, this.brush.element, zoomControl()];
+    const floating = [
+      h("div", { className: "ps-tools" }, ...tools),
+      this.#where,
+      this.#swap,
+      this.#card,
+    ];
     this.element.append(
-      h("div", { className: "ps-frame" }, this.stage.canvas, this.#card),
-      h("div", { className: "ps-keys" }, this.#legend, this.#strip.caption),
-      this.#strip.canvas,
+      h("div", { className: "ps-frame" }, this.stage.canvas, ...floating),
+      this.#legend,
+      this.timeline.element,
       this.#shares.element,
     );
     this.#listen(this.stage.canvas);
@@ -65,7 +82,7 @@ export class Pane {
 
   /** @param {string} view */
   chooseView(view) {
-    Object.assign(this.own, { view, step: null });
+    Object.assign(this.own, { view, step: null, depthWindow: null });
     this.brush.switchTo(false);
   }
 
@@ -87,9 +104,11 @@ export class Pane {
   #resolve() {
     const side = state.sides[this.name];
     const { view, step, findings, shown } = this.own;
-    if (side?.tokens.length !== shown?.side.tokens.length) this.#chosen = null;
+    if (side?.tokens.length !== shown?.side.tokens.length) this.#chosen = this.#lit = null;
     if (!side) return null;
     if (this.#showsBrush) return side.show("brush") ?? shown;
+    if (this.own.depthWindow !== null)
+      return side.show("merges" in this.#views ? "merges" : "tokens") ?? shown;
     if (view in findings) return side.showFinding(view, findings[view]) ?? shown;
     return side.show(view in FINDINGS ? "default" : view, step) ?? shown;
   }
@@ -116,14 +135,63 @@ export class Pane {
     const drafted = this.#showsBrush && brush.draft ? shown?.selection.painted(brush.draft) : null;
     showVerdict(this.lesion, shown?.side, drafted ?? shown?.selection);
     this.lesion.toggleAttribute("data-outdated", own.outdated && !brush.on);
-    this.summary.hidden = !this.lesion.hidden && !brush.on && !shown?.data.caption;
-    this.#strip.draw(shown);
+    const group = this.#group(shown);
+    this.timeline.show(shown, shown?.data.view === "encoder" ? null : group);
     this.#shares.show(shown);
-    this.stage.draw(
-      (viewport) => shown && this.#drawOverlay(viewport, shown),
-      waits ? state.waiting : "",
-      shown?.side,
+    /** @param {Viewport} viewport */
+    const overlay = (viewport) => shown && this.#drawOverlay(viewport, shown, group);
+    const sheet = this.#sheet(shown);
+    if (sheet) this.stage.drawSheet(sheet.frames, overlay);
+    else this.stage.draw(overlay, waits ? state.waiting : "", shown?.side);
+  }
+
+  /** The depth window whose frames are on show. @param {Shown | null} shown */
+  #sheet(shown) {
+    return this.brush.on ? undefined : depthWindows(shown)[this.own.depthWindow ?? -1];
+  }
+
+  /** The one under the pointer, or else that of the chosen token. @param {Shown | null} shown */
+  #group(shown) {
+    if (!shown || this.#showsBrush) return null;
+    const owner =
+      shown.data.view === "encoder" ? -1 : (shown.selection.owner[this.#chosen ?? -1] ?? -1);
+    return this.#lit ?? (owner >= 0 && shown.selection.groupOf(owner).length > 1 ? owner : null);
+  }
+
+  /** What the picture shows, if that is more than its method's overlay. @param {Shown | null} shown */
+  #caption(shown) {
+    if (this.brush.on) return this.own.paintable ? PAINTING : this.brush.toggle.title;
+    if (!shown) return "";
+    const { side, selection, data } = shown;
+    if (this.own.outdated && !state.waiting && !this.#showsBrush)
+      return `Still showing ${side.title}, from older settings. Ask runs the new ones.`;
+    const sheet = this.#sheet(shown);
+    if (!sheet) return data.drawing.caption;
+    const folded = side.tokens.filter(
+      ({ id, frame }) => selection.roles[id] === "merged" && sheet.frames.includes(frame),
     );
+    return `${sheet.budget} anchors, and the ${folded.length} tokens folded into them. Point at one, or click a slice.`;
+  }
+
+  /** The frame, its depth window, and where a lit group's representative is. @param {Shown | null} shown */
+  #showPlace(shown) {
+    const [windows, sheet, group] = [depthWindows(shown), this.#sheet(shown), this.#group(shown)];
+    const index = sheet
+      ? sheet.index
+      : windows.findIndex(
+          ({ frames }) => frames[0] <= state.frame && state.frame <= frames[frames.length - 1],
+        );
+    const members =
+      group === null || shown?.data.view === "encoder"
+        ? []
+        : (shown?.selection.groupOf(group) ?? []);
+    const leader = members.length > 1 && group !== null ? shown?.side.tokens[group] : undefined;
+    const noun = state.scene?.seconds ? "" : `${state.scene?.noun} `;
+    const own = leader && `group of ${members.length}, led from ${noun}${frameLabel(leader.frame)}`;
+    setText(this.#position, [sheet ? "" : positionText(), own].filter(Boolean).join(" · "));
+    setText(this.#windowName, index < 0 ? "" : `Window ${index + 1} of ${windows.length}`);
+    this.#windowName.style.background = windowColour(index) ?? "";
+    this.#where.hidden = (state.scene?.count ?? 1) === 1;
   }
 
   /** @param {Shown | null} shown */
@@ -138,13 +206,14 @@ export class Pane {
     this.#menu.hidden = !shown || this.brush.on;
     this.stepper.show(shown?.steps ?? null);
 
-    this.summary.title = this.brush.on
-      ? this.own.paintable
-        ? PAINTING
-        : this.brush.toggle.title
-      : (shown?.data.caption ?? shown?.side.overlay.summary ?? "");
-    this.summary.classList.toggle("ps-caption", !!shown?.data.caption);
+    const caption = this.#caption(shown);
+    this.summary.title = caption || (shown?.side.overlay.summary ?? "");
+    this.summary.classList.toggle("ps-caption", !!caption);
     setText(this.summary, this.summary.title);
+    this.#showPlace(shown);
+    this.#swap.hidden = !shown?.side.overviews.length;
+    this.#swap.ariaPressed = `${state.overviewLarge}`;
+
     const count = shown?.selection.kept.length ?? 0;
     const keys = shown?.data.drawing.legend.filter(({ up_to }) => count <= (up_to ?? count)) ?? [];
     rebuild(this.#legend, keys, () => keys.map(keyFor));
@@ -156,8 +225,8 @@ export class Pane {
     rebuild(this.#card, key, () => tokenCard(shown, token, (other) => this.#choose(other)));
   }
 
-  /** @param {Viewport} viewport @param {Shown} shown */
-  #drawOverlay(viewport, { side, data, selection }) {
+  /** @param {Viewport} viewport @param {Shown} shown @param {number | null} group */
+  #drawOverlay(viewport, { side, data, selection }, group) {
     const { draft } = this.brush;
     const on = this.#showsBrush;
     if (this.own.outdated && state.waiting && !on) viewport.ctx.globalAlpha *= OUTDATED_OPACITY;
@@ -165,7 +234,9 @@ export class Pane {
       on && draft ? draft.has(token) : selection.keeps(token),
     );
     viewport.ctx.globalAlpha = 1;
-    if (this.#lit !== null && !on) lightUp(viewport, data.drawing, this.#lit);
+    const leader =
+      data.view === "encoder" ? undefined : side.tokensIn(viewport).find(({ id }) => id === group);
+    if (group !== null) lightUp(viewport, data.drawing, group, leader?.box);
     const chosen = side.tokensIn(viewport).find(({ id }) => id === this.#chosen);
     if (!chosen) return;
     markChosen(viewport, chosen.box);
@@ -183,12 +254,20 @@ export class Pane {
       const found = state.marking && this.stage.locate(event);
       if (found)
         return actions.mark(voxelAt(found.viewport, found.point).with(0, state.frame), true);
+      const frame = this.#sheet(this.own.shown) && this.stage.locate(event)?.viewport.frame;
+      if (frame !== undefined) return showFrame(frame);
       const token = this.#hit(event)?.token ?? null;
       this.#choose(token === this.#chosen ? null : token);
     };
-    listenTo(this.stage, { onClick, pans: () => state.marking || !this.brush.on });
+    listenTo(this.stage, {
+      onClick,
+      pans: () => state.marking || !this.brush.on,
+      grab: (start) => grabPoint(this.stage, start),
+    });
     canvas.onpointermove = canvas.onpointerleave = (event) => {
       const hit = event.type === "pointermove" ? this.#hit(event) : null;
+      const point = this.brush.on ? null : pointUnder(this.stage, event);
+      canvas.style.cursor = point ? (point.onRim ? "nwse-resize" : "move") : "";
       if (hit) this.brush.dab(hit.token);
       if ((hit?.group ?? null) === this.#lit) return;
       this.#lit = hit?.group ?? null;
@@ -217,6 +296,7 @@ export class Pane {
     } else if (event.key === "z" && (event.ctrlKey || event.metaKey) && brush.on) {
       actions.undo(this.name);
     } else if (event.key === "Escape") {
+      this.own.depthWindow = null;
       this.#choose(null);
     } else {
       return;

@@ -1,10 +1,10 @@
-// A scan in three planes at true aspect, linked by a crosshair, with each side's overlay on all.
+// A scan in three planes at true aspect, linked by a crosshair, with one side's overlay on all.
 
 /** @import { Side } from "./side.js" */
 /** @import { Box, Glyph, Plane, Point, Scene } from "./types.js" */
 
-import { context, h, hint, setText } from "./dom.js";
-import { onDrag } from "./gestures.js";
+import { button, context, h, setText } from "./dom.js";
+import { onDrag, onWheel } from "./gestures.js";
 import { extent, sectionOf } from "./images.js";
 import { box, hatched, key, shape } from "./legend.js";
 import { drawLabels } from "./lesions.js";
@@ -26,8 +26,6 @@ const STEPS = { ArrowUp: 1, ArrowRight: 1, ArrowDown: -1, ArrowLeft: -1 };
 /** @type {Plane[]} */
 const PLANES = ["axial", "coronal", "sagittal"];
 const CROSSHAIR_GAP = 14;
-const HELP =
-  "Click or drag to move the crosshair. Drag with the right button, or with Shift, for window and level.";
 
 function crosshair() {
   const [depth, row, column] = state.crosshair;
@@ -41,25 +39,36 @@ function moveCrosshair(scene, voxel) {
   update({ frame, seenOnly, crosshair: [frame, row, column] });
 }
 
-/** @param {HTMLElement} element */
-export function mount(element) {
+/** It takes the place of both sides' pictures, while `state.planes` names a side. @param {HTMLElement} element @param {HTMLElement} parent */
+export function mount(element, parent) {
   const kept = Object.entries(KEPT_MARKS).map(([role, mark]) => key(role, shape(...mark, 4)));
   const others = [key("merged", box("none", "#70737a")), key("dropped"), hatched()];
-  element.append(h("div", { className: "ps-legend" }, ...kept, ...others), hint(HELP));
-  const rows = SIDES.map((name) => {
-    const planes = PLANES.map((plane) => new PlaneView(plane));
-    const heading = h("h4");
-    const figures = planes.map(({ figure }) => figure);
-    element.append(heading, h("div", { className: "ps-planes" }, ...figures));
-    return { name, heading, planes };
-  });
-  subscribe(element, () => {
-    const { scene, sides } = state;
-    if (!scene?.scan) return;
-    for (const { name, heading, planes } of rows) {
-      setText(heading, `${name.toUpperCase()}: ${sides[name]?.title ?? "…"}`);
-      for (const view of planes) view.paint(scene, sides[name]);
+  const switches = SIDES.map((name) =>
+    button("", `Show side ${name.toUpperCase()}`, () => update({ planes: name })),
+  );
+  const views = PLANES.map((plane) => new PlaneView(plane));
+  element.append(
+    h(
+      "div",
+      { className: "ps-toolbar" },
+      h("div", { className: "ps-switch", role: "group", ariaLabel: "Side" }, ...switches),
+      h("div", { className: "ps-legend" }, ...kept, ...others),
+      button("Back to both sides", "", () => update({ planes: null })),
+    ),
+    h("div", { className: "ps-planes" }, ...views.map(({ figure }) => figure)),
+  );
+  subscribe(parent, () => {
+    const { scene, sides, planes } = state;
+    element.hidden = !planes || !scene?.scan;
+    if (!planes || !scene?.scan) return;
+    for (const [at, name] of SIDES.entries()) {
+      setText(switches[at], `${name.toUpperCase()}: ${sides[name]?.title ?? "…"}`);
+      switches[at].ariaPressed = `${name === planes}`;
     }
+    // The two sections through a thin scan are larger one above the other.
+    const [depth, , width] = extent().map((count, axis) => count * (scene.spacing?.[axis] ?? 1));
+    element.classList.toggle("ps-thin", scene.plane === "axial" && 2 * depth < width);
+    for (const view of views) view.paint(scene, sides[planes]);
   });
 }
 
@@ -72,7 +81,7 @@ class PlaneView {
 
   /** @param {Plane} plane */
   constructor(plane) {
-    const ariaLabel = `${plane} view; arrow keys move through it`;
+    const ariaLabel = `${plane} view; the wheel and arrow keys move through it`;
     this.plane = plane;
     this.canvas = h("canvas", { tabIndex: 0, role: "img", ariaLabel });
     this.figure = h("figure", {}, this.canvas, this.#caption);
@@ -85,12 +94,18 @@ class PlaneView {
         click: () => state.marking && actions.mark(crosshair(), plane === state.scene?.plane),
       };
     });
+    onWheel(this.canvas, (by) => this.#step(by));
     this.canvas.onkeydown = (event) => {
-      const [voxel, { into }] = [crosshair(), sectionOf(plane)];
-      if (!(event.key in STEPS && state.scene)) return;
+      if (!(event.key in STEPS)) return;
       event.preventDefault();
-      moveCrosshair(state.scene, voxel.with(into, voxel[into] + STEPS[event.key]));
+      this.#step(STEPS[event.key]);
     };
+  }
+
+  /** @param {number} by */
+  #step(by) {
+    const [voxel, { into }] = [crosshair(), sectionOf(this.plane)];
+    if (state.scene) moveCrosshair(state.scene, voxel.with(into, voxel[into] + by));
   }
 
   /** @param {MouseEvent} event */

@@ -41,22 +41,50 @@ function rounded(value) {
   return state.scene?.scan?.unit ? Math.round(value) : Number(value.toPrecision(4));
 }
 
-/** @param {HTMLElement} parent which is on show even while this is not */
+/** Width and level, as a drag sets them. @param {HTMLElement} parent which is on show even while this is not */
 export function windowControl(parent) {
-  const text = h("output", { id: "own-window" });
+  const boxes = ["width", "level"].map((name) =>
+    h("input", { id: `window-${name}`, type: "number", step: "any" }),
+  );
+  const [widthBox, levelBox] = boxes;
   const give = button("Give it to the model", "Run both sides in this window", () => {
     if (state.window) actions.useWindow(state.window);
   });
   const reset = button("Reset", "Show what the model saw", () => update({ window: null }));
-  const element = h("div", { className: "ps-toolbar ps-window", hidden: true }, text, give, reset);
+  const note = h("p", { className: "ps-hint" });
+  for (const box of boxes) {
+    box.oninput = () => {
+      const [width, level] = boxes.map(({ valueAsNumber }) => valueAsNumber);
+      if (width > 0 && Number.isFinite(level))
+        update({ window: [level - width / 2, level + width / 2] });
+    };
+    box.onblur = () => update();
+    box.onkeydown = ({ key }) => {
+      if (key === "Enter") give.click();
+    };
+  }
+  const element = h(
+    "div",
+    { className: "ps-window", hidden: true },
+    h(
+      "div",
+      { className: "ps-toolbar" },
+      h("label", {}, "Width", widthBox),
+      h("label", {}, "Level", levelBox),
+    ),
+    note,
+    h("p", { className: "ps-buttons" }, give, reset),
+  );
   subscribe(parent, () => {
     element.hidden = !canWindow();
     give.hidden = reset.hidden = !state.window;
     const [low, high] = state.window ?? state.scene?.scan?.window ?? [0, 0];
-    const [width, level] = [high - low, (low + high) / 2].map(rounded);
-    const how = state.zoom.scale > 1 ? "Shift and drag" : "Drag on the picture";
-    const own = `Width ${width}, level ${level}, not the model's`;
-    setText(text, state.window ? own : `${how} for window and level`);
+    for (const [at, value] of [high - low, (low + high) / 2].entries()) {
+      if (document.activeElement !== boxes[at]) boxes[at].value = `${+value.toPrecision(6)}`;
+    }
+    const how =
+      state.zoom.scale > 1 ? "Or Shift and drag on the picture." : "Or drag on the picture.";
+    setText(note, state.window ? "Only you see this window." : how);
   });
   return element;
 }
@@ -77,9 +105,9 @@ export function followPointer(canvas, locate) {
 export function annotate(viewport) {
   viewport.orientation();
   drawScale(viewport);
-  const [x, y] = viewport.clip;
+  const [x, y, , height] = viewport.clip;
   const text = readout(viewport);
-  if (text) viewport.plate(text, [x + 4, y + 4], { size: 11, pad: 4 });
+  if (text) viewport.plate(text, [x + 4, y + height - 4], { anchor: [0, 1], size: 11, pad: 4 });
 }
 
 /** @param {Viewport} viewport */

@@ -9,6 +9,7 @@ import { drawLabels } from "./lesions.js";
 import { palette } from "./palette.js";
 import { coverSlice } from "./planes.js";
 import { SIDES, sampledFrameOf, showFrame, state, subscribe } from "./store.js";
+import { windowColour } from "./timeline.js";
 import { fit, Viewport } from "./viewport.js";
 
 /** @typedef {{title: string, frames: number[], anchored: number[]}} Group */
@@ -16,8 +17,8 @@ import { fit, Viewport } from "./viewport.js";
 /** @param {HTMLElement} element */
 export function mount(element) {
   const anchor = key("anchor, and a slice that holds anchors", shape("diamond", palette.anchor));
-  const unusual = key("kept as unusual", shape("triangle", palette.retrieved));
-  const legend = h("div", { className: "ps-legend" }, anchor, unusual);
+  const retrieved = key("retrieved", shape("triangle", palette.retrieved));
+  const legend = h("div", { className: "ps-legend" }, anchor, retrieved);
   const sheets = SIDES.map((name) => ({
     name,
     title: h("h4"),
@@ -37,7 +38,7 @@ export function mount(element) {
         `${name.toUpperCase()}: ${sides[name] ? `${sides[name].title}. ${count}` : "…"}`,
       );
       const groups = groupsOf(sampled, sides[name]);
-      rebuild(sheet, groups, () => groups.map((group) => groupElement(scene, group)));
+      rebuild(sheet, groups, () => groups.map((group, index) => groupElement(scene, group, index)));
       for (const thumbnail of findAll(sheet, "button")) paint(thumbnail, scene, sides[name], kept);
     }
   });
@@ -58,17 +59,16 @@ function keptByFrame(side) {
 function groupsOf(sampled, side) {
   const windows = side?.selection?.depth?.windows;
   if (!side || !windows) return [{ title: "", frames: sampled, anchored: [] }];
-  // Windows count the frames as the encoder took them, which may be in pairs.
-  const taken = [...new Map(side.tokens.map(({ frame, frames }) => [frame, frames])).values()];
+  const taken = side.slots;
   return windows.map(({ first, last, budget, representatives }, index) => ({
-    title: `Depth window ${index + 1}: ${budget} anchors`,
+    title: `Window ${index + 1}: ${budget} anchors`,
     frames: [...new Set(taken.slice(first, last + 1).flat())],
     anchored: representatives.flatMap((at) => taken[at]),
   }));
 }
 
-/** @param {Scene} scene @param {Group} group */
-function groupElement({ noun }, { title, frames, anchored }) {
+/** @param {Scene} scene @param {Group} group @param {number} index */
+function groupElement({ noun }, { title, frames, anchored }, index) {
   const thumbnails = frames.map((frame) => {
     const thumbnail = button("", `Go to ${noun} ${frame}`, () => showFrame(frame));
     thumbnail.append(h("canvas"), h("span"));
@@ -77,7 +77,9 @@ function groupElement({ noun }, { title, frames, anchored }) {
     return thumbnail;
   });
   const legend = title ? [h("legend", {}, title)] : [];
-  return h("fieldset", {}, ...legend, ...thumbnails);
+  const element = h("fieldset", {}, ...legend, ...thumbnails);
+  element.style.setProperty("--window", windowColour(index));
+  return element;
 }
 
 /** @param {HTMLElement} thumbnail @param {Scene} scene @param {Side | null} side @param {Map<number, number>} kept */

@@ -1,5 +1,6 @@
 """What the browser canvas is told about an input and an overlay. types.js mirrors these."""
 
+from dataclasses import replace
 from typing import Any
 
 from prunescope.core.layout import TokenLayout
@@ -11,7 +12,8 @@ from prunescope.media.clip import Clip
 from prunescope.media.masks import Mask
 from prunescope.media.masks.coverage import footprints
 from prunescope.media.masks.events import Events
-from prunescope.media.masks.lesions import Location, diameter_of, likeliest_lesion, locate
+from prunescope.media.masks.lesions import Location, diameter_of, locate
+from prunescope.media.masks.points import place_of
 from prunescope.media.planes import DIRECTIONS
 from prunescope.media.sampling import Sample
 from prunescope.media.stored import LPS_TO_RAS
@@ -22,6 +24,7 @@ from prunescope.viewers.canvas.sections import frame_plane, section_of
 from prunescope.viewers.shapes.drawing import listed
 from prunescope.viewers.shapes.glances import glances_of
 from prunescope.viewers.shapes.heat import evidence_view
+from prunescope.viewers.shapes.outlines import Outlined
 from prunescope.viewers.shapes.subject import Subject
 from prunescope.viewers.shapes.tokens import brush_view, repair_view
 from prunescope.viewers.shapes.views import default_view, draw, views_of
@@ -52,7 +55,8 @@ def describe_input(sample: Sample, mask: Mask | None, lesion: int | None = None)
         "crop": sample.box,
         "scan": _describe_scan(media) if isinstance(media, Volume) else None,
         "labels": [_describe_label(sample, mask, label) for label in mask.names] if mask else [],
-        "lesion": mask and (lesion if lesion in mask.names else likeliest_lesion(mask)),
+        "lesion": mask and Outlined(lesion).chosen(mask),
+        "outline": Outlined().mode(mask) if mask else "all",
     }
 
 
@@ -79,7 +83,8 @@ def _describe_label(sample: Sample, mask: Mask, label: int) -> Description:
     if sample.spacing:
         size = f"{diameter_of(mask, label, sample.spacing):.0f} mm"
     location = locate(mask, label, [range(first, last + 1) for first, last in slabs])
-    return described | {"noun": "slice", "size": size, "location": location}
+    point = {"point": mask.point_labels.get(label), "place": place_of(mask, label, sample.media)}
+    return described | point | {"noun": "slice", "size": size, "location": location}
 
 
 def describe_overlay(media: Media, overlay: Overlay, mask: Mask | None) -> Description:
@@ -135,7 +140,7 @@ def describe_finding(
     else:
         drawing = evidence_view(subject, found.evidence)
     selection = describe_selection(subject)
-    return {"caption": caption, "drawing": drawing, "selection": selection, "frame": frame}
+    return {"drawing": replace(drawing, caption=caption), "selection": selection, "frame": frame}
 
 
 def describe_selection(subject: Subject) -> Description:

@@ -1,4 +1,4 @@
-// The strip under several pictures: a button for each, with its share of the kept tokens.
+// The strip under several pictures: a button for each, with how many of its tokens are kept.
 
 /** @import { Shown } from "./side.js" */
 
@@ -25,12 +25,9 @@ export class Shares {
     for (const [index, element] of findAll(this.element, "button").entries()) {
       const frame = scene.sampled[index];
       const [own, all] = [kept, tokens].map((some) => some.filter((t) => t.frame === frame).length);
-      const share = `${Math.round((100 * own) / (kept.length || 1))}%`;
+      const share = `${Math.round((100 * own) / (all || 1))}%`;
       const [title, counts] = findAll(element, "span");
-      setText(
-        title,
-        `${scene.pages.length ? "Page" : "Picture"} ${frameLabel(frame)}${shown ? `: ${share}` : ""}`,
-      );
+      setText(title, `${scene.pages.length ? "Page" : "Picture"} ${frameLabel(frame)}`);
       setText(counts, shown ? `${own} of ${all} kept` : "");
       element.style.setProperty("--share", share);
       element.ariaCurrent = `${frame === state.frame}`;
@@ -41,9 +38,7 @@ export class Shares {
 /** @param {string} scene its path @param {number} frame */
 function buttonFor(scene, frame) {
   const thumbnail = h("img", { src: address(`${scene}/frames/axial/${frame}`), alt: "" });
-  const element = button(thumbnail, "Its share of all the kept tokens. Click to show it.", () =>
-    showFrame(frame),
-  );
+  const element = button(thumbnail, "Show this one", () => showFrame(frame));
   element.append(h("span"), h("span"), h("i"));
   return element;
 }

@@ -4,7 +4,7 @@
 /** @import { Viewport } from "./viewport.js" */
 
 import { Selection } from "./selection.js";
-import { get } from "./source.js";
+import { get, offline } from "./source.js";
 import { clamp, retryLater, state, update } from "./store.js";
 
 /**
@@ -43,6 +43,11 @@ export class Side {
     this.overviews = [...new Set(this.tokens.flatMap((one) => (one.overview ? one.frames : [])))];
   }
 
+  /** The frames as the encoder took them, which may be in pairs. Depth windows count these. */
+  get slots() {
+    return [...new Map(this.tokens.map(({ frame, frames }) => [frame, frames])).values()];
+  }
+
   /** At the slider's budget. Null until it has loaded. */
   get selection() {
     return this.show("tokens")?.selection ?? null;
@@ -69,7 +74,8 @@ export class Side {
   show(view, step = null) {
     const percent = this.ranking ? null : this.#otherPercent;
     // Picks are cut here, but what is left to explain after them has to be drawn anew.
-    const staged = this.#latest.get(view)?.steps?.last ? step : null;
+    const explains = !offline && this.ranking?.mean_residual;
+    const staged = explains || this.#latest.get(view)?.steps?.last ? step : null;
     const drawnStep = view === "residuals" ? (step ?? this.count) : staged;
     const query = Object.entries({ percent, step: drawnStep }).filter(([, at]) => at !== null);
     const search = query.map((pair) => pair.join("=")).join("&");
@@ -116,7 +122,7 @@ export class Side {
     // If the server must encode again first, a new overlay follows once the slider rests.
     const data = await get(path).catch((error) => {
       // Only a lost connection is worth another try.
-      if (error instanceof TypeError) retryLater(() => this.#fetched.delete(path));
+      if (error instanceof TypeError) retryLater(path, () => this.#fetched.delete(path));
       return null;
     });
     if (this.#fetched.size >= MOST_VIEWS) this.#fetched.clear();

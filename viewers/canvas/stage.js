@@ -4,6 +4,7 @@
 /** @import { Point, Rect, Scene } from "./types.js" */
 
 import { context, h } from "./dom.js";
+import { hasFailed } from "./images.js";
 import { drawLabels } from "./lesions.js";
 import { annotate } from "./reading.js";
 import { frameLabel, nearestSampled, sampledFrameOf, state } from "./store.js";
@@ -39,7 +40,7 @@ export class Stage {
     const own = scene.sizes?.[frame];
     const aspect = own ? own[0] / own[1] : scene.aspect;
     const inset = (side ?? state).overviews.includes(nearestSampled(frame, side));
-    const { large, space, small } = arrange(width, height, aspect, caption, inset);
+    const { large, space, small } = arrange(this.#free(width, height), aspect, caption, inset);
     const { rect, clip } = this.thumbnail ? { rect: large, clip: large } : zoomed(large, space);
     const overview = !!small && state.overviewLarge;
     this.viewports.push(new Viewport(ctx, rect, { frame, overview, clip }));
@@ -59,12 +60,57 @@ export class Stage {
       });
       ctx.fillText(
         viewport.overview ? "Overview tile" : "Detail tiles",
-        viewport.clip[0],
+        viewport.clip[0] + 4,
         viewport.clip[1] - 2,
       );
     }
     const top = /** @type {Point} */ ([clip[0] + clip[2] / 2, clip[1] + 20]);
-    if (message) this.viewports[0].plate(message, top, { anchor: [0.5, 0], size: 13, pad: 8 });
+    const said = hasFailed(frame) ? "The picture did not load. Trying again" : message;
+    if (said) this.viewports[0].plate(said, top, { anchor: [0.5, 0], size: 13, pad: 8 });
+  }
+
+  /** Several frames side by side. @param {number[]} frames @param {(viewport: Viewport) => void} overlay */
+  drawSheet(frames, overlay) {
+    const { ctx, width, height } = context(this.canvas);
+    const [[left, top, across, down], aspect] = [
+      this.#free(width, height),
+      state.scene?.aspect ?? 1,
+    ];
+    /** @param {number} columns */
+    const widthWith = (columns) =>
+      Math.min(across / columns, (aspect * down) / Math.ceil(frames.length / columns));
+    const columns = frames
+      .map((_, at) => at + 1)
+      .reduce((a, b) => (widthWith(b) > widthWith(a) ? b : a));
+    const [w, h] = [widthWith(columns), widthWith(columns) / aspect];
+    const x = left + (across - columns * w) / 2;
+    const y = top + (down - Math.ceil(frames.length / columns) * h) / 2;
+    this.viewports = frames.map((frame, at) => {
+      const [column, row] = [at % columns, Math.floor(at / columns)];
+      const rect = fit([x + column * w + 1, y + row * h + 1, w - 2, h - 2], aspect);
+      const viewport = new Viewport(ctx, rect, { frame });
+      viewport.clipped(() => {
+        viewport.picture();
+        ctx.globalAlpha = state.opacity;
+        overlay(viewport);
+        ctx.globalAlpha = 1;
+        drawLabels(viewport);
+        viewport.plate(frameLabel(frame), [rect[0], rect[1] + rect[3]], {
+          anchor: [0, 1],
+          size: 11,
+        });
+      });
+      return viewport;
+    });
+  }
+
+  /** Where no tools float, as the styles say. @param {number} width @param {number} height @returns {Rect} */
+  #free(width, height) {
+    const style = getComputedStyle(this.canvas);
+    const [top, right] = ["top", "right"].map(
+      (edge) => Number.parseFloat(style.getPropertyValue(`--tools-${edge}`)) || 0,
+    );
+    return [0, top, width - right, height - top];
   }
 
   /**
@@ -88,7 +134,7 @@ export class Stage {
     const own = new Viewport(viewport.ctx, viewport.rect, { ...viewport, frame: state.frame });
     drawLabels(own);
     const [x, y, , height] = viewport.clip;
-    if (remark) viewport.plate(remark, [x + 6, y + height - 20], { anchor: [0, 1], pad: 6 });
+    if (remark) viewport.plate(remark, [x + 4, y + height - 26], { anchor: [0, 1], pad: 6 });
     if (scene.scan && !this.thumbnail && viewport === this.viewports[0]) annotate(own);
   }
 
@@ -120,22 +166,24 @@ function remarkOn(scene, side, seen, drawn) {
 
 /**
  * The large viewport, the space that it can zoom into, and any small one beside or below it.
- * @param {number} width @param {number} height @param {number} aspect @param {number} caption
+ * @param {Rect} free @param {number} aspect @param {number} caption
  * @param {boolean} inset whether there is an overview tile
  * @returns {{large: Rect, space: Rect, small?: Rect}}
  */
-function arrange(width, height, aspect, caption, inset) {
-  if (!inset) return { large: fit([0, 0, width, height], aspect), space: [0, 0, width, height] };
+function arrange(free, aspect, caption, inset) {
+  if (!inset) return { large: fit(free, aspect), space: free };
+  const [, top, width, height] = free;
   const beside = Math.min((width - GAP) / (1 + SMALL), (height - caption) * aspect);
   const above = Math.min(width, ((height - 2 * caption - GAP) * aspect) / (1 + SMALL));
   const stacked = above > beside;
   const sizes = [1, 1 / aspect, SMALL, SMALL / aspect];
   const [w, h, smallW, smallH] = sizes.map((share) => Math.floor(share * Math.max(beside, above)));
   const x = Math.round((width - w - (stacked ? 0 : GAP + smallW)) / 2);
-  const y = Math.round((height + caption - h - (stacked ? GAP + caption + smallH : 0)) / 2);
+  const y = top + Math.round((height + caption - h - (stacked ? GAP + caption + smallH : 0)) / 2);
+  const start = top + caption;
   return {
     large: [x, y, w, h],
-    space: stacked ? [0, caption, width, y + h - caption] : [0, caption, x + w, height - caption],
+    space: stacked ? [0, start, width, y + h - start] : [0, start, x + w, height - caption],
     small: stacked ? [x, y + h + GAP + caption, smallW, smallH] : [x + w + GAP, y, smallW, smallH],
   };
 }

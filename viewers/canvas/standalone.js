@@ -2,6 +2,7 @@
 
 import { mountControls } from "./controls.js";
 import { find, findAll } from "./dom.js";
+import { lesionControl } from "./lesions.js";
 import { Pane } from "./pane.js";
 import { exposeState } from "./probe.js";
 import { Side } from "./side.js";
@@ -10,6 +11,7 @@ import { showScene, showSide, state, subscribe } from "./store.js";
 
 showScene({ ...(await get("scene")), path: "scene" });
 mountControls(find(document, ".ps-comparison"));
+find(document, "#labels").append(lesionControl(document.body));
 
 for (const section of findAll(document, ".ps-side")) {
   const { name } = new Pane(section);

@@ -5,7 +5,8 @@
 import { button, h, setText } from "./dom.js";
 import { paneState, showFrame, update } from "./store.js";
 
-const PICK_MILLISECONDS = 110;
+const FIRST_PICK_MILLISECONDS = 1400;
+const LATE_PICK_MILLISECONDS = 110;
 const STAGE_MILLISECONDS = 800;
 
 export class Stepper {
@@ -13,7 +14,9 @@ export class Stepper {
   /** @type {Shown["steps"]} */
   #steps = null;
   #timer = 0;
-  #play = button("▶", "Replay", () => (this.#timer ? this.#pause() : this.#start()));
+  #play = button("Replay", "Show the steps that led here, one by one", () =>
+    this.#timer ? this.#pause() : this.#start(),
+  );
   #slider = h("input", { type: "range", min: "0", ariaLabel: "Step", oninput: () => this.#drag() });
   #text = h("output");
   element = h("span", { className: "ps-stepper" }, this.#play, this.#slider, this.#text);
@@ -32,21 +35,28 @@ export class Stepper {
     if (!steps) return;
     Object.assign(this.#slider, { max: steps.last, value: step ?? steps.last });
     setText(this.#text, `${steps.noun} ${step ?? steps.last} of ${steps.last}`);
-    setText(this.#play, this.#timer ? "❚❚" : "▶");
-    this.#play.ariaLabel = this.#timer ? "Pause" : "Replay";
+    setText(this.#play, this.#timer ? "Pause" : "Replay");
   }
 
   #start() {
     this.#goTo(this.#pane.step ?? 0);
-    const pace = this.#steps?.noun === "Pick" ? PICK_MILLISECONDS : STAGE_MILLISECONDS;
-    this.#timer = setInterval(
-      () => this.#pane.step === null || this.#goTo(this.#pane.step + 1),
-      pace,
-    );
+    this.#wait();
+  }
+
+  /** The first picks are slow enough to follow, and the later ones hurry. */
+  #wait() {
+    const early = FIRST_PICK_MILLISECONDS * 0.85 ** (this.#pane.step ?? 0);
+    const pace =
+      this.#steps?.noun === "Pick" ? Math.max(LATE_PICK_MILLISECONDS, early) : STAGE_MILLISECONDS;
+    this.#timer = setTimeout(() => {
+      if (this.#pane.step === null) return this.#pause();
+      if (this.#pane.shown?.current) this.#goTo(this.#pane.step + 1);
+      this.#wait();
+    }, pace);
   }
 
   #pause() {
-    clearInterval(this.#timer);
+    clearTimeout(this.#timer);
     this.#timer = 0;
     update();
   }

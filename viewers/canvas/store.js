@@ -9,6 +9,7 @@ import { offline } from "./source.js";
  * @typedef {object} PaneState
  * @property {string} view the user's choice, or "default"
  * @property {number | null} step how far a replay has got; null is the end
+ * @property {number | null} depthWindow the one whose slices are on show, in place of a frame
  * @property {boolean} outdated whether the overlay is of older settings
  * @property {Record<string, string>} findings the paths of Why? and Repair, by view
  * @property {Set<number> | null} painted the tokens that the side is set to keep by hand
@@ -20,8 +21,8 @@ import { offline } from "./source.js";
 
 export const SIDES = /** @type {const} */ (["a", "b"]);
 export const WHOLE = { scale: 1, x: 0.5, y: 0.5 };
-const FEW_LABELS = 12;
-const RETRY_MILLISECONDS = 2000;
+const FIRST_RETRY_MILLISECONDS = 500;
+const LONGEST_RETRY_MILLISECONDS = 30_000;
 
 export const state = {
   scene: /** @type {Scene | null} */ (null),
@@ -40,6 +41,10 @@ export const state = {
   outline: "all",
   /** Whether the next click on a scan marks a lesion. */
   marking: false,
+  /** A point's circle while it is dragged. @type {{x: number, y: number, radius: number} | null} */
+  dragged: null,
+  /** The side whose three planes take the place of both pictures. @type {string | null} */
+  planes: null,
   /** Where the three planes meet. Its slice counts only within the current frame's slab. */
   crosshair: [0, 0, 0],
   /** The viewer's own window on a scan. Null shows what the model saw. */
@@ -51,7 +56,6 @@ export const state = {
   opacity: 1,
   /** `x` and `y` are the point in the middle, as shares of the picture. */
   zoom: WHOLE,
-  curves: /** @type {Record<string, object[]> | null} */ (null),
 };
 
 /** Ways to reach the server, which the page fills in. */
@@ -66,6 +70,8 @@ export const actions = {
   useWindow: () => {},
   /** @type {(voxel: number[], projected: boolean) => void} */
   mark: () => {},
+  /** @type {(label: number, point: number[]) => void} */
+  movePoint: () => {},
 };
 
 /** @type {Record<string, PaneState>} */
@@ -76,6 +82,7 @@ export function paneState(name) {
   panes[name] ??= {
     view: "default",
     step: null,
+    depthWindow: null,
     outdated: false,
     findings: {},
     painted: null,
@@ -116,9 +123,15 @@ export function repaintAfter(work) {
   });
 }
 
-/** In a while, `forget` a failed request, so that the next paint makes it again. @param {() => unknown} forget */
-export function retryLater(forget) {
-  repaintAfter(new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS)).then(forget));
+/** How often each request has failed in a row. @type {Map<string, number>} */
+export const failures = new Map();
+
+/** `retry` a failed request, after a wait that doubles each time. @param {string} path @param {() => unknown} retry */
+export function retryLater(path, retry) {
+  const count = failures.get(path) ?? 0;
+  failures.set(path, count + 1);
+  const wait = Math.min(FIRST_RETRY_MILLISECONDS * 2 ** count, LONGEST_RETRY_MILLISECONDS);
+  repaintAfter(new Promise((resolve) => setTimeout(resolve, wait)).then(retry));
 }
 
 /**
@@ -153,7 +166,7 @@ export function showScene(scene) {
     });
   }
   if (!sameInput || `${scene.scan?.window}` !== `${before.scan?.window}`) update({ window: null });
-  if (!sameLabels) update({ outline: scene.labels.length > FEW_LABELS ? "chosen" : "all" });
+  if (!sameLabels) update({ outline: scene.outline });
   showFrame(state.frame);
   if (!sameLabels || `${scene.sampled}` !== `${before.sampled}`)
     showLesion(sameLabels ? state.lesion : scene.lesion);
@@ -184,7 +197,7 @@ export function sampledFrameOf(frame, side) {
 
 /** @param {string} name @param {Side | null} side */
 export function showSide(name, side) {
-  paneState(name).step = null;
+  Object.assign(paneState(name), { step: null, depthWindow: null });
   update({ sides: { ...state.sides, [name]: side } });
   const overviews = Object.values(state.sides).flatMap((one) => one?.overviews ?? []);
   if (side) update({ overviews });
@@ -198,8 +211,8 @@ export function frameSize(frame) {
 
 /** What users know a frame by: its time, page or number. @param {number} frame */
 export function frameLabel(frame, digits = 2) {
-  const { seconds, pages } = state.scene ?? {};
-  if (!seconds) return `${pages?.[frame] ?? frame}`;
+  const { seconds, pages, kind } = state.scene ?? {};
+  if (!seconds) return `${pages?.[frame] ?? frame + Number(kind === "album")}`;
   const [whole, fraction = ""] = seconds[frame].toFixed(digits).split(".");
   const clock = new Date(1000 * Number(whole)).toISOString().slice(11, 19);
   return `${clock.replace(/^(00:0?|0)/, "")}.${fraction}`.replace(/0*$/, "").replace(/\.$/, "");
@@ -227,6 +240,7 @@ export function nearestSampled(frame, side) {
 
 /** @param {number} frame */
 export function showFrame(frame) {
+  for (const pane of Object.values(panes)) pane.depthWindow = null;
   update({ frame: state.seenOnly ? nearestSampled(frame) : frame, playing: false });
 }
 

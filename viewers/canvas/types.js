@@ -31,6 +31,7 @@
  * @property {Scan | null} scan
  * @property {Label[]} labels
  * @property {number | null} lesion the label to go to first
+ * @property {string} outline which labels are outlined at first
  * @property {string} [opened] the same for as long as the input and its mask are
  * @property {number} [first_frame] the picture to go to first
  */
@@ -60,6 +61,8 @@
  * @property {string} name
  * @property {string} size
  * @property {string} noun of the frames that it lies on
+ * @property {number[] | null} [point] x, y, z and diameter in mm, if it was marked as a point
+ * @property {string | null} [place] where that point lies, in words
  * @property {{frame: number, x: number, y: number, radius: number}} location
  */
 
@@ -108,14 +111,14 @@
 
 /**
  * @typedef {object} Layer
- * @property {"fill" | "hatch" | "outline" | "line" | "glyph" | "tag" | "text"} kind
+ * @property {"fill" | "hatch" | "outline" | "line" | "glyph" | "tag" | "badge" | "text"} kind
  * @property {Box[]} boxes
  * @property {string[]} colours
  * @property {number} width
  * @property {Glyph | null} glyph
  * @property {string[]} texts
  * @property {string[]} inks
- * @property {boolean} roomy
+ * @property {number} room
  * @property {number[]} tokens
  * @property {boolean} while_kept
  */
@@ -157,14 +160,13 @@
 /** @typedef {{first: number, last: number, budget: number, representatives: number[]}} DepthWindow */
 
 /**
- * A finding has a caption in place of a name, views and steps.
+ * A finding has no name, views or steps.
  * @typedef {object} View
- * @property {{panels: Panel[], legend: Key[]}} drawing
+ * @property {{panels: Panel[], legend: Key[], grey: boolean, caption: string}} drawing
  * @property {SelectionData} selection
  * @property {string} [view]
  * @property {Record<string, string>} [views]
  * @property {{noun: string, last: number | null} | null} [steps]
- * @property {string} [caption]
  * @property {number | null} [frame] where a word's evidence is strongest
  */
 

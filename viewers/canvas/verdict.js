@@ -7,8 +7,9 @@
 const FATES = ["kept", "merged", "dropped", "never encoded"];
 
 /** @param {Label} label @param {Footprint} footprint @param {Selection} selection */
-export function verdict({ name, noun }, { size, under, cropped, hidden, place }, selection) {
-  const after = place ? ` ${place}` : "";
+export function verdict({ name, noun, point }, { size, under, cropped, hidden, place }, selection) {
+  // Where a point lies is the same for every side, so it is said once, beside the list of labels.
+  const after = place && !point ? ` ${place}` : "";
   const sampled = under.reduce((sum, [, count]) => sum + count, 0);
   if (!sampled) {
     const where = cropped ? "outside the crop" : `on no sampled ${noun}`;

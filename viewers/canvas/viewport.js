@@ -85,12 +85,31 @@ export class Viewport {
     return image;
   }
 
-  /** @param {Path2D} path in source pixels @param {string} colour @param {number} width */
-  trace(path, colour, width) {
+  desaturate() {
+    this.ctx.globalCompositeOperation = "saturation";
+    this.fill([0, 0, ...this.size], palette.blank);
+    this.ctx.globalCompositeOperation = "source-over";
+  }
+
+  /** @param {Path2D} path in source pixels */
+  #onCanvas(path) {
     const [[left, top, across, down], placed] = [this.rect, new Path2D()];
     placed.addPath(path, { a: across / this.size[0], d: down / this.size[1], e: left, f: top });
+    return placed;
+  }
+
+  /** @param {Path2D} path in source pixels @param {string} colour @param {number} width */
+  trace(path, colour, width) {
     Object.assign(this.ctx, { strokeStyle: colour, lineWidth: width, lineJoin: "round" });
-    this.ctx.stroke(placed);
+    this.ctx.stroke(this.#onCanvas(path));
+  }
+
+  /** Show the bare picture again inside a path. @param {Path2D} path in source pixels */
+  uncover(path) {
+    this.ctx.save();
+    this.ctx.clip(this.#onCanvas(path));
+    this.picture();
+    this.ctx.restore();
   }
 
   /** @param {Point} point in source pixels @param {number} radius on screen @param {string} colour */
@@ -152,6 +171,20 @@ export class Viewport {
     ctx.fillText(text, left + pad, top + h / 2 + 0.5);
   }
 
+  /** Centred, with a dark rim so that it reads on any picture. @param {string} text @param {Point} point @param {number} size @param {string} colour */
+  write(text, point, size, colour) {
+    const { ctx } = this;
+    Object.assign(ctx, { font: font(size), textAlign: "center", textBaseline: "middle" });
+    Object.assign(ctx, {
+      strokeStyle: palette.veil,
+      lineWidth: 2.5,
+      lineJoin: "round",
+      fillStyle: colour,
+    });
+    ctx.strokeText(text, ...point);
+    ctx.fillText(text, ...point);
+  }
+
   /** Never sampled: hatched and left bright, where a dropped region is plain and dark. @param {Box} box */
   hatch(box, opacity = 0.5) {
     const [left, top, width, height] = this.clip;
@@ -195,7 +228,7 @@ export function shapePath(shape, x, y, r) {
  * @param {CanvasRenderingContext2D} ctx @param {Glyph} shape
  * @param {number} x @param {number} y @param {number} radius @param {string} colour
  */
-export function drawShape(ctx, shape, x, y, radius, colour) {
+function drawShape(ctx, shape, x, y, radius, colour) {
   const path = new Path2D(shapePath(shape, x, y, radius));
   Object.assign(ctx, { fillStyle: colour, strokeStyle: palette.veil, lineWidth: 1.5 });
   ctx.stroke(path);

@@ -3,9 +3,24 @@
 /** @import { Point, Rect } from "./types.js" */
 /** @import { Viewport } from "./viewport.js" */
 
-import { clamp, state, update, WHOLE } from "./store.js";
+import { button, h, setText } from "./dom.js";
+import { clamp, state, subscribe, update, WHOLE } from "./store.js";
 
-export const MOST_ZOOM = 16;
+const MOST_ZOOM = 16;
+
+export function zoomControl() {
+  const further = button("−", "Zoom out", () => zoomBy(1 / 1.5));
+  const whole = button("", "Show the whole picture", () => update({ zoom: WHOLE }));
+  const closer = button("+", "Zoom in", () => zoomBy(1.5));
+  const group = { className: "ps-switch ps-zoom", role: "group", ariaLabel: "Zoom" };
+  const element = h("div", group, further, whole, closer);
+  subscribe(element, () => {
+    further.disabled = state.zoom.scale === 1;
+    closer.disabled = state.zoom.scale === MOST_ZOOM;
+    setText(whole, `${state.zoom.scale.toFixed(1)}×`);
+  });
+  return element;
+}
 
 /**
  * Where the whole picture lies when zoomed, and the part of `space` that it covers.

@@ -18,7 +18,6 @@ from prunescope.core.errors import InputError
 from prunescope.core.selection import MergeStages
 from prunescope.media.base import Media
 from prunescope.media.masks import Mask
-from prunescope.media.masks.lesions import likeliest_lesion
 from prunescope.media.sampling import recorded_sample
 from prunescope.media.volume import Volume
 from prunescope.records.run import RunRecord, pruning_of
@@ -28,6 +27,7 @@ from prunescope.viewers.reports import wording
 from prunescope.viewers.reports.verdicts import verdict
 from prunescope.viewers.shapes.drawing import Drawing, Panel
 from prunescope.viewers.shapes.heat import evidence_view
+from prunescope.viewers.shapes.outlines import Outlined
 from prunescope.viewers.shapes.pictures import aspect_of
 from prunescope.viewers.shapes.subject import Subject
 from prunescope.viewers.shapes.tokens import repair_view
@@ -149,7 +149,11 @@ def run_figure(
 
 
 def comparison_figure(
-    media: Media, sides: Mapping[str, tuple[RunRecord, RunRecord]], mask: Mask | None, dpi: int
+    media: Media,
+    sides: Mapping[str, tuple[RunRecord, RunRecord]],
+    mask: Mask | None,
+    dpi: int,
+    outlined: Outlined | None = None,
 ) -> Figure:
     """Each side's overlays, question and answer, over the unpruned answer."""
     columns = 2 if len(sides) == 4 else min(len(sides), _MOST_COLUMNS)
@@ -159,7 +163,8 @@ def comparison_figure(
             row_top = sheet.depth
         left = _MARGIN + index % columns * (_COLUMN + _MARGIN)
         seen = recorded_sample(media, run.input).media  # the sides' slabs may differ
-        top = _draw_run(sheet, left, row_top, f"{name}  ", _painter(seen, mask, run), run)
+        painter = replace(_painter(seen, mask, run), outlined=outlined or Outlined())
+        top = _draw_run(sheet, left, row_top, f"{name}  ", painter, run)
         top = _write_answer(sheet, left, top, run)
         sheet.write(left, top, f"Unpruned: {wording.shown_answer(unpruned)}", color="#666")
     return sheet.figure
@@ -199,7 +204,7 @@ def _draw_run(
     top = sheet.write(left, top, name + _heading(run), weight="bold")
     top = sheet.overlay(left, top, painter)
     if painter.mask and run.mask:
-        lesion = likeliest_lesion(painter.mask)
+        lesion = painter.outlined.chosen(painter.mask)
         for found in (found for found in run.mask.coverage if found.label == lesion):
             top = sheet.write(left, top, verdict(found))
     return top

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,17 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.path import Path
 
 from prunescope.media.base import Media
 from prunescope.media.masks import Mask
 from prunescope.viewers.shapes.drawing import Drawing, Key, Layer, Panel
-from prunescope.viewers.shapes.outlines import frame_outlines, label_colour
+from prunescope.viewers.shapes.outlines import Outlined, frame_outlines, is_small, label_colour
 from prunescope.viewers.shapes.pictures import picture_of
 
 _LARGEST_SIDE = 1600
-_FULL_WIDTH, _ROOMY = 30, 9  # a token's side, in points
+_FULL_WIDTH = 30  # a token's side, in points
+_PIXELS_A_POINT = 2.4  # print is read from nearer than a screen
 _MARKERS = {"circle": "o", "diamond": "D", "triangle": "^"}
 _CORNERS = [0, 1, 2, 1, 2, 3, 0, 3]
 
@@ -31,12 +33,15 @@ class Painter:
     drawing: Drawing
     kept: Collection[int]
     mask: Mask | None = None
+    outlined: Outlined = field(default_factory=Outlined)
 
     def paint(self, axes: Axes, panel: Panel) -> None:
         image = picture_of(self.media, frame := panel.frames[0])
         width, height = image.size
         image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
-        axes.imshow(np.asarray(image), extent=(0, width, height, 0), aspect="auto", zorder=0)
+        pixels = np.asarray(image.convert("L").convert("RGB") if self.drawing.grey else image)
+        placed: dict[str, Any] = {"extent": (0, width, height, 0), "aspect": "auto"}
+        axes.imshow(pixels, zorder=0, **placed)
         axes.set_autoscale_on(False)
         axes.set_axis_off()
         points = axes.bbox.width * 72 / axes.figure.dpi / width
@@ -47,13 +52,21 @@ class Painter:
                 for index in range(len(layer.boxes))
                 if not layer.tokens or (layer.tokens[index] in kept) == layer.while_kept
             ]
-            if shown and (side >= _ROOMY or not layer.roomy):
+            if shown and _PIXELS_A_POINT * side >= layer.room:
                 _paint_layer(axes, layer, shown, points, side, depth)
-        for label, lines in (
-            frame_outlines(self.mask, self.media, frame).items() if self.mask else ()
-        ):
-            thickness = min(0.9, points * width / 200)
-            style: dict[str, Any] = {"linewidths": thickness, "zorder": len(panel.layers) + 1}
+        if not self.mask:
+            return
+        top, labels = len(panel.layers) + 1, self.outlined.labels(self.mask)
+        for label, lines in frame_outlines(self.mask, self.media, frame).items():
+            if label not in labels:
+                continue
+            if is_small(lines, width):  # no mark may hide a lesion, so it is drawn again
+                inside = Path.make_compound_path(*map(Path, lines))
+                axes.imshow(pixels, zorder=top, **placed).set_clip_path(inside, axes.transData)
+            style: dict[str, Any] = {
+                "linewidths": min(0.9, points * width / 200),
+                "zorder": top + 1,
+            }
             axes.add_collection(LineCollection(lines, colors=label_colour(label), **style))
 
     def legend(self) -> list[Artist]:
@@ -108,11 +121,11 @@ def _paint_layer(
         for index, box, centre, colour in zip(shown, boxes, centres, colours, strict=True):
             style: dict[str, Any] = {"ha": "center", "va": "center", "color": colour}
             x, y = centre
-            if layer.kind == "tag":
+            if layer.kind != "text":
                 plate = {"facecolor": colour, "linewidth": 0, "pad": 0.6}
                 x, y = box[:2] + 0.8 / points
                 style = {"va": "top", "color": layer.inks[index], "bbox": plate}
-            size = min(8, side / 2.8)
+            size = min(9, side / (2 if layer.kind == "badge" else 2.8))
             axes.text(x, y, layer.texts[index], size=size, zorder=depth, clip_on=True, **style)
 
 

@@ -16,7 +16,7 @@ from prunescope.viewers.reports import wording
 _GRID = "rgba(128, 128, 128, 0.25)"
 _PATTERNS = {"": "", "reused": "/", "batched": ".", "drafted": "x"}
 # Okabe-Ito. The lists differ in length, so no two series share both colour and shape.
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8a93a3")
+SERIES_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8a93a3")
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "star")
 _AXES = {
     "budget": "Tokens, % (layer average)",
@@ -121,7 +121,7 @@ def quality_plot(summary: Summary, axis: str) -> go.Figure:
     ]
     # By label, so that a recipe looks the same on either axis.
     labels = dict.fromkeys(row.label for row in summary.rows if row.label != UNPRUNED)
-    styles = dict(zip(labels, zip(cycle(_COLOURS), cycle(_SYMBOLS)), strict=False))
+    styles = dict(zip(labels, zip(cycle(SERIES_COLOURS), cycle(_SYMBOLS)), strict=False))
     for label, group in groupby(points, lambda point: point[0].label):
         rows, xs, ys, ends = zip(*sorted(group, key=lambda point: point[1]), strict=True)
         is_blind = rows[0].control == "no visual tokens"
@@ -135,7 +135,7 @@ def quality_plot(summary: Summary, axis: str) -> go.Figure:
             )
             if axis == "budget" or is_blind:
                 continue
-        colour, symbol = styles.get(label, (_COLOURS[-1], "circle-open"))
+        colour, symbol = styles.get(label, (SERIES_COLOURS[-1], "circle-open"))
         figure.add_scatter(
             x=xs,
             y=ys,

@@ -24,6 +24,14 @@ def with_interval(
     return f"{scale * value:{form}} ({low:{form}} to {high:{form}})"
 
 
+def points_lost(points: float, interval: Interval | None, form: str = ".1f") -> str:
+    """Such as "loses 2.0 (1.0 to 3.0) points". A loss below zero is worded as a gain."""
+    if points >= 0:
+        return f"loses {with_interval(points, interval, form)} points"
+    turned = interval and (0 - interval[1], 0 - interval[0])
+    return f"gains {with_interval(-points, turned, form)} points"
+
+
 def percent(share: float | None, interval: Interval | None = None) -> str:
     return with_interval(share, interval, ".0f", 100)
 

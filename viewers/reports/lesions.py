@@ -75,6 +75,18 @@ def recall_cells(cohort: Cohort) -> tuple[list[str], list[list[str]]]:
     return [title for title, _ in rows[0]], [[text for _, text in row] for row in rows]
 
 
+def conclusion(cohort: Cohort) -> str:
+    """Which recipe keeps most of the lesions of all sizes, in one sentence."""
+    most = max(row.lesions for row in cohort.rows)
+    best = max((row for row in cohort.rows if row.lesions == most), key=lambda row: row.recall)
+    if not best.recall:
+        return f"No recipe keeps any part of the {most} lesions unmerged."
+    return (
+        f"{best.setting} has the highest recall of the {most} lesions: "
+        f"{percent(best.recall, best.interval)}%, where chance would give {percent(best.chance)}%."
+    )
+
+
 def about(cohort: Cohort) -> list[str]:
     count = sum(len(result.lesions) for result in cohort.cases)
     lines = [f"Lesions: {count}. Scans: {len(cohort.cases)}. Model: {cohort.model}.", _LEGEND]
@@ -99,7 +111,7 @@ def lesion_table(cohort: Cohort) -> str:
         for index, result in enumerate(cohort.cases)
         for lesion in result.lesions
     ]
-    table = HTML.table(["Lesion", "mm", *settings], rows[:_MOST_ROWS], "ps-broken ps-tall")
+    table = HTML.table(["Lesion", "mm", *settings], rows[:_MOST_ROWS], "ps-wordy")
     more = f"These are the first {_MOST_ROWS:,}. cohort.csv has all."
     return table + HTML.hints([more] * (len(rows) > _MOST_ROWS))
 

@@ -1,6 +1,7 @@
 """A route search's findings. On the page, each button loads the route in its ``data-pick``."""
 
 from collections.abc import Mapping, Sequence
+from html import escape
 
 import plotly.graph_objects as go
 
@@ -8,7 +9,13 @@ from prunescope.records.routes import Route, Routes, Split
 from prunescope.viewers.canvas.palette import PALETTE
 from prunescope.viewers.figures.plots import blank_figure
 from prunescope.viewers.markup import HTML, Cell
-from prunescope.viewers.reports.formatting import Cells, filled_columns, standalone, with_interval
+from prunescope.viewers.reports.formatting import (
+    Cells,
+    filled_columns,
+    points_lost,
+    standalone,
+    with_interval,
+)
 
 
 def about(routes: Routes) -> list[str]:
@@ -20,6 +27,7 @@ def about(routes: Routes) -> list[str]:
         else "KL from the full model, as labels are lacking"
     )
     return [
+        _conclusion(routes),
         f"Skipping {len(routes.searched.blocks)} of the {routes.depth} blocks of {routes.model}. "
         f"Questions: {sizes}. Damage is {unit}, as a mean over {target}, "
         "with 95% paired intervals.",
@@ -30,6 +38,19 @@ def about(routes: Routes) -> list[str]:
         f"and the search visited {best.visited}. It {'found' if best.found else 'missed'} "
         f"the best of those scored there, {_named(best.blocks)}.",
     ]
+
+
+def _conclusion(routes: Routes) -> str:
+    found = routes.searched
+    if routes.damage == "accuracy":
+        damage = f"it {points_lost(found.sealed_damage, found.interval)} of accuracy"
+    else:
+        damage = f"its KL is {with_interval(found.sealed_damage, found.interval, '.2f')}"
+    speed = found.encoder_speedup
+    faster = f", and the encoder is {speed:.2f} times as fast" if speed else ""
+    text = f"The pick is {found.encoder}. On questions that the search never saw, {damage}{faster}."
+    name, best = min(routes.frozen.items(), key=lambda named: named[1].sealed_damage)
+    return text if best is found else f"{text} Its rival {name} did less damage there."
 
 
 def split_sizes(questions: Mapping[Split, int]) -> str:
@@ -57,6 +78,26 @@ def sealed_cells(routes: Routes) -> Cells:
 
 def sealed_table(routes: Routes) -> str:
     return sealed_buttons(sealed_cells(routes), [one.encoder for one in routes.frozen.values()])
+
+
+def sealed_plot(routes: Routes) -> go.Figure:
+    figure, frozen = blank_figure(280), routes.frozen
+    values = [one.sealed_damage for one in frozen.values()]
+    ends = [one.interval or (one.sealed_damage,) * 2 for one in frozen.values()]
+    figure.add_bar(
+        x=values,
+        y=list(map(escape, frozen)),
+        orientation="h",
+        marker_color=["#d55e00", *["#8a93a3"] * (len(frozen) - 1)],
+        error_x={
+            "array": [high - value for value, (_, high) in zip(values, ends, strict=True)],
+            "arrayminus": [value - low for value, (low, _) in zip(values, ends, strict=True)],
+            "color": "#0072b2",
+        },
+    )
+    unit = "Points of accuracy lost" if routes.damage == "accuracy" else "KL from the full model"
+    figure.update_xaxes(title=f"{unit} on the sealed split, with 95% intervals")
+    return figure.update_yaxes(autorange="reversed", ticksuffix=" ", showgrid=False)
 
 
 def sealed_buttons(cells: Cells, encoders: Sequence[str]) -> str:

@@ -1,9 +1,11 @@
 """An answer from passages: its regions on the picture, its edges, and what it cost."""
 
+import re
 from collections import Counter
 from itertools import cycle
 
 import numpy as np
+import plotly.graph_objects as go
 import skimage
 from numpy.typing import NDArray
 
@@ -11,6 +13,7 @@ from prunescope.media.base import Media
 from prunescope.records.skip import Region, SkipAnswer
 from prunescope.viewers.canvas import sections
 from prunescope.viewers.canvas.palette import PALETTE
+from prunescope.viewers.figures.plots import SERIES_COLOURS, blank_figure
 from prunescope.viewers.markup import HTML, REPORTS, data_url
 from prunescope.viewers.reports import wording
 
@@ -30,9 +33,40 @@ def as_lines(found: SkipAnswer) -> list[str]:
     return [_draft(found), _budgets(found), *regions, *used, _stage_times(found)]
 
 
-def comparison(own: SkipAnswer, dense: SkipAnswer | None) -> str:
-    """Both answers, over what each took."""
-    answers = {"SKIP (re-creation)": own} | ({"Dense": dense} if dense else {})
+def conclusion(own: SkipAnswer, dense: SkipAnswer | None) -> str:
+    """What SKIP read, and how its answer compares with the dense pipeline's, in one sentence."""
+    count = len(own.passages)
+    text = (
+        f"SKIP answered from {own.tokens.visual} of {own.tokens.total_visual} visual tokens and "
+        f"{count or 'no'} passage{'s' * (count != 1)}"
+    )
+    if not dense:
+        return f"{text}."
+    first, second = (re.findall(r"\w+", found.answer.casefold()) for found in (own, dense))
+    likeness = "the same answer as" if first == second else "other words than"
+    ratio = sum(own.timings_ms.values()) / sum(dense.timings_ms.values())
+    return f"{text}, and gave {likeness} the dense pipeline, in {ratio:.0%} of its time."
+
+
+def answer_cards(own: SkipAnswer, dense: SkipAnswer | None) -> str:
+    return REPORTS.answer_cards(own.question, _by_name(own, dense))
+
+
+def time_plot(own: SkipAnswer, dense: SkipAnswer | None) -> go.Figure:
+    figure, answers = blank_figure(170), _by_name(own, dense)
+    for stage, colour in zip(own.timings_ms, cycle(SERIES_COLOURS)):
+        seconds = [found.timings_ms.get(stage, 0) / 1000 for found in answers.values()]
+        if any(seconds):
+            figure.add_bar(
+                x=seconds, y=list(answers), name=stage, orientation="h", marker_color=colour
+            )
+    figure.update_layout(barmode="stack", legend_traceorder="normal")
+    figure.update_xaxes(title="Seconds. A shared stage counts as long as it first took.")
+    return figure.update_yaxes(autorange="reversed", ticksuffix=" ")
+
+
+def costs(own: SkipAnswer, dense: SkipAnswer | None) -> str:
+    answers = _by_name(own, dense)
     rows = [
         [
             name,
@@ -43,9 +77,21 @@ def comparison(own: SkipAnswer, dense: SkipAnswer | None) -> str:
         ]
         for name, found in answers.items()
     ]
-    header = ["", "Visual tokens", "Passages", "Prompt", "All prompts", "After encoding", "In all"]
-    hints = HTML.hints([_draft(own), _budgets(own), *own.notes, _stage_times(own)])
-    return REPORTS.answer_cards(own.question, answers) + HTML.table(header, rows) + hints
+    header = [
+        "Pipeline",
+        "Visual tokens",
+        "Passages",
+        "Prompt",
+        "All prompts",
+        "After encoding",
+        "In all",
+    ]
+    hints = HTML.hints([_draft(own), _budgets(own), *own.notes])
+    return HTML.table(header, rows) + hints
+
+
+def _by_name(own: SkipAnswer, dense: SkipAnswer | None) -> dict[str, SkipAnswer]:
+    return {"SKIP (re-creation)": own} | ({"Dense": dense} if dense else {})
 
 
 def edges_table(found: SkipAnswer) -> str:

@@ -3,30 +3,48 @@
 from collections.abc import Sequence
 from dataclasses import fields
 from itertools import islice
-from pathlib import PurePath
 
 import plotly.graph_objects as go
 
 from prunescope.core.defaults import UNPRUNED
-from prunescope.records.questions import Question
-from prunescope.records.study import FEWEST_INPUTS, Failure, Result
+from prunescope.records.study import FEWEST_INPUTS, Failure
 from prunescope.records.sweep import COSTS, FAILURES_FILE, Row, Summary, cheapest
 from prunescope.records.tables import as_csv
 from prunescope.viewers.figures.plots import quality_plot
-from prunescope.viewers.markup import HTML, Cell
+from prunescope.viewers.markup import HTML
 from prunescope.viewers.reports.formatting import (
     Cells,
     filled_columns,
     percent,
+    points_lost,
     standalone,
     text_table,
     with_interval,
 )
 from prunescope.viewers.reports.paper_table import matching_note
 
-_MOST_BROKEN, _MOST_LISTED = 2000, 10
+_MOST_LISTED = 10
 _KINDS = {"image": "pictures", "video": "clips", "volume": "scans", "album": "sets of pictures"}
 _NESTED = "knobs", "by_capability", "hard", "scores", "kinds"
+_COLUMNS = {
+    "Questions": "How many it answered, if not all.",
+    "Encoded": "Visual tokens that the encoder made.",
+    "Tokens": "Visual tokens left in the last layer.",
+    "Layer mean": "Visual tokens on average over the layers, which is what the work depends on.",
+    "Accuracy": "The mean mark of its answers.",
+    "Of unpruned": "Its accuracy as a share of the unpruned model's.",
+    "Hard subset": "Accuracy on what the unpruned model gets right and a smaller input gets wrong.",
+    "Points over": "Its lead over that control at the same budget.",
+    "Agrees": "How far its answers say what the unpruned ones say.",
+    "KL": "How far its predictions are from the unpruned ones. 0 means no change.",
+    "Cut off": "Answers that reached the length limit.",
+    "Evidence": "The share of a question's marked region that lies under kept tokens.",
+    "Chance": "The same share of the whole input.",
+    "Mask sampled": "The share of a mask that lies on sampled frames.",
+    "Redundancy": "How alike the kept tokens are, from 0 to 1.",
+    "First token": "The time until the answer begins, with nothing cached.",
+    "End to end": "The time until it ends.",
+}
 
 
 def main_cells(summary: Summary, rows: Sequence[Row] | None = None) -> Cells:
@@ -86,21 +104,6 @@ def capability_cells(summary: Summary) -> Cells | None:
         own = row.by_capability.values()
         rows.append([row.setting, *(percent(one.relative, one.interval) for one in own)])
     return header, rows
-
-
-def broken_table(broken: Sequence[tuple[Question, Result, Result]]) -> str:
-    """Each question with its pruned and unpruned result. Its button carries its id."""
-    if not broken:
-        return HTML.hints(["This recipe broke no question."])
-    rows = []
-    for question, own, full in broken[:_MOST_BROKEN]:
-        expected = ", ".join(dict.fromkeys(question.answers))
-        texts = PurePath(question.media).name, expected, full.answer, own.answer, f"{own.kl:.2f}"
-        rows.append([Cell(question.text, pick=question.id), *texts])
-    cut = f" (the first {len(rows)} are here)" if len(rows) < len(broken) else ""
-    titles = ("Question", "Input", "Expected", "Unpruned", "Pruned", "KL")
-    hint = f"{len(broken)} broke{cut}, by falling KL. Click one to open it on side A."
-    return HTML.hints([hint]) + HTML.table(titles, rows, "ps-broken")
 
 
 def about(summary: Summary) -> str:
@@ -172,7 +175,7 @@ def advice(summary: Summary, loss: float = 1, cost: str | None = None) -> str:
     sure = row.loss_interval is not None and row.loss_interval[1] <= loss
     return (
         f"The cheapest recipe {limit}, by {COSTS[cost]}, is {row.setting}{saving}. "
-        f"It loses {with_interval(row.loss, row.loss_interval, '.1f')} points"
+        f"It {points_lost(row.loss or 0, row.loss_interval)}"
         + ("." if sure else ", so these questions are too few to be sure.")
     )
 
@@ -204,7 +207,15 @@ def as_spreadsheet(summary: Summary) -> bytes:
 
 
 def summary_tables(summary: Summary) -> list[str]:
-    return [HTML.table(*c) for c in (*result_cells(summary), capability_cells(summary)) if c]
+    """The tables as HTML. The first is followed by the meaning of its columns."""
+    main, *others = filter(None, (*result_cells(summary), capability_cells(summary)))
+    meanings = [
+        (title, text)
+        for title in main[0]
+        for start, text in _COLUMNS.items()
+        if title.startswith(start)
+    ]
+    return [HTML.table(*main) + HTML.terms(meanings), *(HTML.table(*cells) for cells in others)]
 
 
 def summary_plots(summary: Summary) -> dict[str, go.Figure]:

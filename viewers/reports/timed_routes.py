@@ -27,10 +27,11 @@ def about(routes: TimedRoutes) -> list[str]:
     short = f" On the sealed split it fell short, at {sealed:.2f}." * (sealed < routes.target)
     return [
         f"The pick is {found.encoder}. Of the routes that made the encoder of {routes.model} "
-        f"at least {aim} in the search, it did least damage.{short} {tried}"
+        f"at least {aim} in the search, it did least damage.{short}"
         if routes.reached
         else f"No finalist made the encoder of {routes.model} {aim}, so the pick is the fastest, "
-        f"{found.encoder}. {tried}",
+        f"{found.encoder}.",
+        tried,
         f"Questions: {split_sizes(routes.questions)}. Damage is the KL divergence from the full "
         f"model{points}. Speed-ups are medians over inputs, in {clock}, against the stock "
         f"encoder in {hardware.dtype} on {hardware.name}. Brackets hold 95% intervals.",

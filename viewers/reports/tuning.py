@@ -12,7 +12,13 @@ from prunescope.records.study import Arm
 from prunescope.records.tuning import Finalist, Loss, Trial, Tuning
 from prunescope.viewers.figures.plots import blank_figure
 from prunescope.viewers.markup import HTML, REPORTS
-from prunescope.viewers.reports.formatting import Cells, standalone, text_table, with_interval
+from prunescope.viewers.reports.formatting import (
+    Cells,
+    points_lost,
+    standalone,
+    text_table,
+    with_interval,
+)
 
 _NEXT_BEST = 5
 _OUTCOMES = {
@@ -42,19 +48,22 @@ def points(amount: float) -> str:
 def verdict(tuning: Tuning) -> list[str]:
     if tuning.verdict is None:
         return [f"Not finished: {len(tuning.trials)} of {tuning.planned} trials, none confirmed."]
-    limit = f"the limit of {points(tuning.max_loss)} of {tuning.measure}"
+    limit = f"{points(tuning.max_loss)} of the unpruned model's {tuning.measure}"
+    if tuning.measure == "agreement":
+        limit = f"{points(tuning.max_loss)} of full agreement with the unpruned model"
     lead = {
-        "held": f"{_name(tuning.chosen)} held {limit}, and is the recipe.",
-        "too few": f"These questions are too few to tell whether a faster recipe holds {limit}.",
-        "broke": f"The search's choice did not hold {limit}.",
-        "no faster": f"What held {limit} was not clearly faster when it was timed again.",
+        "held": f"{_name(tuning.chosen)} stays within {limit}, and is the recipe.",
+        "too few": f"These questions are too few to tell if a faster recipe stays within {limit}.",
+        "broke": f"The search's choice did not stay within {limit}.",
+        "no faster": f"A recipe stayed within {limit}, "
+        "but was not clearly faster when it was timed again.",
         "none found": f"The search found no faster recipe within {limit}.",
     }[tuning.verdict]
     lines = [lead + " So the recipe is the unpruned model." * (tuning.verdict != "held")]
     for one in tuning.finalists:
-        if one.outcome == "held" and one.recipe == tuning.chosen:
+        if one.outcome == "held" and one.recipe == tuning.chosen and one.loss:
             lines.append(
-                f"On inputs that the search never saw, it loses {_loss(one.loss)} points, with a "
+                f"On inputs that the search never saw, it {_change(one.loss)}, with a "
                 f"speed-up of {_speed_up(one)} {_TIMES[tuning.minimised][1]}."
             )
         elif one.outcome and one.outcome != "held":
@@ -66,7 +75,7 @@ def _miss(one: Finalist, tuning: Tuning) -> str:
     subject = f"The {'next ' * (tuning.finalists.index(one) > 1)}candidate, {_name(one.recipe)},"
     if one.loss is None:
         return f"{subject} failed to run on some questions."
-    text = f"{subject} loses {_loss(one.loss)} points on the confirmation part"
+    text = f"{subject} {_change(one.loss)} on the confirmation part"
     if one.outcome == "broke":
         return f"{text}, so it did not hold."
     if tuning.needed_inputs is None:
@@ -203,10 +212,16 @@ def _name(recipe: Recipe | None) -> str:
 
 
 def _loss(loss: Loss | None) -> str:
-    if loss is None:
-        return "–"
-    narrow = loss.interval[1] - loss.interval[0] < 0.2  # which must not be rounded to no width
-    return with_interval(loss.points, loss.interval, ".3f" if narrow else ".1f")
+    return with_interval(loss.points, loss.interval, _form(loss)) if loss else "–"
+
+
+def _change(loss: Loss) -> str:
+    return points_lost(loss.points, loss.interval, _form(loss))
+
+
+def _form(loss: Loss) -> str:
+    """A narrow interval must not be rounded to no width."""
+    return ".3f" if loss.interval[1] - loss.interval[0] < 0.2 else ".1f"
 
 
 def _speed_up(one: Finalist) -> str:

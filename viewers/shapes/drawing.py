@@ -10,8 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 Boxes = NDArray[np.float64]
 """n x 4: x0, y0, x1, y1."""
 Glyph = Literal["circle", "diamond", "triangle"]
-Kind = Literal["fill", "hatch", "outline", "line", "glyph", "tag", "text"]
-"""A line joins its box's corners. A tag is text on a plate in the top left corner."""
+Kind = Literal["fill", "hatch", "outline", "line", "glyph", "tag", "badge", "text"]
+"""A line joins its box's corners. A tag is text on a plate in the top left corner, and a badge
+is a larger one."""
+
+ROOM_FOR_TEXT = 22
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,8 @@ class Layer:
     glyph: Glyph | None = None
     texts: Sequence[str] = ()
     inks: Sequence[str] = ()
-    roomy: bool = False
-    """Leave it out where tokens are too small for it."""
+    room: int = 0
+    """Leave it out where a token is fewer screen pixels wide than this."""
     tokens: Sequence[int] = ()
     """If given, a shape shows only while its token is kept, or only while it is not."""
     while_kept: bool = True
@@ -65,6 +68,9 @@ class Key:
 class Drawing:
     panels: list[Panel]
     legend: list[Key]
+    grey: bool = False
+    """Whether the picture is drawn without its colours, so that those of the shapes stand out."""
+    caption: str = ""
 
 
 def listed(boxes: ArrayLike) -> list[list[float]]:

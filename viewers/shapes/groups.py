@@ -1,9 +1,11 @@
-"""Merge maps: groups of tokens or patches in their mean colour."""
+"""Merge maps: each group of tokens or patches has a colour and an outline of its own."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from colorsys import hsv_to_rgb
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,31 +16,70 @@ from prunescope.core.roles import Role
 from prunescope.core.selection import DROPPED
 from prunescope.media.base import Media
 from prunescope.viewers.canvas.palette import PALETTE
-from prunescope.viewers.shapes.drawing import Boxes, Drawing, Key, Layer, faded, hex_colours, listed
+from prunescope.viewers.shapes.drawing import (
+    ROOM_FOR_TEXT,
+    Boxes,
+    Drawing,
+    Glyph,
+    Key,
+    Layer,
+    faded,
+    hex_colours,
+    listed,
+    part_of,
+)
 from prunescope.viewers.shapes.pictures import picture_of
 from prunescope.viewers.shapes.subject import MERGED_VEIL, Ids, Region, Subject
 
 _GREY = "#8a8f98"
+_TINT, _INSET = 0.22, 0.05  # an opacity, and a share of a cell's side
+_NAMES = "abcdefgh"  # of the largest groups, for those who cannot tell the colours apart
+_GOLDEN = (5**0.5 - 1) / 2
 
 
-def merges_view(subject: Subject, colours: NDArray[np.uint8]) -> Drawing:
-    """``colours`` are those under each token."""
+def merges_view(subject: Subject) -> Drawing:
     owners = np.array(subject.selection.owner)
-    means, grouped = _group_means(owners, colours)
+    ranks = _ranks_by_size(owners)
+    colours = _colours(ranks)
+    leads = owners == np.arange(len(owners))
+    is_anchor = subject.roles == Role.ANCHOR
 
     def layers(region: Region) -> Iterator[Layer]:
         ids = region.ids
         yield from subject.veils(ids[owners[ids] == DROPPED])
-        yield subject.layer("fill", ids[grouped[ids]], hex_colours(means[ids[grouped[ids]]]))
-        ids = ids[owners[ids] != DROPPED]
-        yield _borders(subject.boxes[ids], owners[ids], faded(PALETTE["border"], 0.75))
+        alone = ids[leads[ids] & (ranks[ids] < 0)]
+        yield subject.layer("outline", alone, faded(PALETTE["kept"], 0.7))
+        grouped = ids[ranks[ids] >= 0]
+        yield from _groups(subject.boxes[grouped], owners[grouped], colours[grouped], width=1.2)
+        named = _one_for_each_piece(subject.boxes, owners, grouped[ranks[grouped] < len(_NAMES)])
+        texts = [_NAMES[rank] for rank in ranks[named]]
+        yield subject.layer("text", named, PALETTE["kept"], texts=texts, room=ROOM_FOR_TEXT)
+        marked: list[tuple[Glyph, Ids]] = [
+            ("circle", grouped[leads[grouped] & ~is_anchor[grouped]]),
+            ("diamond", ids[is_anchor[ids]]),
+        ]
+        for glyph, tokens in marked:
+            corners = listed(part_of(subject.boxes[tokens], 0.27, 0.24))
+            yield Layer("glyph", corners, [PALETTE["kept"]], glyph=glyph)
 
-    text = f"{len(subject.selection.kept)} groups of merged tokens, each in its mean colour"
-    return subject.drawing(layers, [Key(text, _GREY, PALETTE["border"]), *subject.absent_keys()])
+    count, sample = int(ranks.max()) + 1, _colours(np.zeros(1, int))[0]
+    leader: tuple[str, Glyph] = (
+        ("anchor", "diamond") if is_anchor.any() else ("representative", "circle")
+    )
+    keys = [
+        Key(f"{count} group{'s' * (count != 1)}, each with its colour", _GREY, sample),
+        Key(leader[0], _GREY, glyph=leader[1], ink=PALETTE["kept"]),
+        *[Key("kept alone", _GREY, PALETTE["kept"])] * bool((leads & (ranks < 0)).any()),
+    ]
+    return replace(subject.drawing(layers, [*keys, *subject.absent_keys()]), grey=True)
 
 
-def seen_view(subject: Subject, colours: NDArray[np.uint8]) -> Drawing:
-    means, _ = _group_means(np.array(subject.selection.owner), colours)
+def seen_view(subject: Subject) -> Drawing:
+    """Dropped tokens are blank, and merged ones have the mean colour of their group."""
+    colours = np.concatenate(cell_colours(subject.media, list(subject.pruning.layout.tiles)))
+    groups = np.array(subject.selection.owner) + 1  # the tokens with no owner come first
+    sums = np.column_stack([np.bincount(groups, channel)[groups] for channel in colours.T])
+    means = sums / np.bincount(groups)[groups, None]
     merged = subject.roles == Role.MERGED
 
     def layers(region: Region) -> Iterator[Layer]:
@@ -61,10 +102,8 @@ def encoder_view(subject: Subject, stage: int | None) -> Drawing:
     starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
     owners = np.where(within == DROPPED, DROPPED, starts + within if stage else range(len(within)))
     boxes = np.concatenate([grid.boxes() for grid in patches.grids])
-    colours = np.concatenate(cell_colours(subject.media, patches.grids))
-    means, grouped = _group_means(owners, colours)
-    # A fine mesh of yellow would wash a photo out, and a dark one would vanish on a scan.
-    border = PALETTE["border" if subject.media.kind == "volume" else "veil"]
+    ranks = _ranks_by_size(owners)
+    colours, grouped = _colours(ranks), ranks >= 0
 
     def merged_in(region: Region) -> NDArray[np.bool_]:
         here: NDArray[np.bool_] = np.repeat([region.holds(grid) for grid in patches.grids], sizes)
@@ -72,40 +111,73 @@ def encoder_view(subject: Subject, stage: int | None) -> Drawing:
 
     def layers(region: Region) -> Iterator[Layer]:
         here = merged_in(region)
-        yield Layer("fill", listed(boxes[here]), hex_colours(means[here]))
-        yield _borders(boxes[here], owners[here], faded(border, 0.45))
+        yield from _groups(boxes[here], owners[here], colours[here], width=0.6)
         yield from subject.veils(region.ids[subject.roles[region.ids] != Role.MERGED], MERGED_VEIL)
 
     when = f"from block {patches.blocks[stage - 1]} on" if stage else "at the start"
     left = len(set(owners.tolist()) - {DROPPED})
-    key = Key(f"{left} of {len(owners)} patches {when}", _GREY, border)
+    key = Key(f"{left} of {len(owners)} patches {when}", _GREY, _colours(np.zeros(1, int))[0])
     drawing = subject.drawing(layers, [key, *subject.absent_keys("token dropped later")])
     panels = [
         replace(panel, cells=listed(boxes[here]), groups=owners[here].tolist())
         for panel, here in zip(drawing.panels, map(merged_in, subject.regions), strict=True)
     ]
-    return replace(drawing, panels=panels)
+    return replace(drawing, panels=panels, grey=True)
 
 
-def _group_means(
-    owners: Ids, colours: NDArray[np.uint8]
-) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """For each cell: its group's mean colour, and whether the group has other cells."""
-    groups = owners + 1  # the cells with no owner come first
-    sizes = np.bincount(groups)[groups]
-    means = [np.bincount(groups, channel)[groups] / sizes for channel in colours.T]
-    return np.column_stack(means), (sizes > 1) & (groups > 0)
+def _ranks_by_size(owners: Ids) -> Ids:
+    """For each cell: its group's place among the groups, the largest first. -1 if it is in none."""
+    sizes = np.bincount(owners[owners != DROPPED], minlength=len(owners))
+    places = np.argsort(-sizes, kind="stable").argsort()
+    return np.where((owners != DROPPED) & (sizes[owners] > 1), places[owners], -1)
 
 
-def _borders(boxes: Boxes, owners: Ids, colour: str) -> Layer:
-    # An edge that a group has twice lies inside that group.
-    edges = Counter(
-        (owner, edge)
-        for (x0, y0, x1, y1), owner in zip(listed(boxes), owners.tolist(), strict=True)
-        for edge in ((x0, y0, x1, y0), (x0, y1, x1, y1), (x0, y0, x0, y1), (x1, y0, x1, y1))
+def _colours(ranks: Ids) -> NDArray[np.str_]:
+    """Each hue falls in the widest gap that those before it left, so large groups differ most."""
+    rgb = [
+        hsv_to_rgb((0.53 + n * _GOLDEN) % 1, 0.75 - 0.15 * (n // 8 % 3), 255)
+        for n in ranks.tolist()
+    ]
+    return np.array(hex_colours(rgb))
+
+
+def _groups(boxes: Boxes, owners: Ids, colours: NDArray[np.str_], width: float) -> Iterator[Layer]:
+    """A tint for each cell, and each group's outline, just inside so that its neighbour's shows."""
+    yield Layer("fill", listed(boxes), [faded(colour, _TINT) for colour in colours.tolist()])
+    sides = [_sides(box) for box in listed(boxes)]
+    counts = Counter(
+        (owner, side) for owner, own in zip(owners.tolist(), sides, strict=True) for side in own
     )
-    outer = {edge for (_, edge), count in edges.items() if count == 1}
-    return Layer("line", [list(edge) for edge in sorted(outer)], [colour])
+    lines: list[Sequence[float]] = []
+    inks: list[str] = []
+    for box, owner, own, colour in zip(
+        boxes, owners.tolist(), sides, colours.tolist(), strict=True
+    ):
+        is_outer = [counts[owner, side] == 1 for side in own]  # a group has an inner side twice
+        gap = _INSET * (box[2:] - box[:2]).min()
+        inner = _sides(box + gap * np.array([1, 1, -1, -1]) * is_outer)
+        lines += compress(inner, is_outer)
+        inks += [colour] * sum(is_outer)
+    yield Layer("line", listed(lines), inks, width=width)
+
+
+def _sides(box: Iterable[float]) -> list[tuple[float, float, float, float]]:
+    """Left, top, right and bottom."""
+    x0, y0, x1, y1 = box
+    return [(x0, y0, x0, y1), (x0, y0, x1, y0), (x1, y0, x1, y1), (x0, y1, x1, y1)]
+
+
+def _one_for_each_piece(boxes: Boxes, owners: Ids, ids: Ids) -> Ids:
+    """A token from each connected piece of the groups that ``ids`` are in."""
+    piece_of = {token: [token] for token in ids.tolist()}
+    first_with: dict[object, int] = {}
+    for token, box in zip(ids.tolist(), listed(boxes[ids]), strict=True):
+        for side in _sides(box):
+            other = first_with.setdefault((owners[token], side), token)
+            if piece_of[other] is not piece_of[token]:
+                joined = piece_of[other] + piece_of[token]
+                piece_of |= dict.fromkeys(joined, joined)
+    return np.unique([piece[len(piece) // 2] for piece in piece_of.values()]).astype(int)
 
 
 def cell_colours(media: Media, tiles: list[Tile]) -> list[NDArray[np.uint8]]:

@@ -1,6 +1,9 @@
 """The outline of each label in a plane of a mask."""
 
 import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import scipy  # the parts of these two load on first use
@@ -10,13 +13,39 @@ from numpy.typing import NDArray
 from prunescope.media.base import Media
 from prunescope.media.masks import Mask
 from prunescope.media.masks.events import Events
+from prunescope.media.masks.lesions import likeliest_lesion
 from prunescope.media.volume import Volume
 from prunescope.viewers.canvas.palette import PALETTE
 
 Line = NDArray[np.float64]
 """Corners x 2: x and y in pixels."""
 
+Outline = Literal["all", "chosen", "none"]
 _LARGEST_SIDE = 1024
+_FEW_LABELS = 12
+_SMALL = 0.1  # a lesion's radius, as a share of the frame's width. lesions.js has the same
+
+
+@dataclass(frozen=True)
+class Outlined:
+    """Which of a mask's labels are outlined. By default: all of a few, or the likeliest lesion."""
+
+    lesion: int | None = None
+    outline: Outline | None = None
+
+    def chosen(self, mask: Mask) -> int:
+        return self.lesion if self.lesion in mask.names else likeliest_lesion(mask)
+
+    def mode(self, mask: Mask) -> Outline:
+        return self.outline or ("all" if len(mask.names) <= _FEW_LABELS else "chosen")
+
+    def labels(self, mask: Mask) -> Collection[int]:
+        return {"all": list(mask.names), "chosen": [self.chosen(mask)], "none": []}[self.mode(mask)]
+
+
+def is_small(lines: list[Line], width: int) -> bool:
+    """Whether an overlay's marks could hide what these lines enclose."""
+    return bool(np.ptp(np.concatenate(lines), axis=0).max() <= 2 * _SMALL * width)
 
 
 def label_colour(label: int) -> str:

@@ -9,6 +9,7 @@ from prunescope.core.roles import Role
 from prunescope.core.selection import Glance, NeverEncoded, Quadtree, Roles
 from prunescope.viewers.canvas.palette import PALETTE
 from prunescope.viewers.shapes.drawing import (
+    ROOM_FOR_TEXT,
     Drawing,
     Glyph,
     Key,
@@ -19,13 +20,14 @@ from prunescope.viewers.shapes.drawing import (
     part_of,
 )
 from prunescope.viewers.shapes.glances import window_outline
+from prunescope.viewers.shapes.picks import ORDER_KEYS, pick_layers
 from prunescope.viewers.shapes.subject import MERGED_VEIL, Ids, Region, Subject
 
 _GREY, _DIM = "#8a8f98", "#565a63"
 _KEPT_KEY = Key("kept", _GREY, PALETTE["kept"])
 _NAMED: dict[Role, tuple[Glyph, str, str]] = {
-    Role.ANCHOR: ("diamond", PALETTE["anchor"], "kept as anchor"),
-    Role.RETRIEVED: ("triangle", PALETTE["retrieved"], "kept as unusual"),
+    Role.ANCHOR: ("diamond", PALETTE["anchor"], "anchor"),
+    Role.RETRIEVED: ("triangle", PALETTE["retrieved"], "retrieved"),
 }
 
 
@@ -51,18 +53,23 @@ def brush_view(subject: Subject) -> Drawing:
 
 
 def repair_view(subject: Subject, returned: Sequence[int]) -> Drawing:
-    """The side's own tokens, faint, and those whose return restores the unpruned answer."""
+    """The side's own tokens, and those whose return restores the unpruned answer."""
     colour = PALETTE["returned"]
 
     def layers(region: Region) -> Iterator[Layer]:
         back = np.isin(region.ids, returned)
         others, boxes = region.ids[~back], subject.boxes[region.ids[back]]
         yield from subject.veils(others)
-        yield subject.layer("fill", others[subject.roles[others] >= Role.KEPT], MERGED_VEIL)
+        kept = others[subject.roles[others] >= Role.KEPT]
+        yield subject.layer("fill", kept, faded(MERGED_VEIL, 0.25))
+        yield subject.kept_outline(kept)
         yield Layer("outline", listed(boxes), [colour], width=3)
         yield Layer("glyph", listed(part_of(boxes, 0.27, 0.28)), [colour], glyph="circle")
 
-    keys = [Key("returned", _GREY, colour, "circle", colour), Key("kept already", _DIM)]
+    keys = [
+        Key("returned", _GREY, colour, "circle", colour),
+        replace(_KEPT_KEY, text="kept already"),
+    ]
     return subject.drawing(layers, [*keys, Key("still left out", "#30343c")])
 
 
@@ -84,7 +91,7 @@ def _layers(subject: Subject, region: Region) -> Iterator[Layer]:
         return
     yield from _merged_marks(subject, ids[roles == Role.MERGED])
     if order:
-        yield from _picks(subject, ids[roles == Role.KEPT], order)
+        yield from pick_layers(subject, ids[roles == Role.KEPT], order)
     elif len(selection.kept) < len(subject.roles):
         yield subject.kept_outline(ids[roles == Role.KEPT])
     for role, (glyph, colour, _) in _NAMED.items():
@@ -94,18 +101,6 @@ def _layers(subject: Subject, region: Region) -> Iterator[Layer]:
         yield Layer("glyph", listed(corners), [colour], glyph=glyph)
 
 
-def _picks(subject: Subject, ids: Ids, order: list[int]) -> Iterator[Layer]:
-    rank_of = {token: rank for rank, token in enumerate(order)}
-    tokens = ids.tolist()
-    ranks = np.array([rank_of[token] for token in tokens])
-    # Of all tokens and not of the budget, so that a pick keeps its colour while the slider moves.
-    shares = np.sqrt(ranks / len(subject.roles))
-    colours = along(PALETTE["order"], shares)
-    yield subject.layer("outline", ids, colours, width=2, tokens=tokens)
-    texts, inks = [str(rank + 1) for rank in ranks], ["#000" if s < 0.6 else "#fff" for s in shares]
-    yield subject.layer("tag", ids, colours, texts=texts, inks=inks, roomy=True, tokens=tokens)
-
-
 def _merged_marks(subject: Subject, ids: Ids) -> Iterator[Layer]:
     """A dot. A token folded into an anchor also points to it, or names the slice that it is on."""
     white = PALETTE["kept"]
@@ -113,12 +108,17 @@ def _merged_marks(subject: Subject, ids: Ids) -> Iterator[Layer]:
         frames = np.array([place.frame for place in subject.pruning.layout.places])
         owners = np.array(subject.selection.owner)[ids]
         far = frames[owners] != frames[ids]
-        texts = [f"→{frame}" for frame in frames[owners[far]]]
-        yield subject.layer("text", ids[far], faded(white, 0.7), texts=texts, roomy=True)
+        texts = [f"→{_number_of(subject, frame)}" for frame in frames[owners[far]].tolist()]
+        yield subject.layer("text", ids[far], faded(white, 0.7), texts=texts, room=ROOM_FOR_TEXT)
         ids, centres = ids[~far], part_of(subject.boxes, 0.5, 0)[:, :2]
         links = np.hstack([centres[ids], centres[owners[~far]]])
-        yield Layer("line", listed(links), [faded(white, 0.35)], roomy=True)
+        yield Layer("line", listed(links), [faded(white, 0.35)], room=ROOM_FOR_TEXT)
     yield Layer("glyph", listed(part_of(subject.boxes[ids], 0.5, 0.08)), [white], glyph="circle")
+
+
+def _number_of(subject: Subject, frame: int) -> str:
+    """A clip's times would not fit in a token."""
+    return str(frame) if subject.media.kind == "video" else subject.media.label_of(frame)
 
 
 def _quadtree(subject: Subject, region: Region) -> Layer:
@@ -139,13 +139,13 @@ def _legend(subject: Subject) -> list[Key]:
         if role in present
     ]
     if selection.order:
-        keys.append(Key("late", ramp=PALETTE["order"], start="kept, picked early"))
+        keys += ORDER_KEYS
     elif Role.KEPT in present:
         keys.append(_KEPT_KEY)
     if Role.MERGED in present:
         text = "merged"
         if selection.annotation(Roles):
-            text += " into an anchor"
+            text = "folded into an anchor"
             text += f" (→n: on {subject.media.frame_noun} n)" * (subject.media.kind != "image")
         keys.append(Key(text, _DIM, glyph="circle", ink=PALETTE["kept"]))
     keys += subject.absent_keys()

@@ -1,13 +1,11 @@
 """The ways to show a selection. Each applies by what it holds, never by the method's name."""
 
-import numpy as np
-
 from prunescope.core.roles import Role
 from prunescope.core.selection import MergeStages
 from prunescope.viewers.shapes import groups, heat
 from prunescope.viewers.shapes.drawing import Drawing
 from prunescope.viewers.shapes.glances import glances_of, glances_view
-from prunescope.viewers.shapes.groups import cell_colours
+from prunescope.viewers.shapes.picks import with_explained
 from prunescope.viewers.shapes.subject import Subject
 from prunescope.viewers.shapes.tokens import tokens_view
 
@@ -51,6 +49,6 @@ def draw(subject: Subject, view: str, step: int | None = None) -> Drawing:
     if step is not None and subject.stages:
         subject = subject.after_stage(step)
     if view == "tokens":
-        return tokens_view(subject)
-    colours = np.concatenate(cell_colours(subject.media, list(subject.pruning.layout.tiles)))
-    return (groups.merges_view if view == "merges" else groups.seen_view)(subject, colours)
+        drawing = tokens_view(subject)
+        return drawing if step is None else with_explained(subject, drawing, step)
+    return groups.merges_view(subject) if view == "merges" else groups.seen_view(subject)

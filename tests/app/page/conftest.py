@@ -1,7 +1,7 @@
 import pytest
 
-from prunescope.app.page.files import private_storage
-from prunescope.app.page.models import ModelHost
+from prunescope.app.page.server.bridge import private_storage
+from prunescope.app.page.server.models import ModelHost
 
 
 @pytest.fixture(scope="module")

@@ -11,9 +11,9 @@ from gradio.utils import get_upload_folder
 from PIL import Image
 
 import prunescope as ps
-from prunescope.app.page import conversation, details, exports, opening
-from prunescope.app.page.describing import describe
-from prunescope.app.page.session import Session
+from prunescope.app.page.inspect import conversation, exports, opening, reports
+from prunescope.app.page.inspect.description import describe
+from prunescope.app.page.server.session import Session
 from prunescope.viewers.canvas.sections import frame_file
 from prunescope.viewers.shapes.tokens import tokens_view
 from tests.app.page.test_sharing import unanswered, until
@@ -112,7 +112,7 @@ def test_every_run_carries_the_unpruned_answers_and_the_export_repeats_it(sessio
     for pair in shown.runs().values():
         assert [[message.content for message in run.messages] for run in pair] == [said, said]
 
-    report, _ = details.report("export", shown, host)
+    report = reports.report("export", shown, host)
     assert "prunescope run" not in report
     assert "record, for --replay" in report
     exec(html.unescape(re.search(r'id="repeat-python".*?>(.*?)</pre>', report, re.S)[1]), ran := {})

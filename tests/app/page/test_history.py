@@ -5,10 +5,10 @@ from dataclasses import asdict
 import pytest
 
 from prunescope import Recipe, assets
-from prunescope.app.page import opening
-from prunescope.app.page.describing import describe
-from prunescope.app.page.session import Session
-from prunescope.app.page.state import HISTORY_LENGTH
+from prunescope.app.page.inspect import opening
+from prunescope.app.page.inspect.description import describe
+from prunescope.app.page.server.session import Session
+from prunescope.app.page.server.state import HISTORY_LENGTH
 from tests.app.page.test_conversation import arrive, settled
 from tests.app.page.test_sharing import asked, unanswered
 
@@ -71,7 +71,7 @@ def test_strokes_that_were_never_answered_are_in_history_when_their_tokens_go(
     assert "History has them" in state.message.text
     assert paintings(session) == ["0-2"]
     [entry] = [one for one in describe(state, session.host)["history"] if one["holds"]]
-    assert entry["title"] == "Manual against MPM (our extension), at 20%"
+    assert entry["title"] == "At 20%: Manual against MPM (our extension)"
     assert entry["holds"] == "2 strokes on A, not answered yet"
 
     opening.open_earlier(session, entry["id"])

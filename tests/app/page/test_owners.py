@@ -3,18 +3,16 @@
 import json
 import shutil
 
-import gradio as gr
 import pytest
 from filelock import FileLock
 
 from prunescope import InputError
 from prunescope.app.cli.serve import result_store
-from prunescope.app.page.models import ModelHost
-from prunescope.app.page.screens.evaluate.results import ResultsPart
-from prunescope.app.page.screens.visit import Visit
-from prunescope.app.page.sessions import Sessions
-from prunescope.app.page.store import ResultStore
-from prunescope.app.page.sweep_runner import SweepRunner
+from prunescope.app.page.evaluate import results
+from prunescope.app.page.evaluate.runner import SweepRunner
+from prunescope.app.page.server.models import ModelHost
+from prunescope.app.page.server.sessions import Sessions
+from prunescope.app.page.server.store import ResultStore
 from prunescope.core.defaults import DEFAULT_MODEL
 from prunescope.records.page_sweep import SETTINGS_FILE, UPLOAD_FOLDER, PageSweep
 from tests.app.page.test_sharing import until
@@ -85,16 +83,13 @@ def test_a_sweep_of_an_upload_is_its_owners_alone(runner, shared, owner, other):
     assert runner.running == name
 
 
-def test_no_event_tells_another_login_of_a_running_sweep(runner, shared):
+def test_no_reply_tells_another_login_of_a_running_sweep(runner, shared):
     name = start(runner, shared.seen_by(ANA, None))
-    with gr.Blocks() as page:
-        part = ResultsPart(runner, Visit(page, None, shared), None)
 
     def told(login, chosen):
-        request = gr.Request(username=login, cookies={})
-        listed = part._list(chosen, request), part._list_started(request)
-        drawn = part._draw({part._name: chosen}, request).values()
-        return str([*listed, part._poll(chosen, request), *drawn])
+        store, form = shared.seen_by(login, None), {"sweep": chosen or ""}
+        drawn = results.show(form, store, runner)
+        return str([drawn, results.show(form | {"revision": drawn.revision}, store, runner)])
 
     assert "secret" in told(ANA, None)
     assert "Starting" in told(ANA, name)

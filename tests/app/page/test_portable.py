@@ -7,8 +7,8 @@ import pytest
 from gradio.utils import get_upload_folder
 
 from prunescope import Inspector
-from prunescope.app.page.files import Upload, private_storage
-from prunescope.app.page.portable import portable, upload_names
+from prunescope.app.page.server.bridge import private_storage
+from prunescope.app.page.server.uploads import Upload, portable, upload_names
 from tests.app.cli.test_replay import MATCHES
 from tests.forms.writing import write
 from tests.samples import CHEST, CHEST_LABELS, COFFEE, phantom, write_dicom, write_nifti

@@ -7,7 +7,7 @@ from urllib.request import getproxies, proxy_bypass
 import gradio as gr
 import pytest
 
-from prunescope.app.page.server import own_address_exempt
+from prunescope.app.page.server.bridge import own_address_exempt
 
 
 class Refusal(BaseHTTPRequestHandler):

@@ -3,15 +3,18 @@
 import io
 import json
 import tarfile
+from itertools import permutations
 from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
 
 from prunescope import InputError
-from prunescope.app.page.files import Upload, private_storage
-from prunescope.app.page.screens.evaluate.previews import of_questions
-from prunescope.app.page.store import ResultStore
-from prunescope.app.page.tasks.draft import Draft
+from prunescope.app.page.evaluate.draft import Draft
+from prunescope.app.page.evaluate.form import preview_of
+from prunescope.app.page.evaluate.question_files import offered
+from prunescope.app.page.server.bridge import private_storage
+from prunescope.app.page.server.store import ResultStore
 from prunescope.records.page_sweep import UPLOAD_FOLDER, PageSweep
 from tests.forms.benchmarks_writing import encoded, jsonl_bytes, parquet_bytes
 from tests.forms.writing import write, zip_bytes
@@ -25,14 +28,16 @@ def upload(tmp_path, monkeypatch):
     """Uploads files by name, and returns a function that reads the first question file."""
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "storage"))
 
+    draft, store = Draft(), ResultStore(None)
+
     def upload(*files):
-        served, draft = next(tmp_path.glob("storage/*/served")), Draft(ResultStore(None))
-        paths = [write(served / f"{at}" / "x", content) for at, (_, content) in enumerate(files)]
+        served = next(tmp_path.glob("storage/*/served"))
+        paths = [write(Path(mkdtemp(dir=served), "x"), content) for _, content in files]
         names = [name for name, _ in files]
-        draft.take(Upload([{"path": p, "orig_name": n} for p, n in zip(paths, names, strict=True)]))
-        origin, name = draft.files()[0]
+        draft.take([{"path": p, "orig_name": n} for p, n in zip(paths, names, strict=True)])
+        origin, name = next(iter(offered(store, draft.upload)))
         chosen = {"command": "eval", "origin": origin, "questions": name, "model": ""}
-        return lambda **flags: draft.read(PageSweep(**chosen, **flags))
+        return lambda **flags: draft.read(PageSweep(**chosen, **flags), store)
 
     with private_storage():
         yield upload
@@ -100,7 +105,6 @@ def test_a_loose_file_does_not_stand_in_for_two_of_its_name(upload):
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
-        (LOOSE, "has no question file"),
         ([("q.csv", CSV)], "together with its inputs"),
         ([("q.csv", CSV), ("cat.jpg", CAT), ("cat.jpg", CUP)], "Two files are named 'cat.jpg'"),
         ([("x.zip", zip_bytes({"../q.csv": CSV}))], "a member outside itself"),
@@ -119,7 +123,7 @@ def test_columns_rows_and_metric_can_be_chosen_and_show_as_text(upload):
     read = upload(("q.csv", rows), *LOOSE)
     with pytest.raises(InputError, match="--column"):
         read()
-    shown = of_questions(
+    shown = preview_of(
         read(column=("media=pic", "question=ask"), where=("part=t*",), metric="anls")
     )
     assert "1 question on 1 input. 1 row cannot be used." in shown
@@ -144,16 +148,40 @@ def test_only_question_files_are_offered_and_never_an_earlier_upload(tmp_path):
     }
     for name, content in files.items():
         write(tmp_path / name, content)
-    draft = Draft(store := ResultStore(tmp_path))
-    offered = [name for origin, name in draft.files() if origin == "results"]
-    assert offered == ["a.csv", "b/c/nested.json", "b/utf16.tsv", "hub/test-*.parquet", "long.csv"]
+    store = ResultStore(tmp_path)
+    names = [name for origin, name in offered(store, None) if origin == "results"]
+    assert names == ["a.csv", "b/c/nested.json", "b/utf16.tsv", "hub/test-*.parquet", "long.csv"]
     assert list(store.sweeps()) == ["sweep"]
     for name in ("accounts.csv", f"sweep/{UPLOAD_FOLDER}/q.csv", str(tmp_path / "a.csv")):
         with pytest.raises(InputError, match="no longer there"):
-            draft.read(PageSweep(command="eval", origin="results", questions=name, model=""))
+            Draft().read(
+                PageSweep(command="eval", origin="results", questions=name, model=""), store
+            )
 
 
 def test_each_of_a_rows_pictures_gets_its_folder_back(upload):
     rows = b"image,question\nleft/cat.jpg | right/cup.jpg,Alike?\n"
     [question] = upload(("q.csv", rows), *LOOSE)().questions
     assert [Path(one.media).parent.name for one in question.sources] == ["left", "right"]
+
+
+@pytest.mark.parametrize("order", permutations([("q.csv", CSV), *LOOSE]))
+def test_a_table_and_its_pictures_can_come_one_after_the_other(upload, order):
+    for file in order:
+        read = upload(file)
+    assert len({one.fingerprint for one in read().questions}) == 2
+
+
+def test_a_later_file_takes_the_place_of_its_namesake(upload):
+    upload(("q.csv", CSV), *LOOSE)()
+    questions = upload(("cat.jpg", CUP))().questions
+    assert [one.fingerprint for one in questions] == [questions[1].fingerprint] * 2
+    assert [one.text for one in upload(("q.csv", CSV.replace(b"What", b"Who")))().questions] == [
+        "Who?"
+    ] * 2
+
+
+def test_another_question_file_never_gets_the_last_ones_pictures(upload):
+    upload(("q.csv", CSV), *LOOSE)()
+    with pytest.raises(InputError, match="together with its inputs"):
+        upload(("other.csv", CSV))()

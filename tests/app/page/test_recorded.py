@@ -7,10 +7,11 @@ import pytest
 
 import prunescope as ps
 from prunescope import assets
-from prunescope.app.page import opening, recorded
-from prunescope.app.page.models import ModelHost
-from prunescope.app.page.session import Session
-from prunescope.app.page.settings import OPENING_METHODS
+from prunescope.app.page.inspect import opening
+from prunescope.app.page.server import recordings
+from prunescope.app.page.server.models import ModelHost
+from prunescope.app.page.server.session import Session
+from prunescope.app.page.server.settings import OPENING_METHODS
 from prunescope.core.defaults import DEFAULT_MODEL
 from prunescope.media.sampling import recorded_sample
 from prunescope.methods.framework.knobs import knob_values
@@ -35,7 +36,7 @@ def test_each_example_opens_on_a_recording_of_todays_input_and_methods(title):
     assert session.state.shown.finished
     assert host.activity is None
     given = session.state.input
-    for name, side in recorded.recording_of(EXAMPLES[title]).sides.items():
+    for name, side in recordings.recording_of(EXAMPLES[title]).sides.items():
         run, method = (
             side.run,
             make_method(OPENING_METHODS["page" if given.media.pages else given.media.kind][name]),
@@ -54,7 +55,7 @@ def test_each_example_opens_on_a_recording_of_todays_input_and_methods(title):
 @pytest.mark.parametrize("title", ["Clip", "CT with labels"])
 def test_the_script_records_what_the_engine_gives(tiny, tiny_model, title):
     made = record_examples.record(ModelHost([tiny_model], "cpu", "float32"), EXAMPLES[title])
-    recording = recorded.FORMAT.validate_json(lzma.decompress(record_examples.as_bytes(made)))
+    recording = recordings.FORMAT.validate_json(lzma.decompress(record_examples.as_bytes(made)))
     media = ps.load(EXAMPLES[title].path)
     mask = EXAMPLES[title].mask and assets.FOLDER / EXAMPLES[title].mask
     for side in recording.sides.values():
@@ -67,7 +68,7 @@ def test_the_script_records_what_the_engine_gives(tiny, tiny_model, title):
 @pytest.mark.slow
 @pytest.mark.real_weights
 def test_the_first_screen_is_what_the_default_model_gives():
-    recording = recorded.recording_of(example := assets.EXAMPLES[0])
+    recording = recordings.recording_of(example := assets.EXAMPLES[0])
     recipes = [side.run.to_recipe() for side in recording.sides.values()]
     both = ps.Inspector(DEFAULT_MODEL, device="cpu").compare(
         example.path, example.question, recipes
@@ -80,6 +81,19 @@ def test_the_first_screen_is_what_the_default_model_gives():
 @pytest.mark.parametrize("title", ["CT with labels", "Nodule"])
 def test_a_labelled_example_opens_through_its_labels_and_says_so(title):
     example = EXAMPLES[title]
-    run = recorded.recording_of(example).unpruned
+    run = recordings.recording_of(example).unpruned
     assert all(label.sampled for label in run.mask.coverage)
     assert "chosen with the labels" in recorded_sample(ps.load(example.path), run.input).notes[0]
+
+
+def test_an_example_opens_on_its_recording_after_the_slider_has_moved():
+    session = Session(ModelHost([DEFAULT_MODEL]))
+    session.edit({"percent": 55})
+    opening.open_example(session, "Cat")
+    assert session.state.shown.a.answer.recorded
+    assert "The budget is back at 20%" in session.state.message.text
+
+
+def test_every_example_has_a_thumbnail():
+    wanted = {one.thumbnail for one in (*assets.EXAMPLES, *assets.KNOWLEDGE_EXAMPLES)}
+    assert {file.name for file in assets.THUMBNAILS.iterdir()} == wanted

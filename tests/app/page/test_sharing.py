@@ -16,14 +16,15 @@ import pytest
 import prunescope as ps
 from prunescope import assets
 from prunescope.app.cli.serve import exposure, parse_logins
-from prunescope.app.page import opening
-from prunescope.app.page.describing import describe
-from prunescope.app.page.files import Upload, private_storage
-from prunescope.app.page.jobs import Job, JobQueue, Status
-from prunescope.app.page.models import ModelHost
-from prunescope.app.page.session import Session
-from prunescope.app.page.sessions import CLOSED_SECONDS, Sessions
-from prunescope.app.page.settings import Settings
+from prunescope.app.page.inspect import opening
+from prunescope.app.page.inspect.description import describe
+from prunescope.app.page.server.bridge import private_storage
+from prunescope.app.page.server.jobs import Job, JobQueue, Status
+from prunescope.app.page.server.models import ModelHost
+from prunescope.app.page.server.session import Session
+from prunescope.app.page.server.sessions import CLOSED_SECONDS, Sessions
+from prunescope.app.page.server.settings import Settings
+from prunescope.app.page.server.uploads import Upload
 from prunescope.methods.dive import Dive
 from prunescope.methods.random import Random
 from tests.forms.writing import write
@@ -146,7 +147,7 @@ def test_a_closed_tab_keeps_its_input_for_a_while_and_then_gives_it_up(
 
 def test_an_upload_that_no_session_claims_goes_after_an_hour(tmp_path, monkeypatch):
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
-    monkeypatch.setattr("prunescope.app.page.files._TIDY_SECONDS", 0.01)
+    monkeypatch.setattr("prunescope.app.page.server.bridge._TIDY_SECONDS", 0.01)
     with private_storage():
         served = next(tmp_path.glob("*/served"))
         new, old = (write(served / name / "x.png", b"x") for name in ("new", "old"))
@@ -251,21 +252,22 @@ def test_a_host_beyond_this_machine_warns_unless_there_is_a_login():
 def test_the_first_screen_does_not_wait_for_torch():
     probe = """
 import sys
-from prunescope.app.cli.serve import ModelHost, ResultStore, model_name
-from prunescope.app.page import describing, screens, sessions
-everyone = sessions.Sessions(ModelHost([model_name(None)]))
-screens.build(everyone, ResultStore(None))
-assert describing.describe(everyone.get((None, "token")).state, everyone.host)["finished"]
+from prunescope.app.cli.serve import ModelHost, ResultStore, build_site, model_name
+from prunescope.app.page.inspect.description import describe
+from prunescope.app.page.server.session import Session
+host = ModelHost([model_name(None)])
+build_site(host, ResultStore(None))
+assert describe(Session(host).state, host)["finished"]
 print(*sys.modules)
 """
     loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
-    assert "prunescope.app.page.server" in loaded
+    assert "prunescope.app.page.server.bridge" in loaded
     assert {"torch", "transformers", "matplotlib.figure"}.isdisjoint(loaded)
 
 
 def test_the_unpruned_run_has_the_sides_precision_and_the_lighter_side_comes_first(tiny_model):
     host, states = ModelHost([tiny_model], "cpu", None), []
-    host.runtime().precision = lambda speed: "bf16"
+    host.runtime().precision = lambda chosen: "bf16"
     session = Session(host)
     opening.open_example(session, "Cat")
     session.stop()

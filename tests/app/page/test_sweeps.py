@@ -6,24 +6,22 @@ import shlex
 import threading
 from dataclasses import replace
 
-import gradio as gr
 import numpy as np
 import pytest
 
 from prunescope import InputError, Recipe, assets
-from prunescope.app.page import exports, opening
-from prunescope.app.page.describing import describe
-from prunescope.app.page.jobs import Job
-from prunescope.app.page.models import ModelHost
-from prunescope.app.page.screens.evaluate.cohorts import open_lesion
-from prunescope.app.page.screens.evaluate.results import ResultsPart
-from prunescope.app.page.screens.visit import Visit
-from prunescope.app.page.session import Session
-from prunescope.app.page.store import ResultStore, open_sweep
-from prunescope.app.page.sweep_runner import SweepRunner
-from prunescope.app.page.tasks import sweeps
-from prunescope.app.page.tasks.draft import Draft
-from prunescope.app.page.tasks.sweep_questions import comparable, open_broken, open_tuned
+from prunescope.app.page.evaluate import results, sweeps
+from prunescope.app.page.evaluate.cohorts import open_lesion
+from prunescope.app.page.evaluate.draft import Draft
+from prunescope.app.page.evaluate.opening import comparable, open_broken, open_tuned
+from prunescope.app.page.evaluate.results import open_sweep
+from prunescope.app.page.evaluate.runner import SweepRunner
+from prunescope.app.page.inspect import exports, opening
+from prunescope.app.page.inspect.description import describe
+from prunescope.app.page.server.jobs import Job
+from prunescope.app.page.server.models import ModelHost
+from prunescope.app.page.server.session import Session
+from prunescope.app.page.server.store import ResultStore
 from prunescope.engine import Engine
 from prunescope.engine.context import Clock
 from prunescope.records.cohort import Cohort
@@ -40,7 +38,7 @@ from tests.studies.arms import arm_named, result_of
 @pytest.fixture(scope="module")
 def host(tiny_model):
     host = ModelHost([tiny_model, "another"], "cpu", None)
-    host.runtime().precision = lambda speed: None if speed == "exact" else "bf16"
+    host.runtime().precision = lambda chosen: None if chosen == "full" else "bf16"
     return host
 
 
@@ -108,9 +106,9 @@ def test_the_command_on_show_finds_nothing_left_to_do(swept, prunescope, monkeyp
 
 def test_the_form_plans_the_work_that_is_done(swept):
     _, root, name = swept
-    draft, stored = Draft(ResultStore(root)), PageSweep.open(root / name)
+    draft, stored = Draft(), PageSweep.open(root / name)
     draft.upload = root / name / UPLOAD_FOLDER
-    work = sweeps.plan(stored, draft.read(stored))
+    work = sweeps.plan(stored, draft.read(stored, ResultStore(root)))
     assert work.arms == open_sweep(root / name)[0].plan.arms
 
 
@@ -129,7 +127,7 @@ def test_a_question_opens_with_the_prompt_and_answers_of_the_sweep(swept, host, 
     _, root, name = swept
     sweep, session = open_sweep(root / name)[0], Session(host)
     question = sweep.plan.questions[1]
-    session.edit({"speed": "fast", "b": {"question": "Another?", "encoder": "skip:1"}})
+    session.edit({"precision": "low", "b": {"question": "Another?", "encoder": "skip:1"}})
     open_named(session, sweep, question.id, a, b)
     until(lambda: not session.state.status.busy)
     for (run, _), id in zip(session.state.shown.runs().values(), (a, b), strict=True):
@@ -298,9 +296,7 @@ def test_a_tuning_ends_in_a_recipe_that_opens_under_inspect(host, upload, tmp_pa
     assert run.question.startswith("Which?\nA. x")
 
     (folder / SETTINGS_FILE).unlink()  # as the command leaves it
-    with gr.Blocks() as page:
-        part = ResultsPart(runner, Visit(page, None, store), None)
-    shown = "".join(map(str, part._draw({part._name: name}, gr.Request(cookies={})).values()))
+    shown = results.show({"sweep": name}, store, runner).html["advice"]
     assert "So the recipe is the unpruned model." in shown
     assert base64.b64encode((folder / "recipe.json").read_bytes()).decode() in shown
 
@@ -320,10 +316,10 @@ def test_a_tuning_ends_in_a_recipe_that_opens_under_inspect(host, upload, tmp_pa
     ],
 )
 def test_a_slip_is_named_before_the_start(host, upload, flags, cause):
-    draft, given = Draft(ResultStore(None)), settings(host, **flags)
+    draft, given = Draft(), settings(host, **flags)
     draft.upload = upload
     with pytest.raises(InputError, match=cause):
-        sweeps.plan(given, draft.read(given))
+        sweeps.plan(given, draft.read(given, ResultStore(None)))
 
 
 def test_a_server_with_no_results_folder_says_so(host, upload):

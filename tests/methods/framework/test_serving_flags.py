@@ -8,9 +8,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from prunescope import Recipe
-from prunescope.app.page import details, opening
-from prunescope.app.page.models import ModelHost
-from prunescope.app.page.session import Session
+from prunescope.app.page.inspect import opening, reports
+from prunescope.app.page.server.models import ModelHost
+from prunescope.app.page.server.session import Session
 from prunescope.core.files import read_versioned
 from prunescope.methods.framework.serving_flags import serving_flags
 from prunescope.records.tuning import Tuning
@@ -92,7 +92,7 @@ def test_the_export_tab_shows_them_only_for_a_side_that_has_them(tiny_model):
     opening.open_example(session, "Cat")
     session.stop()
     shown = asked(session, percent=25, a={"method": "dive"}, b={"method": "dart"}).shown
-    html, _ = details.report("export", shown, host)
+    html = reports.report("export", shown, host)
     [(side, flags)] = re.findall(r'<pre id="serving-(.)"[^>]*>(.*?)</pre>', html)
     assert (side, flags.split()[3:5]) == ("b", ["--dartReductionRatio", "0.758"])  # 16 of 64
     assert serving_flags(Recipe(method="dart", budget=0.25)).about in html

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from prunescope.app.cli import main
-from prunescope.app.page.jobs import Job, JobQueue
+from prunescope.app.page.server.jobs import Job, JobQueue
 from prunescope.core.defaults import MAX_NEW_TOKENS
 from prunescope.core.progress import ignore
 

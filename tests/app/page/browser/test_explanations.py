@@ -33,4 +33,7 @@ def test_repair_draws_the_tokens_that_bring_the_answer_back(ui, one_tile, tiny):
     ui.click("repair-b")
     expect(ui.page.locator("#side-b .ps-summary")).to_have_text(found.summary)
     ui.page.mouse.move(0, 0)
-    assert np.flatnonzero(token_colours(ui, "pane-b")[:, 0] > 230).tolist() == found.tokens
+    red = token_colours(ui, "pane-b")[:, 0]
+    assert np.flatnonzero(red > 230).tolist() == found.tokens
+    kept = ui.selection("b")
+    assert red[kept].min() > np.delete(red, [*kept, *found.tokens]).max() + 100

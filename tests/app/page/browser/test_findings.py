@@ -5,7 +5,6 @@ from playwright.sync_api import expect
 
 from prunescope.records.routes import Routes
 from prunescope.studies.sweep import Sweep
-from tests.app.page.browser.screens import open_evaluate
 from tests.samples import COFFEE
 from tests.studies.arms import arm_named
 
@@ -34,27 +33,28 @@ def test_another_model_shows_a_pair_of_frames_under_the_same_tokens(ui):
 
 
 def test_a_broken_question_opens_in_the_viewer(ui, findings):
-    open_evaluate(ui)
+    ui.open_tab("Evaluate")
     ui.page.fill("#loss input", "100")
-    ui.page.click("#cost-by input")
-    ui.page.get_by_role("option", name="estimated GFLOP").click()
+    ui.page.select_option("#cost-by", label="estimated GFLOP")
     expect(ui.page.locator("#advice")).to_contain_text(
         "The cheapest recipe within 100 points of the unpruned model, by estimated GFLOP, "
         "is no visual tokens"
     )
-    expect(ui.page.locator("#sweep-groups")).to_contain_text("=<b>x")
+    expect(ui.page.locator("#sweep-table")).to_contain_text("=<b>x")
     sweep = Sweep.open(findings / "sweep")
+    picture = ui.page.locator("#broken img").first
+    expect(picture).to_be_in_viewport(ratio=1)
+    expect(picture).to_have_js_property("naturalHeight", 144)
     question, pruned, unpruned = sweep.broken_by(arm_named(sweep, "dive layer=1 at 8"))[0]
     with ui.settling():
-        ui.page.locator("#broken").get_by_role("button", name=question.text, exact=True).click()
+        ui.page.locator("#broken").get_by_text(question.text, exact=True).click()
     assert (ui.answer("a"), ui.answer("unpruned")) == (f"{pruned.answer} …", f"{unpruned.answer} …")
     assert len(ui.selection("a")) == 8
 
-    open_evaluate(ui)
-    ui.page.click("#beside input")
-    ui.page.get_by_role("option", name="topk reversed at 8").click()
+    ui.open_tab("Evaluate")
+    ui.page.select_option("#beside", label="topk reversed at 8")
     with ui.settling():
-        ui.page.locator("#broken").get_by_role("button", name=question.text, exact=True).click()
+        ui.page.locator("#broken").get_by_text(question.text, exact=True).click()
     expect(ui.page.locator("#method-b")).to_have_value("topk reversed")
     assert len(ui.selection("b")) == 8
 
@@ -62,9 +62,9 @@ def test_a_broken_question_opens_in_the_viewer(ui, findings):
 def test_a_click_loads_a_route_and_another_switches_a_block(ui, tiny, findings):
     searched = Routes.load(findings / "search" / "routes.json").searched
     ui.open_tab("Routes")
-    ui.page.get_by_label("side B", exact=True).check()
+    ui.page.select_option("#load-into", "b")
     with ui.settling():
-        ui.page.locator("#sealed").get_by_text("searched", exact=True).click()
+        ui.page.locator("#route-report table").first.get_by_text("searched", exact=True).click()
     ui.page.click("#knobs-b summary")
     off = ui.page.locator("#blocks-b [aria-pressed=true]")
     expect(off).to_have_text([str(block) for block in searched.blocks])
@@ -77,11 +77,11 @@ def test_a_click_loads_a_route_and_another_switches_a_block(ui, tiny, findings):
     expect(ui.page.locator("#pane-b .ps-legend").first).to_contain_text("cosine distance")
 
 
-def test_the_bundled_searches_are_offered_but_need_their_own_model(ui):
+def test_a_route_of_another_model_loads_with_a_note(ui):
     ui.open_tab("Routes")
-    expect(ui.page.locator("#sealed")).to_contain_text("searched")  # so the menu has been filled
-    ui.page.click("#search input")
-    ui.page.get_by_role("option", name="Bundled: smolvlm2-256m-60-questions").click()
-    expect(ui.page.locator("#sealed")).to_contain_text("SmolVLM2-256M")
-    ui.page.locator("#sealed").get_by_text("searched", exact=True).click()
-    expect(ui.page.locator(".toast-body")).to_contain_text("Start the page with --model")
+    ui.page.select_option("#search", "Bundled: smolvlm2-256m-60-questions")
+    expect(ui.page.locator("#route-report .ps-conclusion")).to_contain_text("The pick is skip:2,8.")
+    with ui.settling():
+        ui.page.get_by_title("mpm:4", exact=True).first.click()
+    expect(ui.page.locator("#message")).to_contain_text("found for HuggingFaceTB/SmolVLM2-256M")
+    assert ui.read("prunescope.session.server.sides.a.source").endswith("mpm:4, 320 tokens")

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from prunescope import assets
-from prunescope.app.page.recorded import recording_of
+from prunescope.app.page.server.recordings import recording_of
 from scripts.driving import Driver, serve
 from tests.app.page.browser.pixels import drag_budget
 

@@ -126,6 +126,9 @@ def test_a_stopped_run_leaves_the_last_good_comparison(ui, gate):
     assert ([ui.answer(side) for side in ("a", "b", "unpruned")], ui.selection("a")) == before
     assert ui.find("#result-a").get_attribute("data-note") == "From older settings: DIVE, 64 tokens"
     assert ui.find("#method-a").input_value() == "random"
+    assert ui.text("#side-a .ps-summary").startswith("Still showing DIVE")
+    message, picture = (ui.find(one).bounding_box() for one in ("#message", "#pane-a"))
+    assert message["y"] + message["height"] < picture["y"]
     ui.type("length", 5)
     assert 1 < len(ui.answer("unpruned")) <= len("12345 …")
 

@@ -69,19 +69,21 @@ def test_a_reload_returns_to_the_same_screen_frame_view_and_lesion(ui):
     ui.example("CT with labels")
     opening = place()
     ui.page.get_by_title("Next label").click()
-    ui.page.get_by_label("seen only").first.uncheck()
+    ui.page.uncheck("#seen-only")
     ui.slide("#frame", 3)
-    ui.page.get_by_title("Zoom in").click()
+    ui.page.get_by_title("Zoom in").first.click()
     ui.page.select_option("#outline", "none")
     ui.show("b", "What the model saw")
     ui.open_tab("Retained slices")
     before = place()
     assert [now for now, then in zip(before, opening, strict=True) if now == then] == []
     ui.open_tab("Routes")
-    ui.page.get_by_label("side B", exact=True).check()
-    expect(ui.page.locator("#sealed")).to_contain_text("searched")
+    ui.page.select_option("#load-into", "b")
+    ui.page.click("#routes-panel .ps-collapse")
+    ui.settle()
     ui.reload()
-    expect(ui.page.get_by_label("side B", exact=True)).to_be_checked()
+    expect(ui.page.locator("#load-into")).to_have_value("b")
+    expect(ui.page.locator("#load-into")).to_be_hidden()
     ui.open_tab("Inspect")
     ui.settle(shown="#pane-b")
     assert place() == before
@@ -111,7 +113,7 @@ def test_painted_tokens_and_all_else_outlast_a_budget_a_view_and_a_reload(ui, on
     assert ui.find("#method-b").input_value() == "random"
     ui.page.click("#history summary")
     with ui.settling():
-        ui.page.get_by_role("button", name="Manual against Random, at 45%").click()
+        ui.page.get_by_role("button", name="At 45%: Manual against Random").click()
     assert (on_screen()[1:], drawn_as_kept(ui, "pane-a")) == (before[1:], painted)
 
 

@@ -1,6 +1,8 @@
 """From a study to a verdict, and the scan viewer."""
 
 import shlex
+from collections import Counter
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,6 @@ from playwright.sync_api import expect
 import prunescope as ps
 from prunescope.viewers.reports.verdicts import verdict
 from tests.app.page.browser.pixels import canvas_pixels, drag_budget
-from tests.app.page.browser.screens import open_evaluate
 from tests.forms.dicom_files import series_files, slices_in
 from tests.forms.labels import study_files
 from tests.forms.scans import phantom
@@ -88,9 +89,13 @@ def test_the_viewer_reads_windows_and_marks(ui):
     ui.page.mouse.up()
     assert ui.state("window") == [-1350, 50]
     assert canvas_pixels(ui, "pane-b")[..., 0].mean() > before + 15
+    expect(ui.page.locator("#window-level")).to_have_value("-650")
+    ui.page.fill("#window-width", "400")
+    ui.page.fill("#window-level", "40")
     with ui.settling():
         ui.page.get_by_text("Give it to the model").click()
-    assert (ui.state("window"), ui.state("scene.scan.window")) == (None, [-1350, 50])
+    assert ui.state("window") is None
+    assert ui.state("scene.scan.window") == [-160, 240]
 
     ui.page.click("#mark")
     with ui.settling():
@@ -109,7 +114,7 @@ def test_unseen_slices_planes_retained_slices_labels_and_3d(ui):
     # The frame comes late, at the second try, and must be waited for.
     ui.page.route("**/frames/axial/31", lambda route: route.abort(), times=1)
     ui.page.select_option("#outline", "none")
-    ui.page.get_by_role("checkbox", name="seen only").uncheck()
+    ui.page.uncheck("#seen-only")
     ui.slide("#frame", 31)
     unseen = canvas_pixels(ui, "pane-a").astype(int)
     assert sum(url.endswith("/frames/axial/31") for url in ui.requests) == 2
@@ -123,8 +128,16 @@ def test_unseen_slices_planes_retained_slices_labels_and_3d(ui):
 
     ui.open_tab("Three planes")
     expect(ui.page.locator("#planes figcaption").nth(1)).to_contain_text("coronal, row")
-    ui.page.locator("#planes figure canvas").nth(1).click(position={"x": 180, "y": 20})
+    coronal = ui.page.locator("#planes figure canvas").nth(1)
+    box = coronal.bounding_box()
+    assert min(box["width"], box["height"]) > 370
+    expect(ui.page.locator("#lesion-b")).to_be_in_viewport(ratio=1)
+    coronal.click(position={"x": box["width"] / 2, "y": box["height"] / 2 - 165})
     assert ui.state("frame") > 60, "the head is at the top"
+    row = ui.state("crosshair")[1]
+    ui.page.mouse.wheel(0, 120)
+    expect(ui.page.locator("#planes figcaption").nth(1)).to_have_text(f"coronal, row {row + 1}")
+    assert ui.read("scrollY") == 0
     ui.open_tab("Retained slices")
     sheet, windows = (
         ui.page.locator(".ps-sheet").first,
@@ -163,12 +176,12 @@ def test_a_sagittal_scan_is_shown_as_it_was_taken(ui, tmp_path):
 
 
 def test_a_cohorts_lesion_opens_with_its_verdict(ui):
-    open_evaluate(ui)
+    ui.open_tab("Evaluate")
     row = ui.page.locator("#lesions tbody tr").last
     expected = row.locator("td[title]").first.get_attribute("title")
     row.get_by_role("button").click()
-    expect(ui.page.locator("#lesion-a")).to_have_text(expected)
-    assert ui.find("#method-b").input_value() == "random"
+    expect(ui.page.locator("#method-b")).to_have_value("random")
+    assert f"{ui.find('#lesion-a').text_content()} {ui.text('#lesion-place')}" == expected
 
 
 def test_a_study_in_subfolders_is_repeated_by_its_command_and_its_record(
@@ -196,3 +209,79 @@ def test_a_study_in_subfolders_is_repeated_by_its_command_and_its_record(
     assert "my-study" not in record.read_text()
     for given in ([], ["my-study"]):
         assert "The replay matches" in prunescope("run", *given, "--replay", record)[2]
+
+
+def test_a_point_is_moved_resized_rescued_and_removed(ui):
+    def drag(start, end):
+        with ui.settling():
+            ui.page.mouse.move(*start)
+            ui.page.mouse.down()
+            ui.page.mouse.move(*end, steps=3)
+            ui.page.mouse.up()
+        [label] = ui.state("scene.labels")
+        return label["point"]
+
+    ui.type("length", 2)
+    ui.example(NODULE.title)
+    ui.type("frames", 2)
+    x, y = on_picture(ui, 316.5 / 512, 367.5 / 512)
+    millimetres = 360 / (on_picture(ui, 1, 0)[0] - on_picture(ui, 0, 0)[0])
+    left, back, up, diameter = NODULE.point
+    moved = drag((x, y), (x - 40, y - 20))
+    assert moved == pytest.approx(
+        [left - 40 * millimetres, back - 20 * millimetres, up, diameter], abs=0.3
+    )
+
+    rim = x - 40 + diameter / 2 / millimetres + 9  # that of the dashed ring around it
+    assert drag((rim, y - 20), (rim + 10, y - 20))[3] == pytest.approx(
+        diameter + 20 * millimetres, abs=0.5
+    )
+    ui.type("diameter", 6)
+    assert ui.state("scene.labels")[0]["point"] == [*moved[:3], 6]
+
+    ui.type("budget", 3)
+    ui.click("rescue-b")
+    assert ui.state("sides.b.overlay.method") == "blobs"
+    assert ui.state("scene.slabs") == [[0, 7], [8, 15]]
+    expect(ui.page.locator("#rescue-b")).to_be_hidden()
+    ui.click("no-point")
+    expect(ui.page.locator("#lesion-a")).to_be_hidden()
+
+
+def test_the_timeline_is_the_slider_and_a_window_opens_on_a_click(ui):
+    ui.type("length", 2)
+    ui.example(NODULE.title)
+    sampled, timeline = ui.state("scene.sampled"), ui.page.locator("#pane-a .ps-timeline")
+    frames = [token["frame"] for token in ui.state("sides.a.tokens")]
+    counts = Counter(frames[token] for token in ui.selection("a"))
+    expect(timeline.locator(".ps-tokens span")).to_have_text([str(counts[at]) for at in sampled])
+    boxes = timeline.locator(":is(.ps-lane span, abbr)").evaluate_all(
+        "all => all.map((one) => one.getBoundingClientRect().toJSON())"
+    )
+    for one, other in combinations(boxes, 2):
+        across = min(one["right"], other["right"]) - max(one["left"], other["left"])
+        down = min(one["bottom"], other["bottom"]) - max(one["top"], other["top"])
+        assert min(across, down) <= 1
+    lesion, label = (
+        timeline.locator(one).bounding_box() for one in (".ps-track u", ".ps-axis >> text='7'")
+    )
+    assert lesion["x"] + lesion["width"] / 2 == pytest.approx(
+        label["x"] + label["width"] / 2, abs=1
+    )
+
+    covered = canvas_pixels(ui, "pane-a")
+    ui.slide("#opacity", 0)
+    x, y = (round(share * 480 / 512) for share in (316, 367))
+    bare, spot = canvas_pixels(ui, "pane-a"), np.s_[y - 7 : y + 7, x - 4 : x + 10]
+    assert np.array_equal(covered[spot], bare[spot]), "no mark hides the lesion"
+    assert (covered != bare).mean() > 0.1
+
+    timeline.locator(".ps-axis").get_by_text("14").click()
+    assert ui.state("frame") == 14
+    windows = ui.read("prunescope.shown('a').selection.depth.windows")
+    timeline.locator(".ps-windows button").first.click()
+    expect(ui.page.locator("#pane-a .ps-where")).to_have_text(f"Window 1 of {len(windows)}")
+    expect(ui.page.locator("#side-a .ps-summary")).to_contain_text(
+        f"{windows[0]['budget']} anchors"
+    )
+    assert ui.read("prunescope.shown('a').data.view") == "merges"

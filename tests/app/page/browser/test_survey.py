@@ -16,7 +16,7 @@ def test_every_suited_method_is_shown_sorted_and_can_be_sent_to_a_side(ui, one_t
         return ui.find(f"#survey article {selector}").all_text_contents()
 
     with ui.settling():
-        ui.open_tab("All methods")
+        ui.page.get_by_role("tab", name="All methods").click()
     suited = {name for name, method in built_in_methods().items() if "image" in method.suits}
     shown = ui.find("#survey article").evaluate_all("all => all.map(a => a.dataset.method)")
     assert set(shown) == suited - {"manual"} | {"outlier"}
@@ -25,10 +25,19 @@ def test_every_suited_method_is_shown_sorted_and_can_be_sent_to_a_side(ui, one_t
     expect(card("focus")).to_contain_text("overview tile")
     expect(ui.page.locator("#survey [data-mark=control] header b")).to_have_count(4)
 
-    kls = [float(text) for text in column(".ps-figures :nth-child(2) b")]
-    assert kls == sorted(kls) != kls[::-1]
+    expect(card("pixelprune")).to_contain_text("kept every token")
+    flagged = [bool(text) for text in column(".ps-thumbnail:has(+ * .ps-figures) .ps-excess")]
+    assert flagged == sorted(flagged)
+
+    def kls():
+        return [
+            float(text) for text in column(".ps-figures :nth-child(2) b")[: flagged.index(True)]
+        ]
+
+    rising = kls()
+    assert rising == sorted(rising) != rising[::-1]
     ui.page.get_by_title("Sort by KL").click()
-    assert [float(text) for text in column(".ps-figures :nth-child(2) b")] == kls[::-1]
+    assert kls() == rising[::-1]
     ui.page.get_by_title("Sort by Method").click()
     assert column("header b") == sorted(column("header b"), key=str.lower)
 

@@ -1,6 +1,5 @@
 """Several pictures and a follow-up, as a visitor goes through them."""
 
-import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -27,8 +26,9 @@ def test_a_follow_up_brings_a_picture_and_shows_how_the_tokens_moved(ui, tmp_pat
     added = sorted(token - 128 for token in now if token >= 128)
     opaque = canvas_pixels(ui, "pane-a")[..., 3] == 255
     assert opaque.any(axis=1).sum() / opaque.any(axis=0).sum() == pytest.approx(2, abs=0.02)
-    assert np.mean(opaque.any(axis=1)) > 0.99
+    assert opaque.any(axis=1).sum() > 440
     assert drawn_as_kept(ui, "pane-a") == added
+    expect(page.locator("#pane-a .ps-shares [aria-current=true]")).to_contain_text("Picture 3")
     expect(page.locator("#pane-a .ps-shares [aria-current=true]")).to_contain_text(
         f"{len(added)} of 64 kept"
     )

@@ -12,6 +12,7 @@ from tests.app.page.browser.pixels import (
     red_clip,
     red_noise,
     token_colours,
+    token_points,
     token_position,
 )
 from tests.samples import COFFEE, write_picture
@@ -98,17 +99,24 @@ def test_never_encoded_is_drawn_apart_from_dropped(ui, one_tile, tiny, tmp_path)
 def test_the_replay_and_the_heat_map_follow_the_picks(ui, one_tile, tiny, tmp_path):
     order = one_tile("dive", 0.2).selection.order
     step_to(ui, "pane-a", 4)
-    assert drawn_as_kept(ui, "pane-a") == sorted(order[:4])
+    assert set(drawn_as_kept(ui, "pane-a")) >= set(order[:4])
+    assert ui.selection("a") == sorted(order[:4])
+    request = Request(ps.load(tmp_path / "red.png"), QUESTION, ps.Recipe(method="dive", tiles=1))
+    residuals = tiny._engine.start(request).ranking().residuals
+    fall, left = np.delete(residuals[3] - residuals[4], order[:4]), residuals[1]
+    pixels, ys, xs = token_points(ui, "pane-a", 0.9, 0.13)  # clear of the lines between centres
+    assert np.delete(pixels[ys, xs, 2], order[:4]).argmax() == fall.argmax()
+    expect(ui.page.locator("#side-a .ps-summary")).to_contain_text("Pick 4 explains away")
+
     ui.show("a", "Residual evidence")
     step_to(ui, "pane-a", 1)
-    request = Request(ps.load(tmp_path / "red.png"), QUESTION, ps.Recipe(method="dive", tiles=1))
-    left = tiny._engine.rank(request).residuals[1]
     green = token_colours(ui, "pane-a")[:, 1]  # which rises all along the ramp
     assert np.corrcoef(green, left)[0, 1] > 0.97
-    ui.page.get_by_label("Replay").first.click()
+    step_to(ui, "pane-a", 11)
+    ui.page.get_by_role("button", name="Replay").first.click()
     expect(ui.page.locator("#side-a .ps-stepper output")).to_have_text("Pick 13 of 13")
     ui.open_tab("Picks")
-    expect(ui.page.locator("#picks figure")).to_have_count(2)
+    expect(ui.page.locator("#picks .scatterlayer .trace")).to_have_count(2)
 
 
 def test_hovering_lights_a_whole_group_and_a_click_describes_a_token(ui, one_tile):
@@ -116,9 +124,18 @@ def test_hovering_lights_a_whole_group_and_a_click_describes_a_token(ui, one_til
     token = selection.merged[0]
     group = [t for t, owner in enumerate(selection.owner) if owner == selection.owner[token]]
     position, before = token_position(ui, "pane-b", token), token_colours(ui, "pane-b")
-    assert len({tuple(before[member]) for member in group}) == 1
+    hues = before - before.min(axis=1, keepdims=True)  # the picture under them is grey
+    assert np.flatnonzero(np.abs(hues - hues[token]).max(axis=1) <= 1).tolist() == group
+    assert len({tuple(before[member]) for member in group}) > 1, "the picture shows through"
+
+    def greens():
+        """At two places in each token, as a line to the representative may cross one."""
+        places = (token_points(ui, "pane-b", across, 0.8) for across in (0.2, 0.72))
+        return np.array([pixels[ys, xs, 1] for pixels, ys, xs in places], int)
+
+    unlit = greens()
     ui.page.hover("#pane-b .ps-stage", position=position)
-    assert np.flatnonzero(token_colours(ui, "pane-b")[:, 1] > before[:, 1] + 40).tolist() == group
+    assert np.flatnonzero((greens() > unlit).all(axis=0)).tolist() == group
     ui.page.click("#pane-b .ps-stage", position=position)
     card = ui.page.locator("#pane-b .ps-card")
     expect(card).to_contain_text(f"Token {token}: merged")
@@ -150,7 +167,8 @@ def test_knobs_questions_and_matching_reach_their_side(ui, one_tile):
     before = ui.answer("a"), ui.answer("b")
     ui.type("question-b", "Something else entirely?")
     expect(ui.page.locator(".ps-unpruned b")).to_have_text(["Unpruned A", "Unpruned B"])
-    assert (ui.answer("a") == before[0], ui.answer("b") == before[1]) == (True, False)
+    assert ui.answer("a") == before[0]
+    assert ui.answer("b") != before[1]
 
 
 def test_the_difference_and_the_curve(ui, one_tile):
@@ -162,14 +180,14 @@ def test_the_difference_and_the_curve(ui, one_tile):
 
     ui.open_tab("Budget curve")
     ui.click("trace")
-    points = ui.page.locator("#curve figure").first.get_by_role("button")
+    points = ui.page.locator("#curve figure").first.locator(".scatterlayer .point")
     expect(points).to_have_count(18)
     with ui.settling():
-        points.filter(has_text="B at 75%").click()
+        points.nth(7).click(force=True)  # Plotly's own layer lies over it, and takes the click
     assert drawn_as_kept(ui, "pane-a") == one_tile("dive", 0.75).selection.kept
 
 
-def test_frames_scroll_in_both_panes_by_slider_wheel_keys_and_strip(ui, tiny, tmp_path):
+def test_frames_scroll_in_both_panes_by_slider_wheel_keys_and_timeline(ui, tiny, tmp_path):
     ui.upload(path := red_clip(tmp_path))
     ui.choose("method-b", "random")
     runs = [tiny.run(path, QUESTION, method=method, budget=0.2) for method in ("dive", "random")]
@@ -189,7 +207,7 @@ def test_frames_scroll_in_both_panes_by_slider_wheel_keys_and_strip(ui, tiny, tm
     ui.page.hover("#pane-a .ps-stage")
     ui.page.mouse.wheel(0, -120)
     assert_both_show(0)
-    ui.page.click("#pane-a .ps-strip")
+    ui.page.click("#pane-a .ps-track")
     assert_both_show(1)
     ui.page.get_by_label("Play", exact=True).click()
     ui.page.wait_for_function("() => prunescope.state.frame === 0")

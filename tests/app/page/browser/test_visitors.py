@@ -1,7 +1,6 @@
 """Several people on one server."""
 
 import os
-import re
 import shutil
 
 import numpy as np
@@ -74,9 +73,9 @@ def test_a_login_guards_the_page_and_a_failed_load_is_tried_again(browser, tiny_
         assert ui.answer("a")
         ui.open_tab("Evaluate")
         expect(page.locator("#delete-sweep")).to_be_visible()
-        page.click("#sweep input")
-        expect(page.get_by_role("listbox").get_by_role("option")).to_have_text(
-            [re.compile("of-jo")]
-        )
+        expect(page.locator("#sweep option")).to_have_text(["of-jo"])
+        page.click("#log-out")
+        expect(page.get_by_label("password")).to_be_visible()
+        assert page.request.get(scene).status == 401
         page.close()
         stranger.close()

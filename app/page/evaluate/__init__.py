@@ -1,0 +1,1 @@
+"""The Evaluate screen: sweeps, tunings and lesion cohorts."""

@@ -1,0 +1,1 @@
+"""The Inspect screen: two methods on one input, beside the unpruned answer."""

@@ -1,0 +1,1 @@
+"""What the screens share: sessions, jobs, uploads, and the bridge to Gradio."""
