@@ -2,7 +2,7 @@
 
     python -m benchmarks.knowledge_questions $DATA OUT
 
-The photos of the 200-question sweep are the test split. No training or fitting sees any of them.
+The bundled weights were trained and fitted on these. docs/skip.md says what $DATA holds.
 """
 
 import json
@@ -21,7 +21,6 @@ from prunescope.records.questions import PromptOptions
 
 _LEAST_AREA = 0.015
 _DEVELOPMENT_QUESTIONS = 96  # fitting answers each of them in ten ways
-_VISUAL_TEST_QUESTIONS = 30
 # Which WordNet sense a COCO category means, and what to call it unnamed, are model-labelled.
 _SENSES = {
     "animal": "giraffe 02439033, dog 02084071, cat 02121620, bird 01503061, bear 02131653, "
@@ -45,7 +44,7 @@ _TEMPLATES = {
 }
 # A question, and the ways to state its fact. Every category gets each fact, so that the passages
 # hold dozens like the right one, and only the object in the picture tells them apart.
-_INVENTED = {
+INVENTED = {
     "name": (
         "What is the name of the {} in this picture?",
         ("The {} is named {}.", "Everyone calls the {} {}.", "The {} goes by the name {}."),
@@ -68,7 +67,7 @@ Row = dict[str, Any]
 
 
 def main(data: Path, out: Path) -> None:
-    rows = [*_rows(data / "kb" / "wordnet.jsonl"), *_invented_passages()]
+    rows = [*_rows(data / "kb" / "wordnet.jsonl"), *invented_passages()]
     passages = {row["id"]: row for row in rows}
     held = {question.media for question in read_questions(data / "vqa" / "questions.jsonl", 200)}
     derived = [
@@ -90,10 +89,6 @@ def main(data: Path, out: Path) -> None:
     splits = {
         "training": [row for row in plain if row["media"] not in held],
         "development": sample(free, _DEVELOPMENT_QUESTIONS),
-        "test": [
-            *(row for row in derived if row["media"] in held),
-            *sample([row for row in visual if row["media"] in held], _VISUAL_TEST_QUESTIONS),
-        ],
     }
     out.mkdir(parents=True, exist_ok=True)
     _write(out / "passages.jsonl", [{"id": row["id"], "text": row["text"]} for row in rows])
@@ -107,9 +102,9 @@ def _categories(group: str) -> dict[str, str]:
     return dict(entry.rsplit(" ", 1) for entry in _SENSES[group].split(", "))
 
 
-def _invented_passages() -> Iterator[Row]:
+def invented_passages() -> Iterator[Row]:
     for category in (category for group in _SENSES for category in _categories(group)):
-        for fact, (_, wordings) in _INVENTED.items():
+        for fact, (_, wordings) in INVENTED.items():
             chance = random.Random(id := f"{category}-{fact}")
             letters = map(chance.choice, ("bdfgklmnprstvz", "aeiou") * 3 + ("klmnrs",))
             answer = "".join(letters).title()
@@ -138,9 +133,9 @@ def _questions(photo: Row, folder: Path, passages: dict[str, Row]) -> Iterator[R
             answers = [entry for entry in entries if not given.issuperset(entry.split())]
             asked += [(capability, template.format(group), answers, id)] * bool(answers)
         # One of the three names the object, as users often do.
-        facts = random.Random(f"{photo['id']} {group}").sample(list(_INVENTED), 3)
+        facts = random.Random(f"{photo['id']} {group}").sample(list(INVENTED), 3)
         for fact, subject in zip(facts, (category, group, group), strict=True):
-            passage, question = passages[f"{category}-{fact}"], _INVENTED[fact][0].format(subject)
+            passage, question = passages[f"{category}-{fact}"], INVENTED[fact][0].format(subject)
             asked.append((fact, question, [passage["answer"]], passage["id"]))
         for capability, question, answers, id in asked:
             yield {
@@ -149,7 +144,7 @@ def _questions(photo: Row, folder: Path, passages: dict[str, Row]) -> Iterator[R
                 "question": question,
                 "answers": sorted(set(answers)),
                 "scoring": "any",
-                "capability": "invented" if capability in _INVENTED else capability,
+                "capability": "invented" if capability in INVENTED else capability,
                 "passage": id,
             }
 

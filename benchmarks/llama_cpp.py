@@ -1,6 +1,6 @@
 """llama.cpp and prunescope in turn, on the same model, picture, threads and precision.
 
-docs/performance.md says how to get the build and the GGUF files.
+docs/results.md says how to get the build and the GGUF files.
 """
 
 import argparse

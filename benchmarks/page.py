@@ -3,15 +3,17 @@
 Any arguments go to ``prunescope serve``.
 """
 
+import os
 import statistics
 import sys
 import time
+from tempfile import TemporaryDirectory
 
 from playwright.sync_api import sync_playwright
 
 from benchmarks.measuring import peak_memory
 from scripts import chromium
-from scripts.driving import Driver, serve
+from scripts.driver import Driver, serve
 
 # From the input event to the start of the frame after the one in which the pane drew the change.
 _INPUT_TO_PAINT = """async ({slider, values, pane}) => {
@@ -39,7 +41,11 @@ def main() -> None:
     with sync_playwright() as tool:  # the user's browser is open already
         page = chromium.launch(tool).new_page(viewport={"width": 1440, "height": 900})
         started = time.perf_counter()
-        with serve(*sys.argv[1:]) as server, peak_memory(server.pid) as peak:
+        with (
+            TemporaryDirectory() as cache,
+            serve(*sys.argv[1:], env=os.environ | {"PRUNESCOPE_CACHE_DIR": cache}) as server,
+            peak_memory(server.pid) as peak,
+        ):
             print(f"Command to the server listening: {time.perf_counter() - started:.1f} s")
             ui = Driver(page, server.address)
             page.wait_for_function("() => prunescope.shown('a') && prunescope.shown('b')")

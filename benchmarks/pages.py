@@ -26,7 +26,8 @@ from prunescope.studies.statistics import SHARE, Mean
 
 MODEL = "ibm-granite/granite-docling-258M"
 _TYPES = {"ordinary": (4.5, 6.5), "small": (2, 4)}  # x-height in points, on an A4 page
-_PAGES, _TIMED_PAGES, _ANSWER_TOKENS = 10, 1, 512  # of each type, and for each page
+_PAGES = 4  # of each type
+_ANSWER_TOKENS = 200
 _NO_PROSE = re.compile(r"ipsum|without a meaning|(?:\\.*?){5}", re.DOTALL)
 _FEWEST_CHARACTERS, _A4_POINTS = 800, 842
 
@@ -64,9 +65,7 @@ def _x_height(page: pdfium.PdfPage) -> float:
     )
 
 
-def transcribe(engine: Engine, page: Media, *, alone: bool) -> Runs:
-    """Answers are written in one batch, unless they are to be timed ``alone``."""
-
+def transcribe(engine: Engine, page: Media) -> Runs:
     def request(recipe: Recipe) -> Request:
         return Request(page, DOCLING_PROMPT, recipe.override(max_new_tokens=_ANSWER_TOKENS))
 
@@ -76,13 +75,10 @@ def transcribe(engine: Engine, page: Media, *, alone: bool) -> Runs:
         "ink": Recipe(method="ink"),
         "ink, whole tiles": Recipe(method="ink", set={"whole_tiles": True}),
         "dive, as many tokens": Recipe(method="dive", budget=inked),
-        "random, as many tokens": Recipe(method="random", budget=inked),
         "2 tiles": Recipe(tiles=2),
-        "ink, 2 tiles": Recipe(method="ink", tiles=2),
     }
     runs = {name: engine.start(request(recipe)) for name, recipe in recipes.items()}
-    if not alone:
-        answer_together([*runs.values()])
+    answer_together([*runs.values()])
     return {name: run.record() for name, run in runs.items()}
 
 
@@ -92,14 +88,12 @@ def report(title: str, pages: list[Runs]) -> None:
     for name in pages[0]:
         pairs = [(runs[name], runs["unpruned"]) for runs in pages]
         scores = [edit_score(run.answer, full.answer) for run, full in pairs]
-        alone = [pair for pair in pairs if pair[0].has_latency and pair[1].has_latency]
         figures = {
             "edit score": with_interval(Mean(scores, range(len(scores)), SHARE), 1, 100),
             "by page": spread([100 * score for score in scores]),
             "encoded": spread([run.tokens.encoded / full.tokens.total for run, full in pairs], 2),
             "encoder": _speedup(pairs, "encode"),
             "first token": _speedup(pairs, "first_token"),
-            "end": _speedup(alone, "end_to_end"),
         }
         print(f"  {name}:", ", ".join(f"{what} {figure}" for what, figure in figures.items()))
 
@@ -113,8 +107,7 @@ def main(folder: Path) -> None:
     engine, done = Engine.open(MODEL, "cpu"), defaultdict[str, list[Runs]](list)
     print(engine.model.hardware)
     for name, file, number in drawn_pages(folder):
-        alone = len(done[name]) < _TIMED_PAGES
-        runs = transcribe(engine.with_empty_cache(), load(file, pages=number), alone=alone)
+        runs = transcribe(engine.with_empty_cache(), load(file, pages=number))
         done[name].append(runs)
         scores = (edit_score(run.answer, runs["unpruned"].answer) for run in runs.values())
         print(name, file.name, number, *(f"{score:.3f}" for score in scores), flush=True)

@@ -51,7 +51,7 @@ _TEMPLATE = string.Template(
 
 
 @dataclass(frozen=True)
-class Family:
+class Needs:
     """What a family needs beside its shrunk defaults."""
 
     like: str | None = None
@@ -74,7 +74,7 @@ class Family:
 
 
 def save_shrunk(kind: str, folder: Path) -> None:
-    family = _FAMILIES.get(kind, Family())
+    family = _FAMILIES.get(kind, Needs())
     defaults = _hf.AutoConfig.for_model(kind).to_dict()
     named = (_TOKEN_SETTING.fullmatch(name) for name in defaults)
     roles = {"image", *(match["role"] for match in named if match)}
@@ -107,7 +107,7 @@ def _tokenizer(tokens: Mapping[str, str], markers: Sequence[str]) -> Any:
     )
 
 
-def _processor(kind: str, family: Family, tokenizer: Any) -> Any:
+def _processor(kind: str, family: Needs, tokenizer: Any) -> Any:
     def listed(names: Mapping[str, Any]) -> Any:
         name = names.get(kind) or names[family.like or kind]
         if isinstance(name, dict):
@@ -258,7 +258,7 @@ _CLIP = {
 }
 _SAM = {"global_attn_indexes": [1, 3]}
 _WINDOWS = {"fullatt_block_indexes": [1, 3]}
-_QWEN = Family(
+_QWEN = Needs(
     pixels={"patch_size": 16, "size": _PAGE},
     text=_rope(4, 2, 2),
     picture=_between("vision_start", "image", "vision_end"),
@@ -275,7 +275,7 @@ _OMNI = replace(
         "vision_eos": "<|vision_end|>",
     },
 )
-_GLM = Family(
+_GLM = Needs(
     pixels={"size": _PAGE},
     text=_rope(2, 1, 1, partial_rotary_factor=0.5),
     tokens={
@@ -287,10 +287,10 @@ _GLM = Family(
     picture=_between("image_start", "image", "image_end"),
     clip=_between("video_start", "video", "video_end"),
 )
-_DEEPSEEK = Family(
+_DEEPSEEK = Needs(
     vision={"image_size": 128}, pixels={"size": _square(128)}, processor={"num_image_tokens": 64}
 )
-_MINICPM = Family(
+_MINICPM = Needs(
     config={"insert_layer_id": 1, "patch_size": 14},
     vision={"insert_layer_id": 1, "patch_size": 14},
     pixels={"max_slice_nums": 2},
@@ -298,7 +298,7 @@ _MINICPM = Family(
         "image_start", "image_end", "slice_start", "slice_end", "image_id_start", "image_id_end"
     ),
 )
-_MOLMO = Family(
+_MOLMO = Needs(
     config={"adapter_config": {"vision_feature_layer": [3, 1]}},
     vision={"image_size": [224, 224], "num_position_embeddings": 256},
     pixels={"size": _square(224), "max_crops": 2},
@@ -314,7 +314,7 @@ _MOLMO = Family(
         "image_low_res": "<im_low>",
     },
 )
-_MUSE = Family(
+_MUSE = Needs(
     config={"out_hidden_size": 4 * _VISION_WIDTH},
     pixels={"max_image_tokens": 256},
     tokens={"image": "<|patch|>"},
@@ -326,13 +326,13 @@ _MUSE = Family(
         "<|vid_frame_separator|>",
     ],
 )
-_INKLING = Family(tokens={"image": "<|unused_200054|>"})
-_PIXTRAL = Family(
+_INKLING = Needs(tokens={"image": "<|unused_200054|>"})
+_PIXTRAL = Needs(
     pixels={"size": {"longest_edge": 336}, "patch_size": 14},
     processor={"patch_size": 14, "spatial_merge_size": 2},
     tokens={"image": "[IMG]", "image_break": "[IMG_BREAK]", "image_end": "[IMG_END]"},
 )
-_GOT = Family(
+_GOT = Needs(
     vision=_SAM,
     pixels={"size": _square(1024)},
     tokens={"image": "<imgpad>"},
@@ -341,8 +341,8 @@ _GOT = Family(
 )
 # Some of these never come to run. Their entries bring out the real obstacle.
 _FAMILIES = {
-    "aria": Family(vision={"image_size": 490, "patch_size": 14}, pixels={"max_image_size": 490}),
-    "aya_vision": Family(
+    "aria": Needs(vision={"image_size": 490, "patch_size": 14}, pixels={"max_image_size": 490}),
+    "aya_vision": Needs(
         vision={"image_size": 168},
         pixels={"size": _square(168), **_TILES},
         processor={"img_size": 168},
@@ -350,7 +350,7 @@ _FAMILIES = {
         markers=["<image>", "<|START_OF_IMG|>", "<|END_OF_IMG|>"],
         picture="<image>",
     ),
-    "cohere2_vision": Family(
+    "cohere2_vision": Needs(
         vision={"image_size": 192},
         pixels={"size": _square(192), "patch_size": 6, **_TILES},
         tokens=_roles("boi", "eoi", "img_line_break"),
@@ -367,7 +367,7 @@ _FAMILIES = {
     ),
     "cosmos3_edge": _QWEN,
     "cosmos3_omni": _QWEN3,
-    "deepseek_ocr2": Family(
+    "deepseek_ocr2": Needs(
         vision={"sam_config": _SAM | {"downsample_channels": [32, 32]}},
         text={"mlp_layer_types": ["dense", "sparse", "sparse", "sparse"]},
         pixels={"max_patches": 2},
@@ -378,7 +378,7 @@ _FAMILIES = {
         config={"high_res_vision_config": _SAM | {"image_size": 512}},
         pixels={"size": _square(128), "high_res_size": _square(512)},
     ),
-    "dots3_note": Family(
+    "dots3_note": Needs(
         config={"audio_config": {"downsample_hidden_size": 8}},
         text={"per_layer_config": {}, "head_dim": 32},
         pixels={"size": _PAGE, "temporal_patch_size": 1, "patch_size": 14},
@@ -389,8 +389,8 @@ _FAMILIES = {
         text=_rope(3, 3, 2) | {"moe_intermediate_size": [48, 32]},
         frames={"draw_on_frames": False},
     ),
-    "exaone4_5": Family(vision=_WINDOWS, pixels={"size": _PAGE}),
-    "fast_vlm": Family(
+    "exaone4_5": Needs(vision=_WINDOWS, pixels={"size": _PAGE}),
+    "fast_vlm": Needs(
         like="llava",
         vision={
             "architecture": "fastvit_mci3",
@@ -404,8 +404,8 @@ _FAMILIES = {
         pixels=_cropped(512),
         processor={"patch_size": 64},
     ),
-    "fuyu": Family(markers=["|SPEAKER|", "|NEWLINE|"]),
-    "gemma3n": Family(
+    "fuyu": Needs(markers=["|SPEAKER|", "|NEWLINE|"]),
+    "gemma3n": Needs(
         text={
             "layer_types": 2 * ["sliding_attention", "full_attention"],
             "num_kv_shared_layers": 2,
@@ -416,7 +416,7 @@ _FAMILIES = {
         vision={"hidden_size": 2048, "model_args": {"channel_multiplier": 0.05}},
         pixels={"size": _square(256)},
     ),
-    "gemma4_unified": Family(
+    "gemma4_unified": Needs(
         vision={"mm_embed_dim": _TEXT_WIDTH, "output_proj_dims": _TEXT_WIDTH},
         text={"global_head_dim": 32},
         pixels={"max_soft_tokens": 140},
@@ -428,7 +428,7 @@ _FAMILIES = {
     "glm_ocr": replace(_GLM, like="glm46v", text=_rope(4, 2, 2)),
     "glmga": replace(_GLM, like="glm46v"),
     "got_ocr2": _GOT,
-    "granite4_vision": Family(
+    "granite4_vision": Needs(
         config={
             **_grids(224),
             "downsample_rate": "4/8",
@@ -439,15 +439,15 @@ _FAMILIES = {
         pixels=_grids(224),
         processor=_CLIP | {"downsample_rate": "4/8"},
     ),
-    "granite_docling": Family(pixels=_TILES, markers=["<fake_token_around_image>", "<global-img>"]),
+    "granite_docling": Needs(pixels=_TILES, markers=["<fake_token_around_image>", "<global-img>"]),
     "hunyuan_vl": replace(
         _GLM,
         text=_rope(2, 2, 2, 2),
         tokens={"image_start": "<|im_start|>", "image_end": "<|im_end|>"},
     ),
     "hy_v4_vl": replace(_GLM, text=_rope(4, 2, 2)),
-    "hyperclovax_vision_v2": Family(vision=_WINDOWS, pixels={"size": _PAGE}),
-    "idefics2": Family(
+    "hyperclovax_vision_v2": Needs(vision=_WINDOWS, pixels={"size": _PAGE}),
+    "idefics2": Needs(
         config={"perceiver_config": {"hidden_size": _TEXT_WIDTH}},
         tokens={"image_boundary": "<fake_token_around_image>", "image": "<image>"},
     ),
@@ -467,7 +467,7 @@ _FAMILIES = {
     ),
     "lfm3_vl": replace(_QWEN, text={}),
     "lighton_ocr": _PIXTRAL,
-    "llama4": Family(
+    "llama4": Needs(
         vision={
             "image_size": 168,
             "intermediate_size": 4 * _VISION_WIDTH,
@@ -480,7 +480,7 @@ _FAMILIES = {
         markers=["<|image|>", "<|tile_x_separator|>", "<|tile_y_separator|>"],
         picture="<|image|>",
     ),
-    "llava_next_video": Family(
+    "llava_next_video": Needs(
         config=_grids(168),
         vision={"image_size": 168},
         pixels=_cropped(168) | _grids(168),
@@ -488,7 +488,7 @@ _FAMILIES = {
     ),
     "minicpm_ocr": replace(_MINICPM, pixels={"max_slice_nums": 2, "scale_resolution": 224}),
     "minicpmv4_7": replace(_MINICPM, tokens={**_MINICPM.tokens, "newline": "\n"}),
-    "minimax_m3_vl": Family(
+    "minimax_m3_vl": Needs(
         config={"merged_hidden_size": 4 * _TEXT_WIDTH},
         text={"rotary_dim": 8},
         pixels={"size": _PAGE},
@@ -496,7 +496,7 @@ _FAMILIES = {
         markers=["]<]start of image[>[", "]<]end of image[>["],
     ),
     "mistral_large4": _PIXTRAL,
-    "mllama": Family(
+    "mllama": Needs(
         text={"cross_attention_layers": [2]},
         vision={
             "image_size": 112,
@@ -523,7 +523,7 @@ _FAMILIES = {
     "muse_spark": replace(
         _MUSE, config={**_MUSE.config, "audio_config": {"hidden_sizes": [8, 8, 8, 8]}}
     ),
-    "nemotron_h_omni": Family(
+    "nemotron_h_omni": Needs(
         like="parakeet_ctc",  # for its sound
         config={"vision_hidden_size": _VISION_WIDTH},
         text={"mamba_num_heads": 8, "ssm_state_size": 16},
@@ -531,7 +531,7 @@ _FAMILIES = {
         frames={"norm_mean": [0.5] * 3, "norm_std": [0.5] * 3},
         markers=["<img>", "</img>"],
     ),
-    "ovis2": Family(
+    "ovis2": Needs(
         config={"visual_indicator_token_ids": [256, 257, 258, 259, 260]},
         vision={"hidden_stride": 2},
         pixels={"size": _square(224), **_TILES},
@@ -540,9 +540,9 @@ _FAMILIES = {
         markers=["<IMG_START>", "<IMG_GRID>", "<IMG_COL>", "<IMG_ROW>", "<IMG_END>", "<image>"],
         picture="<image>",
     ),
-    "ovis2_5": Family(pixels={"size": _PAGE}),
-    "paligemma": Family(pixels={"image_seq_length": 256}, tokens={"image": "<image>"}),
-    "perception_lm": Family(
+    "ovis2_5": Needs(pixels={"size": _PAGE}),
+    "paligemma": Needs(pixels={"image_seq_length": 256}, tokens={"image": "<image>"}),
+    "perception_lm": Needs(
         config={"projector_pooling_ratio": 2},
         vision={
             "architecture": "vit_pe_core_large_patch14_336",
@@ -561,7 +561,7 @@ _FAMILIES = {
         processor={"patch_size": 14},
     ),
     "pp_chart2table": replace(_GOT, picture="<img>" + "<imgpad>" * 256 + "</img>"),
-    "qianfan_ocr": Family(
+    "qianfan_ocr": Needs(
         vision={"image_size": [224, 224]},
         pixels={"size": _square(224), **_TILES},
         processor={"image_seq_length": 64},
@@ -584,17 +584,17 @@ _FAMILIES = {
         },
     ),
     "qwen4_moe": _QWEN4,
-    "step3p7": Family(
+    "step3p7": Needs(
         text={"sliding_window": 512},
         tokens={"image": "<im_patch>"},
         markers=["<im_start>", "<im_end>", "<patch_start>", "<patch_end>", "<patch_newline>"],
     ),
-    "unlimited_ocr": Family(
+    "unlimited_ocr": Needs(
         vision={"sam_config": _SAM | {"downsample_channels": [32, 32], "image_size": 512}},
         pixels={"size": _square(512), "tile_size": 384, "max_patches": 2},
     ),
-    "video_llama_3": Family(pixels={"size": _area(256 * 256), "patch_size": 16}),
-    "vipllava": Family(
+    "video_llama_3": Needs(pixels={"size": _area(256 * 256), "patch_size": 16}),
+    "vipllava": Needs(
         config={"vision_feature_layer": [-2, -3, 1]}, vision={"image_size": 224}, processor=_CLIP
     ),
 }

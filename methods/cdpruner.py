@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from prunescope.methods.framework.base import Serving
-from prunescope.methods.framework.greedy import Gains, GreedyMethod
 from prunescope.methods.framework.knobs import knob
 from prunescope.methods.framework.signals import Signals
+from prunescope.methods.framework.similarity import Gains, GreedyMethod
 
 _EXHAUSTED = 1e-8
 

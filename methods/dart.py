@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from prunescope.core.selection import Roles, Selection
-from prunescope.methods.framework.allocation import divide
 from prunescope.methods.framework.base import Method, Serving, best_first
 from prunescope.methods.framework.knobs import choice_knob, knob, layer_knob
+from prunescope.methods.framework.selection import divide
 from prunescope.methods.framework.signals import Signal, Signals
 
 

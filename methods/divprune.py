@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from prunescope.methods.framework.greedy import Gains, GreedyMethod
 from prunescope.methods.framework.signals import Signals
+from prunescope.methods.framework.similarity import Gains, GreedyMethod
 
 _ROWS_AT_ONCE = 1024
 

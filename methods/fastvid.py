@@ -10,9 +10,9 @@ from torch.nn.functional import normalize
 
 from prunescope.core.selection import DepthWindow, DepthWindows, Selection, Term
 from prunescope.methods.framework.base import Method, best_first
-from prunescope.methods.framework.density import density_peaks, distances
 from prunescope.methods.framework.knobs import knob
 from prunescope.methods.framework.signals import Signals
+from prunescope.methods.framework.similarity import density_peaks, distances
 
 _DENSITY_NEIGHBOURS = 4
 

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from prunescope.core.selection import Selection
-from prunescope.methods.framework.allocation import nearest_to_zero
 from prunescope.methods.framework.base import Method, best_first
 from prunescope.methods.framework.knobs import knob
+from prunescope.methods.framework.selection import nearest_to_zero
 from prunescope.methods.framework.signals import Signals
 from prunescope.methods.visionzip import Zipper
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from torch.nn.functional import normalize
 
-from prunescope.methods.framework.greedy import Gains, GreedyMethod, coverage_gains
 from prunescope.methods.framework.knobs import knob
 from prunescope.methods.framework.signals import Signals
+from prunescope.methods.framework.similarity import Gains, GreedyMethod, coverage_gains
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from prunescope.core.selection import Selection
-from prunescope.methods.framework.allocation import spread
 from prunescope.methods.framework.base import Method
+from prunescope.methods.framework.selection import spread
 from prunescope.methods.framework.signals import Signals
 
 

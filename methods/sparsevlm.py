@@ -8,9 +8,9 @@ import torch
 
 from prunescope.core.selection import DROPPED, Selection
 from prunescope.methods.framework.base import Method, best_first
-from prunescope.methods.framework.density import density_peaks, distances
 from prunescope.methods.framework.knobs import knob
 from prunescope.methods.framework.signals import Signals
+from prunescope.methods.framework.similarity import density_peaks, distances
 
 # On LLaVA-1.5's 32 layers: the layer whose attention decides each cut, and the count that it
 # leaves as a multiple of the budget.

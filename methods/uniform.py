@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from prunescope.core.layout import Tile
 from prunescope.core.selection import Selection
-from prunescope.methods.framework.allocation import spread
 from prunescope.methods.framework.base import Method
 from prunescope.methods.framework.knobs import layer_knob
+from prunescope.methods.framework.selection import spread
 from prunescope.methods.framework.signals import Signals
 
 

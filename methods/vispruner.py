@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from prunescope.core.selection import Roles, Selection
-from prunescope.methods.framework.allocation import divide
 from prunescope.methods.framework.base import Method, best_first
 from prunescope.methods.framework.knobs import knob
+from prunescope.methods.framework.selection import divide
 from prunescope.methods.framework.signals import Signals
 
 _DROPPED_AT_ONCE = 8

@@ -13,10 +13,9 @@ from prunescope.core.version import __version__
 
 if TYPE_CHECKING:
     from prunescope.core.recipe import Recipe
-    from prunescope.inspector.figures import figure
     from prunescope.inspector.inspector import Inspector
     from prunescope.inspector.prune import prune
-    from prunescope.inspector.results import Run
+    from prunescope.inspector.results import Run, figure
     from prunescope.media import Media, load
     from prunescope.media.masks import load_mask
 
@@ -44,7 +43,7 @@ _HOMES = {
     "Media": "media",
     "Recipe": "core.recipe",
     "Run": "inspector.results",
-    "figure": "inspector.figures",
+    "figure": "inspector.results",
     "load": "media",
     "load_mask": "media.masks",
     "prune": "inspector.prune",

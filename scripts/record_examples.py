@@ -11,7 +11,7 @@ import tempfile
 import time
 
 from prunescope import assets
-from prunescope.app.page.inspect import opening
+from prunescope.app.page.inspect import inputs
 from prunescope.app.page.server import recordings
 from prunescope.app.page.server.models import ModelHost
 from prunescope.app.page.server.recordings import RecordedRanking, RecordedSide, Recording
@@ -23,7 +23,7 @@ from prunescope.core.defaults import DEFAULT_MODEL
 from prunescope.core.progress import Monitor
 from prunescope.core.selection import Ranking
 from prunescope.media import load
-from prunescope.viewers.shapes.pictures import thumbnail_of
+from prunescope.viewers.shapes.frames import thumbnail_of
 
 _RESIDUAL_ROWS = 320  # one for each pick of a photo, so that its replay shows every step
 
@@ -32,7 +32,7 @@ def record(host: ModelHost, example: assets.Example) -> Recording:
     """By a session of the page itself, so that it holds what a visitor would get."""
     host.engine(host.names[0], Monitor())
     session = Session(host)
-    opening.open_example(session, example.title)
+    inputs.open_example(session, example.title)
     session.change({})  # in place of any older recording
     while session.state.status.busy:
         time.sleep(0.05)

@@ -8,7 +8,7 @@ from PIL import Image
 from playwright.sync_api import FloatRect, sync_playwright
 
 from scripts import chromium
-from scripts.driving import Driver, serve
+from scripts.driver import Driver, serve
 
 _FOLDER = Path(__file__).resolve().parent.parent / "docs" / "images"
 _PERCENTS = [*range(20, 62, 4), *range(56, 2, -4), *range(8, 20, 4)]

@@ -15,8 +15,7 @@ from prunescope.engine import context
 from prunescope.methods.framework import registry
 from prunescope.methods.qvs import QvsScorer
 from prunescope.models.fingerprint import Fingerprint
-from prunescope.records.tensors import write_tensors
-from prunescope.records.training import TrainedFor
+from prunescope.records.training import TrainedFor, write_tensors
 from scripts.tiny import FAMILIES, save_tiny
 from tests.engine.stock import watch_blocks
 from tests.samples import COFFEE, EXAMPLE, write_picture

@@ -11,7 +11,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from scripts.driving import serve
+from scripts.driver import serve
 
 pytestmark = pytest.mark.slow
 

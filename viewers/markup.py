@@ -10,7 +10,7 @@ from jinja2.ext import Extension
 from pydantic_core import to_json
 
 from prunescope.records.run import STAGES
-from prunescope.viewers.canvas.palette import PALETTE
+from prunescope.viewers.canvas import PALETTE
 from prunescope.viewers.reports import wording
 
 
@@ -48,7 +48,7 @@ class Macros:
 HTML, ANSWERS, REPORTS = map(Macros, ("common", "answers", "reports"))
 
 
-class Cell(NamedTuple):
+class TableCell(NamedTuple):
     """A table's cell that is more than text. With a ``pick``, the text is a button."""
 
     text: str

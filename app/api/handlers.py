@@ -20,9 +20,8 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from prunescope import engine
-from prunescope.app.api.body import Body
-from prunescope.app.api.errors import ApiError, as_api_error
-from prunescope.app.api.worker import Event, Job, Worker
+from prunescope.app.api.protocol import ApiError, ChatBody, as_api_error
+from prunescope.app.api.worker import Completion, Event, Worker
 from prunescope.core import limits
 from prunescope.core.errors import InputError
 from prunescope.core.recipe import Recipe
@@ -125,7 +124,7 @@ class Endpoint:
             with suppress(RuntimeError):  # the server has stopped
                 loop.call_soon_threadsafe(events.put_nowait, event)
 
-        self.worker.submit(job := Job(request, notify))
+        self.worker.submit(job := Completion(request, notify))
         cleanup.callback(self.worker.withdraw, job)
         cleanup.callback(asyncio.create_task(_report_leaving(http, events)).cancel)
         # A stream starts only with its first piece, so that a refusal still gets its status.
@@ -140,10 +139,10 @@ class Endpoint:
         chunks = _chunks(self.model, event, events.get, with_usage=with_usage)
         return StreamingResponse(chunks, media_type="text/event-stream")
 
-    def _read(self, content: bytearray) -> tuple[Body, engine.Request] | ApiError:
+    def _read(self, content: bytearray) -> tuple[ChatBody, engine.Request] | ApiError:
         """An error that was raised out of a thread would form a cycle, and keep the pictures."""
         try:
-            body = Body.read(content)
+            body = ChatBody.read(content)
             return body, body.request(self.recipe, self.media_root)
         except Exception as error:
             return as_api_error(error)

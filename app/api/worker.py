@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Self
 
-from prunescope.app.api.errors import ApiError, as_api_error
+from prunescope.app.api.protocol import ApiError, as_api_error
 from prunescope.core.progress import CancelledError, Monitor
 from prunescope.engine import LARGEST_BATCH, Batch, Engine, Execution, Request
 from prunescope.records.run import RunRecord
@@ -16,7 +16,7 @@ Event = str | RunRecord | ApiError
 _CLOSED = ApiError(503, "The server is shutting down.", code="server_shutdown")
 
 
-class Job:
+class Completion:
     def __init__(self, request: Request, notify: Callable[[Event], None]) -> None:
         """``notify`` is called in the worker's thread."""
         self.request, self.notify = request, notify
@@ -36,10 +36,10 @@ class Worker:
     """Long answers give way to new jobs, so no short answer waits for a long one to end."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._batch = engine, Batch[Job]()
-        self._waiting: deque[Job] = deque()
-        self._open: set[Job] = set()
-        self._running: dict[Job, Execution] = {}
+        self._engine, self._batch = engine, Batch[Completion]()
+        self._waiting: deque[Completion] = deque()
+        self._open: set[Completion] = set()
+        self._running: dict[Completion, Execution] = {}
         self._changed, self._closed = threading.Condition(), False
         self._thread = threading.Thread(target=self._work, name="model")
 
@@ -60,7 +60,7 @@ class Worker:
                 job.notify(_CLOSED)
             self._changed.notify()
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: Completion) -> None:
         with self._changed:
             if self._closed:
                 job.notify(_CLOSED)
@@ -68,7 +68,7 @@ class Worker:
             self._waiting.append(job)
             self._changed.notify()
 
-    def withdraw(self, job: Job) -> None:
+    def withdraw(self, job: Completion) -> None:
         """It leaves the line at once, or the model at its next step."""
         job.monitor.stop.set()
         with self._changed, suppress(ValueError):
@@ -99,7 +99,7 @@ class Worker:
         if self._batch:
             self._step()
 
-    def _start(self, job: Job) -> None:
+    def _start(self, job: Completion) -> None:
         with self._failing(job):
             self._engine.forget_plugins()
             self._running[job] = execution = self._engine.start(job.request, job.monitor)
@@ -112,12 +112,12 @@ class Worker:
             for job in self._batch.step():
                 self._finish(job)
 
-    def _finish(self, job: Job) -> None:
+    def _finish(self, job: Completion) -> None:
         with self._failing(job):
             job.notify(self._running.pop(job).record())
 
     @contextmanager
-    def _failing(self, *jobs: Job) -> Iterator[None]:
+    def _failing(self, *jobs: Completion) -> Iterator[None]:
         """An error ends these jobs, and no others."""
         try:
             yield

@@ -11,8 +11,8 @@ import numpy as np
 import uvicorn
 from starlette.types import ASGIApp
 
-from prunescope.app.api.body import CLIP_ADVICE
 from prunescope.app.api.handlers import Endpoint, make_app
+from prunescope.app.api.protocol import CLIP_ADVICE
 from prunescope.app.api.worker import Worker
 from prunescope.app.cli.console import Output, ProgressLine, say
 from prunescope.app.cli.options import engine_of, recipe_of

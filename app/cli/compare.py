@@ -9,7 +9,7 @@ from prunescope.core.progress import Monitor
 from prunescope.core.recipe import KEYWORDS, split_knobs
 from prunescope.engine import check_request
 from prunescope.inspector import outputs
-from prunescope.inspector.recipes import compared_recipes
+from prunescope.inspector.options import compared_recipes
 from prunescope.studies.comparison import in_precision
 
 

@@ -12,12 +12,11 @@ from prunescope.core.defaults import model_name
 from prunescope.core.progress import Progress
 from prunescope.core.recipe import KEYWORDS, Recipe, split_knobs
 from prunescope.engine import Engine, Request, check_request, default_question
-from prunescope.inspector.question_files import Options
+from prunescope.inspector.options import Options
 from prunescope.media import Media
 from prunescope.media.loading import Source
 from prunescope.media.masks import Mask, load_with_mask, with_events, with_points
-from prunescope.media.masks.events import parse_events
-from prunescope.media.masks.points import parse_points
+from prunescope.media.masks.marks import parse_events, parse_points
 from prunescope.methods.framework.recipe import resolve
 from prunescope.skip.weights import WeightSource
 from prunescope.studies.workers import ModelSpec, RayWorkers, Workers

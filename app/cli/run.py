@@ -27,9 +27,9 @@ from prunescope.media.loading import paths_of
 from prunescope.media.sampling import recorded_sample
 from prunescope.methods.framework.registry import token_methods
 from prunescope.records.run import MaskRecord, RunRecord
-from prunescope.viewers.figures.role_volume import ABOUT_RESAMPLED, RESAMPLED_FILE
+from prunescope.viewers.figures.scans import ABOUT_RESAMPLED, RESAMPLED_FILE
 from prunescope.viewers.reports import wording
-from prunescope.viewers.reports.verdicts import verdict
+from prunescope.viewers.reports.wording import verdict
 
 
 def execute(flags: argparse.Namespace, output: Output) -> None:

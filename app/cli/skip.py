@@ -10,7 +10,7 @@ from prunescope.core.defaults import model_name
 from prunescope.core.errors import InputError, require_count
 from prunescope.core.local_paths import as_shared
 from prunescope.core.progress import Monitor
-from prunescope.inspector.question_files import SamplingOptions
+from prunescope.inspector.options import SamplingOptions
 from prunescope.questions import read_questions
 from prunescope.questions.benchmarks import benchmarks_of
 from prunescope.records.skip import DENSE, RE_CREATION, Parts
@@ -18,7 +18,7 @@ from prunescope.records.training import TrainingPlan
 from prunescope.skip.index import PassageIndex, index_file
 from prunescope.skip.passages import read_passages
 from prunescope.skip.pipeline import ask, embedder_for
-from prunescope.skip.training.train import Training, hold_out
+from prunescope.skip.training import Training, hold_out
 from prunescope.viewers.reports.skip import as_lines
 
 

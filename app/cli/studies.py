@@ -7,7 +7,7 @@ from prunescope.app.cli.console import Output, say
 from prunescope.app.cli.options import options_of, workers_of
 from prunescope.core.recipe import split_knobs
 from prunescope.inspector.lesions import LesionOptions, run_lesions
-from prunescope.inspector.recipes import as_recipe
+from prunescope.inspector.options import as_recipe
 from prunescope.inspector.routes import RouteOptions, run_routes
 from prunescope.inspector.sweeps import SweepOptions, run_sweep
 from prunescope.inspector.tuning import TunedRecipe, TuneOptions, run_tuning

@@ -6,7 +6,7 @@ from jinja2 import ChoiceLoader, FileSystemLoader
 
 from prunescope import assets
 from prunescope.core import defaults, windows
-from prunescope.media.masks.points import DEFAULT_DIAMETER
+from prunescope.media.masks.marks import DEFAULT_DIAMETER
 from prunescope.records.skip import RE_CREATION, Parts
 from prunescope.viewers.markup import ENVIRONMENT, Macros
 

@@ -8,18 +8,17 @@ from fastapi import APIRouter, Depends, HTTPException, Request
 from fastapi.responses import FileResponse
 
 from prunescope import assets
+from prunescope.app.page import knowledge, routes
 from prunescope.app.page.evaluate import handlers as evaluate
 from prunescope.app.page.evaluate.runner import SweepRunner
 from prunescope.app.page.inspect import actions, content
-from prunescope.app.page.knowledge import handlers as knowledge
 from prunescope.app.page.markup import FOLDER, macros
-from prunescope.app.page.routes import handlers as routes
 from prunescope.app.page.server.bridge import Site, login_of
 from prunescope.app.page.server.handlers import Form, OwnSession, refuse_bad_input
 from prunescope.app.page.server.models import ModelHost
-from prunescope.app.page.server.sessions import Sessions
+from prunescope.app.page.server.session import Sessions
 from prunescope.app.page.server.store import ResultStore
-from prunescope.viewers.canvas.palette import CANVAS_FOLDER
+from prunescope.viewers.canvas import CANVAS_FOLDER
 
 _STYLES = [CANVAS_FOLDER / "canvas.css", FOLDER / "page.css", *sorted(FOLDER.glob("*/*.css"))]
 # Each is served at its path in the package, so that the scripts' imports hold.

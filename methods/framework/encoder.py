@@ -6,8 +6,8 @@ from typing import ClassVar, Self
 
 from torch import Tensor
 
-from prunescope.core.budget import Budget, budget_text
 from prunescope.core.errors import InputError
+from prunescope.core.recipe import Budget, budget_text
 from prunescope.methods.framework.base import Method
 from prunescope.methods.framework.knobs import changed_knobs
 

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from prunescope.core.budget import parse_budget
 from prunescope.core.defaults import ENCODED_SHARE
 from prunescope.core.errors import InputError, unknown
-from prunescope.core.recipe import plain_name, split_knobs
+from prunescope.core.recipe import parse_budget, plain_name, split_knobs
 from prunescope.methods.framework.base import Method, takes_budget
 from prunescope.methods.framework.encoder import (
     LOW_PRECISIONS,

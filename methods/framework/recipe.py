@@ -6,21 +6,21 @@ import torch
 
 from prunescope.assets import ROUTE_PREFIX, ROUTE_PRESETS, RoutePreset
 from prunescope.core import defaults
-from prunescope.core.budget import Budget, tokens_asked
 from prunescope.core.errors import InputError, unknown
 from prunescope.core.hardware import default_frames
 from prunescope.core.layout import MediaKind, TokenLayout, layout_kind
 from prunescope.core.recipe import (
     REVERSED,
+    Budget,
     BudgetCounts,
     Positions,
     Recipe,
     encoder_parts,
     method_name,
+    tokens_asked,
     with_preset,
 )
 from prunescope.core.selection import Ranking, Selection
-from prunescope.methods.framework.allocation import nearest_to_zero
 from prunescope.methods.framework.base import Method, takes_budget
 from prunescope.methods.framework.contract import (
     WITHOUT_OVERVIEW,
@@ -34,6 +34,7 @@ from prunescope.methods.framework.encoder import EncoderPlan
 from prunescope.methods.framework.encoder_spec import make_encoder
 from prunescope.methods.framework.knobs import knob_values
 from prunescope.methods.framework.registry import make_method
+from prunescope.methods.framework.selection import nearest_to_zero
 from prunescope.methods.framework.signals import Signal, Signals
 from prunescope.records.run import RecipeRecord
 from prunescope.records.timed_routes import load_search

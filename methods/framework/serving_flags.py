@@ -1,8 +1,6 @@
 """A recipe as the flags of a serving engine that ships its method."""
 
-from prunescope.core.budget import tokens_asked
-from prunescope.core.recipe import Recipe
-from prunescope.core.serving import ServingFlags
+from prunescope.core.recipe import Recipe, ServingFlags, tokens_asked
 from prunescope.methods.framework.knobs import configure, knob_values
 from prunescope.methods.framework.registry import token_methods
 

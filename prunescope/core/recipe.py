@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from numbers import Integral, Real
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack, get_args
 
-from prunescope.core.budget import Budget, parse_budget
 from prunescope.core.defaults import DEFAULT_METHOD, SMALLER_INPUT, UNPRUNED
 from prunescope.core.errors import (
     InputError,
@@ -31,6 +31,8 @@ from prunescope.core.layout import FrameRange, PixelBox
 from prunescope.core.times import TimeRange, parse_time_range
 from prunescope.core.windows import Window, parse_window
 
+Budget = int | float
+
 FORMAT_VERSION = 1
 REVERSED = " reversed"
 """After a nested method's name: keep what it ranks lowest."""
@@ -42,6 +44,41 @@ BudgetCounts = Literal["kept", "layer-average"]
 KnobValue = bool | int | float | str
 Sampling = Literal["even", "mask", "mip"]
 Crop = PixelBox | Literal["body", "none"]
+
+
+def parse_budget(given: object) -> Budget:
+    """Check a budget given as a number or as text such as ``20%``, ``0.2`` or ``64``."""
+    value = _from_text(given) if isinstance(given, str) else given
+    if isinstance(value, Integral):
+        if not isinstance(value, bool) and int(value) >= 1:
+            return int(value)
+    elif isinstance(value, Real) and 0 < float(value) <= 1:
+        return float(value)
+    raise InputError(
+        f"Bad budget {given!r:.60}: give a share above 0 and up to 100%, such as 20% or 0.2, "
+        "or a whole number of tokens, such as 64."
+    )
+
+
+def budget_text(budget: Budget) -> str:
+    """Text that `parse_budget` turns back into ``budget``."""
+    percent = f"{100 * budget:g}%"
+    return percent if isinstance(budget, float) and _from_text(percent) == budget else str(budget)
+
+
+def tokens_asked(budget: Budget, total: int) -> int:
+    """The count that ``budget`` asks for out of ``total`` tokens. It may exceed ``total``."""
+    return budget if isinstance(budget, int) else max(1, round(budget * total))
+
+
+def _from_text(text: str) -> Budget | None:
+    text = text.strip()
+    try:
+        if text.endswith("%"):
+            return float(text[:-1]) / 100
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        return None
 
 
 class RecipeKeywords(TypedDict, total=False):
@@ -325,3 +362,11 @@ FAST = {
     "video": Recipe(method=SMALLER_INPUT, budget=0.5, encoder="mpm:2,5"),
     "volume": Recipe(method="pixelprune", encoder="mpm:2,5"),  # a lesion can lie on any slice
 }
+
+
+@dataclass(frozen=True)
+class ServingFlags:
+    engine: str
+    flags: str
+    about: str
+    """The families that it supports, where it differs, and that we have not run it."""

@@ -20,7 +20,7 @@ from prunescope.engine.execution import Execution, versions
 from prunescope.engine.model import ModelInfo, ScorerSource, TrainedScorer, fitted, load_scorer
 from prunescope.engine.parity import require_parity
 from prunescope.engine.request import Request
-from prunescope.media.picture import Picture
+from prunescope.media.base import Picture
 from prunescope.methods.framework.base import Method
 from prunescope.methods.framework.registry import built_in_methods
 from prunescope.models.family import Family

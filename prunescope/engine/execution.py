@@ -21,9 +21,8 @@ from prunescope.engine.context import Context
 from prunescope.engine.decoding import Answer, Continuation, answer_together
 from prunescope.engine.glances import Window
 from prunescope.engine.model import ModelInfo, TrainedScorer, fitted, with_fast_preset
-from prunescope.engine.prompt import Prompt
+from prunescope.engine.prompt import Prompt, Room
 from prunescope.engine.request import Request, check_question
-from prunescope.engine.room import Room
 from prunescope.engine.stages import Stages
 from prunescope.engine.vision import Vision
 from prunescope.media import Media

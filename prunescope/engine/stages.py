@@ -40,13 +40,13 @@ from prunescope.methods.framework.contract import (
     checked_selection,
 )
 from prunescope.methods.framework.recipe import ResolvedRecipe
-from prunescope.methods.framework.redundancy import redundancy_curve
 from prunescope.methods.framework.selection import (
     compose_cuts,
     in_source_ids,
     ranking_in_source_ids,
 )
 from prunescope.methods.framework.signals import Signal, Signals
+from prunescope.methods.framework.similarity import redundancy_curve
 from prunescope.models.family import Family
 
 

@@ -18,8 +18,8 @@ from prunescope.engine.encoding import encode, merging_blocks
 from prunescope.engine.preparation import SEGMENT, Segments, estimated_tokens, prepare
 from prunescope.media.album import Album
 from prunescope.media.sampling import Sample
-from prunescope.methods.framework.allocation import spread
 from prunescope.methods.framework.encoder import EncoderPlan
+from prunescope.methods.framework.selection import spread
 from prunescope.models.family import Family
 from prunescope.models.inputs import Crop, EncodedCrop, Placeholder, Prepared
 

@@ -17,14 +17,14 @@ from prunescope.engine.cache import Cached, Key, PrefillKey, StageCache
 from prunescope.engine.prompt import Prompt
 from prunescope.explain.gradients import Gradients
 from prunescope.explain.why import answered_pair, evidence_of
-from prunescope.records.explanations import Repair
+from prunescope.records.explanations import RepairRecord
 
 MOST_RUNS, MOST_RUNS_WITH_ENCODING = 40, 20
 _GENERATIONS = 2
 """Runs that the search leaves for real generations."""
 
 
-def repair(engine: Engine, request: Request, unpruned: Request, monitor: Monitor) -> Repair:
+def repair(engine: Engine, request: Request, unpruned: Request, monitor: Monitor) -> RepairRecord:
     own, reference = answered_pair(engine, request, unpruned, monitor)
     said, wanted, selection = own.answer(), reference.answer(), own.select().selection
     if said.text == wanted.text:
@@ -43,7 +43,7 @@ def repair(engine: Engine, request: Request, unpruned: Request, monitor: Monitor
         count_run()
         return trials.misses(tokens, wanted.ids)
 
-    search = Search(misses, most_runs - _GENERATIONS)
+    search = RepairSearch(misses, most_runs - _GENERATIONS)
     encoder = own.recipe.encoder.inside
     if not cut or (encoder != reference.recipe.encoder and search.missed(cut)):
         cause = f"the encoder reduction {encoder.spec}" if encoder else "the encoder or rounding"
@@ -60,13 +60,13 @@ def repair(engine: Engine, request: Request, unpruned: Request, monitor: Monitor
     for attempt, tokens in enumerate(useful[:_GENERATIONS]):
         count_run()
         if (text := trials.answer(tokens).text) == wanted.text:
-            found = Repair(True, sorted(tokens), target, text, runs, most_runs)
+            found = RepairRecord(True, sorted(tokens), target, text, runs, most_runs)
             return replace(found, minimal=minimal and not attempt)
-    return Repair(False, [], target, said.text, runs, most_runs)
+    return RepairRecord(False, [], target, said.text, runs, most_runs)
 
 
 @dataclass
-class Search:
+class RepairSearch:
     """Doubles a set until no place of the answer is missed, and then thins it out."""
 
     misses: Callable[[list[int]], list[int]]

@@ -1,21 +1,26 @@
 """Which visual tokens each word of the unpruned answer rests on, and how many of them were cut."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from os.path import commonprefix
 
+import torch
 from torch import Tensor
 
 from prunescope.core.errors import InputError
 from prunescope.core.progress import Monitor, Progress
 from prunescope.core.words import changed_words, is_long_answer, split_words
 from prunescope.engine import Engine, Execution, Request
-from prunescope.explain.attention import answer_attention
+from prunescope.engine.cache import Key, PrefillKey
+from prunescope.engine.glances import middle_attention
 from prunescope.explain.gradients import Gradients
-from prunescope.records.explanations import Explanation, Word
+from prunescope.records.explanations import ExplanationRecord, Word
 
 
-def explain(engine: Engine, request: Request, unpruned: Request, monitor: Monitor) -> Explanation:
+def explain(
+    engine: Engine, request: Request, unpruned: Request, monitor: Monitor
+) -> ExplanationRecord:
     own, reference = answered_pair(engine, request, unpruned, monitor)
     text, kept = reference.answer().text, set(own.select().selection.kept)
     ids, trace = reference.answer().ids, _tracer(reference)
@@ -36,7 +41,7 @@ def explain(engine: Engine, request: Request, unpruned: Request, monitor: Monito
         if differs or not any(changed):
             asked.update(rows)
     together = weighed(sorted(asked) or [0])  # an empty answer still has its end
-    return Explanation(words, *together, chance_share=len(cut) / len(own.layout))
+    return ExplanationRecord(words, *together, chance_share=len(cut) / len(own.layout))
 
 
 def _tracer(reference: Execution) -> Callable[[Sequence[int]], Tensor]:
@@ -94,3 +99,26 @@ def answered_pair(
     for execution in (own, reference):
         execution.answer()
     return own, reference
+
+
+@dataclass(frozen=True)
+class _AttentionKey(Key):
+    prefill: PrefillKey
+    ids: tuple[int, ...]
+
+
+def answer_attention(run: Execution) -> Tensor:
+    """T x N: the attention that wrote each token, beyond what the whole answer gives on average."""
+    ids = run.answer().ids
+    return run.context.cached(_AttentionKey(run.key, tuple(ids)), lambda: _attention(run, ids))
+
+
+def _attention(run: Execution, ids: list[int]) -> Tensor:
+    prompt, placeholders = run.prompt, run.family.placeholders.values()
+    # The stock model would look for a picture behind a placeholder that it wrote itself.
+    inputs = prompt.inputs.followed_by([token * (token not in placeholders) for token in ids])
+    run.context.monitor.report(Progress("Tracing the evidence"))
+    with run.context.step("decode"):
+        found = middle_attention(run.vision, inputs, torch.arange(len(ids)) + len(prompt.ids) - 1)
+    # Some tokens draw attention whatever is being written.
+    return (found - found.mean(dim=0)).relu()

@@ -45,7 +45,7 @@ class _Live(Context):
 
 
 @dataclass(frozen=True, eq=False)
-class Row(Stages):
+class BatchRow(Stages):
     """One prompt of the caller's batch, whose states come from the pass that is running."""
 
     states: dict[int, PromptState] = field(default_factory=dict)
@@ -79,7 +79,7 @@ class BatchReader:
         self._scorer = cache(partial(load_scorer, scorers, model))
         self._fitted(kind or "image")  # to refuse it now
 
-    def read(self, ids: Tensor | None, arguments: Arguments, end: int | None) -> list[Row]:
+    def read(self, ids: Tensor | None, arguments: Arguments, end: int | None) -> list[BatchRow]:
         """The rows of a batch with pictures or clips. Their pixels leave ``arguments``."""
         names = [
             name
@@ -125,7 +125,7 @@ class BatchReader:
         waiting: dict[str, list[Prepared]],
         end: int | None,
         labels: Tensor | None,
-    ) -> Row:
+    ) -> BatchRow:
         """It takes its own parts from those ``waiting``."""
         family, modalities = self._family, set()
         parts: list[Prepared] = []
@@ -174,7 +174,7 @@ class BatchReader:
             )
         recipe.check_kind(kind)
         recipe.check_prompt(layout, prompt.question, family.has_overview)
-        return Row(recipe, vision, prompt, self._scorer)
+        return BatchRow(recipe, vision, prompt, self._scorer)
 
 
 def real_rows(ids: Tensor, arguments: Arguments) -> Tensor:

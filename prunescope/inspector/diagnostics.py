@@ -9,16 +9,16 @@ from prunescope.engine import Engine, Request
 from prunescope.inspector.results import Report
 from prunescope.records.bench import Bench
 from prunescope.studies.bench import bench
-from prunescope.studies.check import Finding, check_model
-from prunescope.viewers.reports import bench as bench_report
-from prunescope.viewers.reports.formatting import text_table
+from prunescope.studies.check import CheckResult, check_model
+from prunescope.viewers.reports import comparison as bench_report
+from prunescope.viewers.reports.tables import text_table
 
 BENCH_RECIPE = Recipe(method=DEFAULT_METHOD, max_new_tokens=BENCH_TOKENS)
 
 
 @dataclass(frozen=True)
 class Check:
-    findings: list[Finding]
+    findings: list[CheckResult]
     passed: bool
 
 

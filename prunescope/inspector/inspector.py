@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import Any, Unpack, cast
 
 import torch
+from tqdm.auto import tqdm
 
 from prunescope import assets
 from prunescope.core import defaults
-from prunescope.core.budget import Budget
 from prunescope.core.decoding import decoding_options
-from prunescope.core.errors import InputError, require_count, require_integer, unknown
+from prunescope.core.errors import InputError, is_unset, require_count, require_integer, unknown
 from prunescope.core.files import FilePath, as_path
 from prunescope.core.hardware import choose_device, choose_dtype
 from prunescope.core.local_paths import shared_model
-from prunescope.core.progress import Monitor, Progress
-from prunescope.core.recipe import KEYWORDS, Recipe, RecipeKeywords, knob_pairs
+from prunescope.core.progress import Monitor, Progress, ignore
+from prunescope.core.recipe import KEYWORDS, Budget, Recipe, RecipeKeywords, knob_pairs
 from prunescope.engine import Engine, Request, default_question
 from prunescope.explain.repair import repair
 from prunescope.explain.why import explain
@@ -29,8 +29,7 @@ from prunescope.inspector import outputs
 from prunescope.inspector.diagnostics import BENCH_RECIPE, Check, run_bench, run_check
 from prunescope.inspector.lesions import LesionOptions, run_lesions
 from prunescope.inspector.messages import read_messages
-from prunescope.inspector.progress_bar import monitoring
-from prunescope.inspector.recipes import as_recipe, compared_recipes, split_knobs_off
+from prunescope.inspector.options import as_recipe, compared_recipes, split_knobs_off
 from prunescope.inspector.results import Comparison, Evaluation, Explanation, Repair, Report, Run
 from prunescope.inspector.routes import RouteOptions, run_routes
 from prunescope.inspector.sweeps import SweepOptions, run_sweep
@@ -39,8 +38,7 @@ from prunescope.media import Media
 from prunescope.media.document import Pages
 from prunescope.media.loading import Source
 from prunescope.media.masks import Mask, load_with_mask, with_events, with_points
-from prunescope.media.masks.events import Stretches
-from prunescope.media.masks.points import Points
+from prunescope.media.masks.marks import Points, Stretches
 from prunescope.methods.framework.base import Reader
 from prunescope.methods.framework.signals import Signal
 from prunescope.records.bench import Bench
@@ -53,6 +51,8 @@ from prunescope.studies.grid import listed
 from prunescope.studies.workers import ModelSpec, Workers
 
 OnProgress = Callable[[Progress], None] | None
+
+_QUIET_SECONDS = 1.0
 
 
 class Inspector:
@@ -453,3 +453,28 @@ def _check_placement(
 def _noting(on_progress: OnProgress) -> Callable[[str], None]:
     """A caller who listens gets the notes as progress, and nothing is printed."""
     return lambda text: on_progress(Progress(text)) if on_progress else print(text, file=sys.stderr)
+
+
+@contextmanager
+def monitoring(
+    on_progress: Callable[[Progress], None] | None,
+    on_text: Callable[[str], None] | None = None,
+    stop: threading.Event | None = None,
+    *,
+    long: bool = False,
+) -> Iterator[Monitor]:
+    """With no ``on_progress`` a bar shows on stderr: at once if ``long``, else after a second."""
+    for name, callback in (("on_progress", on_progress), ("on_text", on_text)):
+        if callback is not None and not callable(callback):
+            raise InputError(f"{name} must be a function or None, not {callback!r:.60}.")
+    if not (is_unset(stop) or hasattr(stop, "is_set")):
+        raise InputError(f"stop must be a threading.Event or None, not {stop!r:.60}.")
+    style = {"bar_format": "{desc} |{bar:20}| {elapsed}", "leave": False, "miniters": 0}
+    delay = 0 if long else _QUIET_SECONDS
+    with tqdm(total=1.0, delay=delay, disable=on_progress is not None, **style) as bar:
+
+        def show(progress: Progress) -> None:
+            bar.set_description_str(str(progress), refresh=False)
+            bar.update(min(1, progress.done / max(1, progress.total)) - bar.n)
+
+        yield Monitor(on_progress or show, on_text or ignore, stop or threading.Event())

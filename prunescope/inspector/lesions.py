@@ -13,20 +13,19 @@ from prunescope.core.files import as_path, make_folder, write_atomically, write_
 from prunescope.core.local_paths import as_shared
 from prunescope.core.recipe import Recipe
 from prunescope.engine import check_question
-from prunescope.inspector.question_files import Options
+from prunescope.inspector.options import Options
 from prunescope.inspector.results import Report
 from prunescope.records.cohort import COHORT_FILE, Cohort
 from prunescope.records.journal import keep_earlier
 from prunescope.records.lesions import LesionReport
 from prunescope.records.study import Arm
 from prunescope.studies.grid import Knobs, check_suited, listed, recipe_grid
-from prunescope.studies.lesions.cases import find_cases
+from prunescope.studies.lesions.cases import LesionProtocol, find_cases
 from prunescope.studies.lesions.cohort import cohort_recall
 from prunescope.studies.lesions.planted import Planting, planted_recall
-from prunescope.studies.lesions.protocol import LesionProtocol
 from prunescope.studies.workers import Workers
 from prunescope.viewers.reports import lesions as report
-from prunescope.viewers.reports.formatting import text_table
+from prunescope.viewers.reports.tables import text_table
 
 _ANSWER_TOKENS = 24  # along which KL is taken
 

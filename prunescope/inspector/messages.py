@@ -8,8 +8,8 @@ from prunescope.core.conversation import Conversation, Message, Role
 from prunescope.core.errors import InputError, require_text, unknown
 from prunescope.media import Media, load
 from prunescope.media.album import check_pixels, joined
-from prunescope.media.opening import open_bytes
-from prunescope.media.urls import content_of, path_of, scheme_of
+from prunescope.media.formats import open_bytes
+from prunescope.media.loading import content_of, path_of, scheme_of
 
 Opener = Callable[[Any, str], Media]
 """Opens what a part holds. It is given a name for that, in case it has none."""

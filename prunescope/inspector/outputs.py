@@ -20,10 +20,10 @@ from prunescope.methods.framework.base import takes_budget
 from prunescope.records.run import RunRecord, pruning_of
 from prunescope.records.tables import as_csv
 from prunescope.studies.comparison import compare, in_precision
-from prunescope.viewers.canvas.overlay import Overlay
-from prunescope.viewers.canvas.standalone import Side, view_html
+from prunescope.viewers.canvas.scene import Overlay
+from prunescope.viewers.canvas.standalone import ViewSide, view_html
 from prunescope.viewers.figures import overlays
-from prunescope.viewers.figures.role_volume import (
+from prunescope.viewers.figures.scans import (
     RESAMPLED_FILE,
     save_resampled_scan,
     save_role_volume,
@@ -64,7 +64,7 @@ def write_run(folder: Path, run: RunRecord, engine: Engine, request: Request) ->
         run.save(draft / RECORD_FILE)
         if not request.media.parts:
             return
-        _write_view(draft, [Side(_overlay(engine, request), run)], request)
+        _write_view(draft, [ViewSide(_overlay(engine, request), run)], request)
         shown = recorded_sample(request.media, run.input).media
         for name, picture in overlays.overlay_pictures(shown, run, request.mask):
             picture.save(draft / name)
@@ -111,7 +111,7 @@ def _write_comparison(
     with _replacing(folder) as draft:
         unpruned.save(draft / _UNPRUNED_FILE)
         parts = zip(drawn, runs, both._divergences, strict=True)
-        _write_view(draft, [Side(one, run, unpruned, kl) for one, run, kl in parts], request)
+        _write_view(draft, [ViewSide(one, run, unpruned, kl) for one, run, kl in parts], request)
         for number, run in enumerate(runs, 1):
             run.save(draft / f"run-{number}-{run.recipe.method}.json")
         (draft / "comparison.csv").write_bytes(as_csv(list(rows[0]), [[*r.values()] for r in rows]))
@@ -124,7 +124,7 @@ def _overlay(engine: Engine, request: Request) -> Overlay:
     return overlay_of(engine, request, engine.start(request), Monitor())
 
 
-def _write_view(folder: Path, sides: Sequence[Side], request: Request) -> None:
+def _write_view(folder: Path, sides: Sequence[ViewSide], request: Request) -> None:
     sample = recorded_sample(request.media, sides[0].run.input)
     named = {str(number): side for number, side in enumerate(sides, 1)}
     (folder / _VIEW_FILE).write_bytes(view_html(sample, request.mask, named).encode())

@@ -16,8 +16,8 @@ from prunescope.core.recipe import Recipe, RecipeKeywords
 from prunescope.core.selection import Selection
 from prunescope.engine.hooks import Extent, LaterTokens, Prefill, PromptState
 from prunescope.engine.parity import require_parity
-from prunescope.inspector.batches import IGNORED, BatchReader, Row, real_rows
-from prunescope.inspector.recipes import as_recipe
+from prunescope.inspector.batches import IGNORED, BatchReader, BatchRow, real_rows
+from prunescope.inspector.options import as_recipe
 from prunescope.methods.framework.recipe import resolve
 from prunescope.models.checkpoint import refusing
 from prunescope.models.family import Family
@@ -40,7 +40,7 @@ def prune(
     kind: MediaKind | None = None,
     weights: FilePath | None = None,
     **keywords: Unpack[RecipeKeywords],
-) -> Iterator["Pruning"]:
+) -> Iterator["ActivePruning"]:
     """Prune ``model``'s visual tokens in every `generate` and `forward` inside a ``with`` block.
 
     The other keywords are those of `Recipe`, and override ``recipe``: method, budget,
@@ -70,7 +70,7 @@ def prune(
         with refusing(family.name):
             require_parity(family)
             reader = BatchReader(family, chosen, kind, WeightSource.at(weights))
-        active = Pruning(family, reader)
+        active = ActivePruning(family, reader)
         attach(stack, model, partial(active._forward, None))
         attach(stack, model, active._generate, "generate")
         yield active
@@ -86,7 +86,7 @@ class _Shortened:
     following: list[int]
 
 
-class Pruning:
+class ActivePruning:
     """What `prune` yields."""
 
     def __init__(self, family: Family, reader: BatchReader) -> None:
@@ -108,7 +108,11 @@ class Pruning:
             return generate(first, **arguments)
 
     def _forward(
-        self, rows: list[Row] | None, forward: Callable[..., Any], ids: Any, arguments: Arguments
+        self,
+        rows: list[BatchRow] | None,
+        forward: Callable[..., Any],
+        ids: Any,
+        arguments: Arguments,
     ) -> Any:
         cache = _cache_in(arguments)
         filled = cache is not None and cache.get_seq_length(min(self._family.language.attentions))
@@ -127,7 +131,7 @@ class Pruning:
             return forward(ids, **arguments)
 
     def _prefill(
-        self, rows: list[Row], forward: Callable[..., Any], ids: Tensor, arguments: Arguments
+        self, rows: list[BatchRow], forward: Callable[..., Any], ids: Tensor, arguments: Arguments
     ) -> Any:
         family, length = self._family, len(rows[0].whole.ids)
         if (extra := ids.shape[1] - length) < 0:

@@ -18,7 +18,7 @@ from prunescope.core.errors import (
 )
 from prunescope.core.files import write_atomically, write_json
 from prunescope.core.local_paths import as_shared
-from prunescope.inspector.question_files import SamplingOptions
+from prunescope.inspector.options import SamplingOptions
 from prunescope.inspector.results import Report
 from prunescope.methods.framework.encoder import LOW_PRECISIONS
 from prunescope.methods.framework.encoder_spec import make_encoder
@@ -35,7 +35,7 @@ from prunescope.studies.study import AnswerStudy, planning
 from prunescope.studies.workers import Workers
 from prunescope.viewers.reports import routes as skip_report
 from prunescope.viewers.reports import timed_routes as timed_report
-from prunescope.viewers.reports.formatting import text_table
+from prunescope.viewers.reports.tables import text_table
 
 _ONLY_WITH = {
     "skip": ("capability", "pairs"),

@@ -20,7 +20,7 @@ from prunescope.core.layout import MediaKind
 from prunescope.core.local_paths import as_shared
 from prunescope.core.recipe import Recipe, plain_name
 from prunescope.engine import with_fast_preset
-from prunescope.inspector.question_files import QuestionOptions, ReadQuestions
+from prunescope.inspector.options import QuestionOptions, ReadQuestions
 from prunescope.inspector.results import Evaluation
 from prunescope.methods.framework.recipe import ResolvedRecipe, resolve
 from prunescope.questions.benchmarks import benchmarks_of

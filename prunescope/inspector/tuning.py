@@ -11,7 +11,7 @@ from prunescope.core.errors import InputError, require_count, require_integer, u
 from prunescope.core.files import write_atomically, write_json
 from prunescope.core.local_paths import as_shared
 from prunescope.core.recipe import Recipe
-from prunescope.inspector.question_files import ReadQuestions, SamplingOptions
+from prunescope.inspector.options import ReadQuestions, SamplingOptions
 from prunescope.methods.framework.serving_flags import serving_flags
 from prunescope.questions.benchmarks import benchmarks_of
 from prunescope.questions.marking import MetricFunction

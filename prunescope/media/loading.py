@@ -1,11 +1,15 @@
-"""`load`: a path, a folder, a list of paths or an object in memory becomes Media."""
+"""`load`: a path, a folder, a list of paths, a data URL or an object in memory becomes Media."""
 
+import base64
 import io
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeAlias, Union
+from urllib.parse import unquote_to_bytes
+from urllib.request import url2pathname
 
 from numpy.typing import NDArray
 from PIL import Image
@@ -15,7 +19,7 @@ from prunescope.core.files import FilePath
 from prunescope.media.base import Media
 from prunescope.media.document import Pages, with_pages
 from prunescope.media.files import explained
-from prunescope.media.opening import open_bytes, open_paths
+from prunescope.media.formats import open_bytes, open_paths
 from prunescope.media.readers import arrays
 from prunescope.media.readers.picture import read_image
 
@@ -90,3 +94,31 @@ def paths_of(source: object) -> list[Path]:
     if "" in given:  # Path would take it for the working folder
         raise InputError("No file was given.")
     return [Path(os.path.expanduser(path)) for path in given]  # noqa: PTH111 - never raises
+
+
+def scheme_of(source: object) -> str | None:
+    """In lower case. None for whatever is not a URL, such as a path."""
+    found = isinstance(source, str) and re.match(
+        r"(?i)(data|file):|([a-z][\w+.-]{1,30})://", source
+    )
+    return (found[1] or found[2]).lower() if found else None
+
+
+def content_of(url: str) -> bytes:
+    if scheme_of(url) != "data":
+        raise InputError(
+            f"{url!r:.60} is not fetched. Give its content, as in data:image/png;base64,..."
+        )
+    header, _, data = url.partition(",")
+    try:
+        content = unquote_to_bytes(data)
+        return base64.b64decode(content, b"-_") if header.lower().endswith(";base64") else content
+    except ValueError as error:
+        raise InputError("The data URL is not valid base64, and may be cut off.") from error
+
+
+def path_of(url: str) -> Path:
+    """``#`` and ``?`` are taken as part of the name, as many programs leave them unescaped."""
+    if not (found := re.fullmatch(r"(?is)file:(?://(?:localhost)?)?(/(?!/).*)", url)):
+        raise InputError(f"{url!r:.60} is not a local file, as in file:///folder/photo.jpg.")
+    return Path(url2pathname(found[1].replace("#", "%23").replace("?", "%3F")))

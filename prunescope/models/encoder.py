@@ -21,7 +21,7 @@ _CUTTABLE = {"position_embeddings", "position_ids", "attention_mask", "cu_seqlen
 
 
 @dataclass(frozen=True)
-class Survey:
+class EncoderProbe:
     """What one pass shows of an encoder."""
 
     width: int
@@ -68,7 +68,7 @@ class Encoder:
             return encode(crop), calls[: len(self.blocks)]
 
     @torch.no_grad()
-    def survey(self, encode: Callable[[Inputs], Any], crop: Inputs) -> Survey:
+    def survey(self, encode: Callable[[Inputs], Any], crop: Inputs) -> EncoderProbe:
         output, calls = self.bypassed(encode, crop)
         given = [item for _, arguments in calls for item in arguments.items()]
         tensors = {name for name, value in given if isinstance(value, Tensor | tuple)}
@@ -80,7 +80,7 @@ class Encoder:
         elif any(name == "cu_seqlens" and len(value) > 2 for name, value in given):
             merges = "its blocks attend within fixed windows, which merged patches would straddle"
         listed = not isinstance(output.pooler_output, Tensor)
-        return Survey(calls[0][0].shape[-1], type(output), listed, subsets, subsets or merges)
+        return EncoderProbe(calls[0][0].shape[-1], type(output), listed, subsets, subsets or merges)
 
     def flops(self, lengths: list[int], width: int) -> int:
         return sum(flops_of(self.blocks[0], length, width) for length in lengths)

@@ -20,11 +20,12 @@ from prunescope.core.digests import digest_of
 from prunescope.core.errors import InputError, one_line
 from prunescope.core.layout import Box, MediaKind, Tile, TokenLayout
 from prunescope.models import geometry
-from prunescope.models.encoder import Encoder, Survey
+from prunescope.models.encoder import Encoder, EncoderProbe
 from prunescope.models.fingerprint import Fingerprint, config_settings, processor_settings
 from prunescope.models.geometry import Grid
 from prunescope.models.hooks import Arguments, attach
 from prunescope.models.inputs import (
+    ChatTemplate,
     Crop,
     Inputs,
     Placeholder,
@@ -35,7 +36,6 @@ from prunescope.models.inputs import (
     split_crops,
 )
 from prunescope.models.language import LanguageModel
-from prunescope.models.template import ChatTemplate
 
 MODALITIES = "image", "video"
 _T = TypeVar("_T")
@@ -314,7 +314,7 @@ class Family:
         return len(self.placeholder_rows(inputs["input_ids"][0])) // 2
 
     @cached_property
-    def survey(self) -> Survey:
+    def survey(self) -> EncoderProbe:
         return self._remembered(
             "survey", lambda: self.encoder.survey(self.encode, self.split(self._blank())[0])
         )

@@ -1,8 +1,8 @@
 """A file of questions: read, checked, and drawn from. docs/questions.md describes it."""
 
 from prunescope.questions.cells import group_name
-from prunescope.questions.drawing import by_input, draw
-from prunescope.questions.opening import load_input
-from prunescope.questions.reading import Reading, read_questions
+from prunescope.questions.draw import by_input, draw
+from prunescope.questions.inputs import load_input
+from prunescope.questions.reader import Reading, read_questions
 
 __all__ = ["Reading", "by_input", "draw", "group_name", "load_input", "read_questions"]

@@ -18,9 +18,9 @@ from prunescope.media import Media
 from prunescope.media.masks import Mask, load_mask
 from prunescope.media.sampling import fewer_frames_note, take_sample
 from prunescope.questions import load_input
+from prunescope.questions.inputs import read_subtitles, with_subtitles
 from prunescope.questions.marking import MATCHES, describe
 from prunescope.questions.marking.metrics import LONG_METRICS, METRICS, has_long_label
-from prunescope.questions.subtitles import read_subtitles, with_subtitles
 from prunescope.records.questions import RULES, PromptOptions, Question
 from prunescope.records.study import Failure
 

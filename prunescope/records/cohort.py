@@ -5,7 +5,7 @@ from typing import Any
 
 from prunescope.core.files import FilePath, read_versioned
 from prunescope.core.local_paths import LocalName, LocalPath, LocalText, MaskPath, ModelName
-from prunescope.records.fields import Later
+from prunescope.records import Later
 from prunescope.records.run import Coverage, Point
 from prunescope.records.study import Entry, Interval, StoredRecipe
 

@@ -20,7 +20,7 @@ class Word:
 
 
 @dataclass(frozen=True)
-class Explanation:
+class ExplanationRecord:
     """A token that was merged into another counts as not kept, like one that was dropped."""
 
     words: list[Word]
@@ -37,7 +37,7 @@ class Explanation:
         return _sentence(subject, self.dropped_share, self.chance_share)
 
 
-def word_summary(found: Explanation, word: Word) -> str:
+def word_summary(found: ExplanationRecord, word: Word) -> str:
     return _sentence(f"'{word.text.strip()}'", word.dropped_share, found.chance_share)
 
 
@@ -49,7 +49,7 @@ def _sentence(subject: str, dropped_share: float, chance_share: float) -> str:
 
 
 @dataclass(frozen=True)
-class Repair:
+class RepairRecord:
     found: bool
     """Whether the model, with ``tokens`` returned, really wrote the whole unpruned answer."""
     tokens: list[int]

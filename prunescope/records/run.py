@@ -6,7 +6,6 @@ from typing import Any, Literal, Self
 
 from pydantic import TypeAdapter, model_validator
 
-from prunescope.core.budget import Budget
 from prunescope.core.conversation import Conversation
 from prunescope.core.decoding import DecodingOptions
 from prunescope.core.defaults import SMALLER_INPUT
@@ -21,11 +20,11 @@ from prunescope.core.layout import (
     layout_kind,
 )
 from prunescope.core.local_paths import Aliases, LocalPath, ModelName
-from prunescope.core.recipe import KnobValue, Positions, Recipe, Sampling
+from prunescope.core.recipe import Budget, KnobValue, Positions, Recipe, Sampling
 from prunescope.core.selection import PatchMerges, Pruning, Selection
 from prunescope.core.times import TimeRange
 from prunescope.core.windows import Windowing
-from prunescope.records.fields import Later
+from prunescope.records import Later
 
 FORMAT_VERSION = 2
 

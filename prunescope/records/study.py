@@ -19,7 +19,7 @@ from prunescope.core.defaults import UNPRUNED
 from prunescope.core.files import FilePath, read_versioned
 from prunescope.core.local_paths import LocalText, ModelName
 from prunescope.core.recipe import REVERSED, Recipe
-from prunescope.records.fields import Later
+from prunescope.records import Later
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.run import Hardware, Timings
 

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from prunescope.core.budget import Budget
 from prunescope.core.files import read_versioned
 from prunescope.core.layout import MediaKind
 from prunescope.core.local_paths import ModelName
-from prunescope.core.recipe import BudgetCounts, KnobValue
-from prunescope.records.fields import Later
+from prunescope.core.recipe import Budget, BudgetCounts, KnobValue
+from prunescope.records import Later
 from prunescope.records.run import Hardware
 from prunescope.records.study import Control, Failure, Interval
 

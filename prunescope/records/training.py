@@ -1,14 +1,49 @@
-"""What SKIP's training stores: its plans, which it resumes by, and the weights' metadata."""
+"""Trained weights and their plans, and the safetensors files that hold weights and indexes."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
 
-from prunescope.core.local_paths import ModelName
-from prunescope.records.fields import Later
+from pydantic import TypeAdapter
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from prunescope.core.errors import InputError, one_line
+from prunescope.core.files import read_originals, validated, write_atomically, write_originals
+from prunescope.core.local_paths import Aliases, ModelName
+from prunescope.records import Later
 from prunescope.records.questions import Question
 from prunescope.records.study import Entry, StoredPromptOptions
 
+_T = TypeVar("_T")
+_KEY = "prunescope"
+
 FORMAT_VERSION = 2
 WEIGHTS_VERSION = 1
+
+
+def write_tensors(path: Path, about: object, tensors: Mapping[str, Tensor]) -> None:
+    aliases = Aliases()
+    described = {_KEY: TypeAdapter(type(about)).dump_json(about, context=aliases).decode()}
+    write_atomically(
+        path, save({name: t.cpu().contiguous() for name, t in tensors.items()}, described)
+    )
+    write_originals(path, aliases.originals())
+
+
+def read_tensors(
+    path: Path, kind: type[_T], noun: str, version: int
+) -> tuple[_T, dict[str, Tensor]]:
+    try:
+        with safe_open(path, "pt") as file:
+            about = json.loads((file.metadata() or {}).get(_KEY, "{}"))
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(f"Cannot read the {noun} {path.name!r}: {one_line(error)}.") from error
+    return validated(about, path.name, kind, noun, version, read_originals(path)), tensors
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 from prunescope.core.files import read_versioned
 from prunescope.core.local_paths import LocalText, ModelName
 from prunescope.core.recipe import Recipe
-from prunescope.records.fields import Later
+from prunescope.records import Later
 from prunescope.records.run import Hardware
 from prunescope.records.study import Interval, StoredRecipe
 

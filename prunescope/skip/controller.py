@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
 from prunescope.records.skip import Budgets
-from prunescope.records.tensors import read_tensors, write_tensors
-from prunescope.records.training import WEIGHTS_VERSION, Calibration
+from prunescope.records.training import WEIGHTS_VERSION, Calibration, read_tensors, write_tensors
 from prunescope.skip.index import PassageIndex
 from prunescope.skip.weights import Weights, fill
 

@@ -15,7 +15,7 @@ from prunescope.core.local_paths import shared_model
 from prunescope.core.progress import Progress, ignore
 from prunescope.engine import exclusive
 from prunescope.records.skip import FORMAT_VERSION, IndexMetadata
-from prunescope.records.tensors import read_tensors, write_tensors
+from prunescope.records.training import read_tensors, write_tensors
 from prunescope.skip.embedder import Embedder, open_embedder
 from prunescope.skip.passages import Passage
 

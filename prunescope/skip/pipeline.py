@@ -3,32 +3,68 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, zip_longest
 
+import torch
+from scipy.cluster.hierarchy import fcluster, linkage
 from torch import Tensor
+from torch.nn.functional import normalize
 
-from prunescope.core.budget import tokens_asked
 from prunescope.core.defaults import DEFAULT_EMBEDDER
 from prunescope.core.errors import InputError
+from prunescope.core.layout import TokenLayout
 from prunescope.core.progress import Monitor, Progress
-from prunescope.core.recipe import FAST
-from prunescope.engine import Answer, Engine, Execution, Request, answer_together, exclusive
-from prunescope.engine.prompt import Prompt
-from prunescope.engine.room import Room
+from prunescope.core.recipe import FAST, tokens_asked
+from prunescope.engine import (
+    Answer,
+    AttentionMask,
+    Engine,
+    Execution,
+    Request,
+    answer_together,
+    exclusive,
+)
+from prunescope.engine.prompt import Prompt, Room
 from prunescope.methods.framework.base import best_first
 from prunescope.methods.framework.recipe import resolve
-from prunescope.records.skip import Budgets, Draft, Match, Parts, SkipAnswer, TokensRead
+from prunescope.records.skip import (
+    Budgets,
+    Draft,
+    Match,
+    Parts,
+    Region,
+    Retrieved,
+    SkipAnswer,
+    TokensRead,
+)
 from prunescope.records.training import Calibration
 from prunescope.skip.controller import FittedParts, controller_features
 from prunescope.skip.index import PassageIndex
-from prunescope.skip.retrieval import Description, Retrieval, cluster, retrieve, with_passages
 from prunescope.skip.weights import Weights
 
 STAGES = ("prepare", "encode", "select", "draft", "describe", "retrieve", "answer")
 FIXED_BUDGETS = Budgets(0.2, 4)
 _DRAFT_SHARE, _REGIONS = 0.1, 3
 _DESCRIBE, _DESCRIPTION_TOKENS = "What is the main object? Answer in a few words.", 5
+
+_ABOVE_PASSAGES = "Facts:"
+
+
+@dataclass(frozen=True)
+class Description:
+    """What the model says that some tokens show."""
+
+    tokens: list[int]
+    words: str
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    regions: list[Region] = field(default_factory=list)
+    passages: list[Retrieved] = field(default_factory=list)
+    whole_picture: Region | None = None
 
 
 class SkipRun:
@@ -232,3 +268,93 @@ def _run_on(base: Execution, request: Request, kept: Sequence[int]) -> Execution
     visual = len(vision.layout)
     Room(base.family, recipe, request.unpruned()).answer_length(visual, len(prompt.ids) - visual)
     return Execution(recipe, vision, prompt, base.scorer, request, base.model)
+
+
+def retrieve(
+    index: PassageIndex,
+    question: str,
+    described: Sequence[Description],
+    layout: TokenLayout,
+    count: int,
+    edge_threshold: float,
+) -> Retrieval:
+    """``described`` has the whole picture first, and then its regions, if any."""
+    queries = [f"{one.words}: {question}" for one in described]
+    vectors = index.embedder.queries(queries)
+    nearest = index.nearest(vectors, count)
+    whole, *regions = (
+        Region(
+            tokens=one.tokens,
+            places=[layout.places[token] for token in one.tokens],
+            words=one.words,
+            query=query,
+            passages=[index.passages[at].id for at in found],
+        )
+        for one, query, found in zip(described, queries, nearest, strict=True)
+    )
+    chosen = merged(nearest, count)
+    scores = edge_scores(index.cosines(vectors, chosen)).tolist()
+    passages = [
+        Retrieved(passage.id, passage.text, row, [score >= edge_threshold for score in row])
+        for passage, row in zip((index.passages[at] for at in chosen), scores, strict=True)
+    ]
+    return Retrieval(regions, passages, whole) if regions else Retrieval([whole], passages)
+
+
+def merged(found: Sequence[Sequence[int]], count: int) -> list[int]:
+    """Every query's best, then every query's second best, and so on, with none twice."""
+    interleaved = chain.from_iterable(zip_longest(*found))
+    return [place for place in dict.fromkeys(interleaved) if place is not None][:count]
+
+
+def edge_scores(cosines: Tensor) -> Tensor:
+    """passages x (the whole picture, then any regions) -> passages x regions.
+
+    A passage that suits the whole picture suits each region. The best pair scores 1, so that one
+    threshold serves any wording.
+    """
+    if cosines.shape[1] > 1:
+        cosines = cosines[:, 1:].maximum(cosines[:, :1])
+    best = cosines.max()
+    return (cosines / best).clamp_min(0) if best > 0 else torch.ones_like(cosines)
+
+
+def with_passages(request: Request, found: Retrieval) -> Request:
+    """A passage attends only to the regions that it has an edge to; the question, to everything."""
+    text, masks = _ABOVE_PASSAGES, []
+    for passage in (passage for passage in found.passages if any(passage.edges)):
+        start, text = len(text), f"{text}\n{passage.text}"
+        unjoined = (r for r, edge in zip(found.regions, passage.edges, strict=True) if not edge)
+        if tokens := tuple(token for region in unjoined for token in region.tokens):
+            masks.append(AttentionMask(start, len(text), tokens))
+    if text == _ABOVE_PASSAGES:
+        return request
+    return replace(request, question=f"{text}\n\n{request.question}", attention_masks=tuple(masks))
+
+
+def cluster(
+    tokens: Tensor, layout: TokenLayout, kept: Sequence[int], count: int
+) -> list[list[int]]:
+    """At most ``count`` groups of ``kept``, the largest first. Place and feature weigh the same.
+
+    ``tokens`` has a row for each of ``kept``.
+    """
+    if min(count, len(kept)) < 2:
+        return [list(kept)]
+    places = [layout.places[token] for token in kept]
+    boxes = torch.tensor([place.box for place in places])
+    frames = torch.tensor([[float(place.frame)] for place in places])
+    where = torch.cat([_spread(boxes[:, :2] + boxes[:, 2:]), _spread(frames) / 2], dim=1)
+    features = normalize(tokens.float().cpu(), dim=1)
+    points = torch.cat([_spread(where), _spread(features)], dim=1)
+    groups: dict[int, list[int]] = {}
+    labels = fcluster(linkage(points.numpy(), "ward"), count, "maxclust")
+    for token, label in zip(kept, labels, strict=True):
+        groups.setdefault(label, []).append(token)
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+def _spread(points: Tensor) -> Tensor:
+    """Centred, and with a mean squared length of 1."""
+    centred = points - points.mean(dim=0)
+    return centred / centred.square().sum(dim=1).mean().sqrt().clamp_min(1e-6)

@@ -17,8 +17,7 @@ from prunescope.core.files import FilePath, as_path
 from prunescope.core.layout import TokenLayout
 from prunescope.engine import ModelInfo
 from prunescope.methods.qvs import QvsScorer, place_facts
-from prunescope.records.tensors import read_tensors
-from prunescope.records.training import WEIGHTS_VERSION, TrainedFor
+from prunescope.records.training import WEIGHTS_VERSION, TrainedFor, read_tensors
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,12 @@ from prunescope.core.errors import (
     out_of_memory,
 )
 from prunescope.core.layout import clipped
-from prunescope.core.roles import Role, role_maps
-from prunescope.core.selection import Pruning
+from prunescope.core.selection import Pruning, Role, role_maps
 from prunescope.engine import Engine, Execution, Request
 from prunescope.media.base import Media
 from prunescope.media.masks import Mask, load_mask
 from prunescope.methods.framework.encoder_spec import make_encoder
-from prunescope.methods.framework.redundancy import redundancy_curve
+from prunescope.methods.framework.similarity import redundancy_curve
 from prunescope.questions import marking
 from prunescope.questions.prompts import open_input, request_of
 from prunescope.records.questions import PromptOptions, Question

@@ -24,13 +24,13 @@ _LEAST_FOUND = 0.8  # a real encoder has a few tokens that take no notice of the
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     subject: str
     passed: bool
     detail: str
 
 
-def check_model(engine: Engine, monitor: Monitor) -> Iterator[Finding]:
+def check_model(engine: Engine, monitor: Monitor) -> Iterator[CheckResult]:
     inputs = {noun: load(assets.FOLDER / file) for noun, file in INPUTS.items()}
 
     def start(media: Media, method: str = "none") -> Execution:
@@ -38,11 +38,11 @@ def check_model(engine: Engine, monitor: Monitor) -> Iterator[Finding]:
         return engine.start(Request(media, assets.PLAIN_QUESTION, recipe), monitor)
 
     for noun, media in inputs.items():
-        yield Finding(f"Unpruned equals stock generate, {noun}", *equals_stock(start(media)))
-        yield Finding(f"Tokens lie where they look, {noun}", *_finds_paint(start(media)))
+        yield CheckResult(f"Unpruned equals stock generate, {noun}", *equals_stock(start(media)))
+        yield CheckResult(f"Tokens lie where they look, {noun}", *_finds_paint(start(media)))
     picture = inputs["picture"]
-    yield Finding("Pruned decoding equals uncached", *equals_uncached(start(picture, "dive")))
-    yield Finding("Dropping equals a shorter prompt", *equals_shorter(start(picture, "random")))
+    yield CheckResult("Pruned decoding equals uncached", *equals_uncached(start(picture, "dive")))
+    yield CheckResult("Dropping equals a shorter prompt", *equals_shorter(start(picture, "random")))
 
 
 def _finds_paint(plain: Execution) -> tuple[bool, str]:

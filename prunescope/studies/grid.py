@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
-from prunescope.core.budget import Budget, parse_budget
 from prunescope.core.defaults import SMALLER_INPUT, UNPRUNED
 from prunescope.core.errors import InputError, require_count, require_text, unknown
 from prunescope.core.layout import MediaKind, layout_kind
-from prunescope.core.recipe import Recipe, plain_name
+from prunescope.core.recipe import Budget, Recipe, parse_budget, plain_name
 from prunescope.methods.framework.base import Method, takes_budget
 from prunescope.methods.framework.knobs import changed_knobs, knobs_of
 from prunescope.methods.framework.recipe import resolve

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from prunescope.core.errors import InputError
-from prunescope.methods.framework.allocation import spread
+from prunescope.methods.framework.selection import spread
 from prunescope.questions import by_input
 from prunescope.records.questions import Question
 from prunescope.records.study import Interval, digest

@@ -18,7 +18,7 @@ from prunescope.core.files import write_json
 from prunescope.core.local_paths import paths_file
 from prunescope.core.recipe import Recipe
 from prunescope.questions import marking
-from prunescope.questions.marking.totals import benchmark_scores
+from prunescope.questions.marking.metrics import benchmark_scores
 from prunescope.records.journal import RESULTS_FILE, Journal
 from prunescope.records.questions import Question
 from prunescope.records.study import BASELINE, Arm, Failure, Latency, Plan, Result

@@ -11,23 +11,23 @@ from typing import Any
 
 import torch
 
-from scripts.tiny import gemma, llava, qwen, tiled, whole
-from scripts.tiny.parts import Parts, hf
+from scripts.tiny import qwen, tiled, whole
+from scripts.tiny.parts import TinyParts, hf
 
-FAMILIES: dict[str, Callable[..., Parts]] = {
+FAMILIES: dict[str, Callable[..., TinyParts]] = {
     "smolvlm": tiled.smolvlm,
-    "llava": llava.llava,
-    "llava_next": llava.llava_next,
-    "llava_onevision": llava.onevision,
+    "llava": tiled.llava,
+    "llava_next": tiled.llava_next,
+    "llava_onevision": tiled.onevision,
     "qwen2_vl": qwen.qwen2,
     "qwen2_5_vl": qwen.qwen2_5,
     "qwen3_vl": qwen.qwen3,
-    "gemma3": gemma.gemma3,
+    "gemma3": whole.gemma3,
     "idefics3": tiled.idefics3,
     "internvl": tiled.internvl,
     "qwen3_5": qwen.qwen3_5,
     "qwen3_5_moe": qwen.qwen3_5_moe,
-    "gemma4": gemma.gemma4,
+    "gemma4": whole.gemma4,
     "lfm2_vl": tiled.lfm2,
     "llava_onevision1_5": qwen.onevision1_5,
     "paddleocr_vl": whole.paddleocr,

@@ -12,7 +12,7 @@ CHATML_ROLES: dict[str, Any] = {"eos_token": "<|im_end|>", "pad_token": "<|endof
 hf: Any = transformers
 
 
-class Parts(NamedTuple):
+class TinyParts(NamedTuple):
     processor: Any
     config: Any
     generation: dict[str, Any]

@@ -1,4 +1,4 @@
-"""The families that show a picture as tiles and a thumbnail, apart from LLaVA."""
+"""The families that show a picture as tiles and a thumbnail."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from scripts.tiny.parts import (
     CHATML,
     CHATML_ROLES,
     SIZES,
-    Parts,
+    TinyParts,
     byte_tokenizer,
     decoder,
     encoder,
@@ -17,7 +17,69 @@ from scripts.tiny.parts import (
 from scripts.tiny.qwen import THINKING, hybrid_decoder
 
 
-def smolvlm() -> Parts:
+def llava(edge: int = 32) -> TinyParts:
+    """llava-1.5-7b-hf, whose 576 tokens a picture are made by an ``edge`` of 96."""
+    text = decoder(4096, model_type="llama", rms_norm_eps=1e-5)
+    return _on_clip("Llava", hf.CLIPImageProcessor, chat_templates.LLAVA, edge, text)
+
+
+def llava_next(window: int | None = None) -> TinyParts:
+    """llava-v1.6-mistral-7b-hf. An earlier Mistral has a ``window`` in every layer."""
+    text = decoder(32768, 1e6, model_type="mistral", rms_norm_eps=1e-5, sliding_window=window)
+    grids = [[32, 64], [64, 32], [64, 64], [96, 32], [32, 96]]
+    pictures, template = hf.LlavaNextImageProcessor, chat_templates.LLAVA_NEXT
+    return _on_clip("LlavaNext", pictures, template, 32, text, image_grid_pinpoints=grids)
+
+
+def _on_clip(
+    name: str, pictures: Any, template: str, edge: int, text: dict[str, Any], **grids: Any
+) -> TinyParts:
+    """CLIP, with its CLS token and without its last block."""
+    processor = getattr(hf, f"{name}Processor")(
+        pictures(size={"shortest_edge": edge}, crop_size={"height": edge, "width": edge}, **grids),
+        byte_tokenizer("<image>", bos_token="<s>", eos_token="</s>", pad_token="<pad>"),
+        patch_size=4,
+        vision_feature_select_strategy="default",
+        num_additional_image_tokens=1,
+        chat_template=template,
+    )
+    config = getattr(hf, f"{name}Config")(
+        vision_config=encoder(edge) | {"model_type": "clip_vision_model"},
+        text_config=text,
+        image_token_index=256,
+        **grids,
+    )
+    return TinyParts(processor, config, {})
+
+
+def onevision(side: int = 3, most: int = 4) -> TinyParts:
+    """llava-onevision-qwen2-7b-ov-hf, whose mosaic has up to 6 crops a ``side``, shrunk to 9.
+
+    As there, the patches are odd in number and do not fill the crop.
+    """
+    size, limit = {"height": 37, "width": 37}, {"vision_aspect_ratio": f"anyres_max_{most}"}
+    grids = [[37 * (down + 1), 37 * (across + 1)] for down in range(side) for across in range(side)]
+    processor = hf.LlavaOnevisionProcessor(
+        hf.LlavaOnevisionImageProcessor(size=size, image_grid_pinpoints=grids),
+        byte_tokenizer("<image>", "<video>", *CHATML, **CHATML_ROLES),
+        hf.LlavaOnevisionVideoProcessor(size=size),
+        num_image_tokens=81,
+        vision_feature_select_strategy="full",
+        chat_template=chat_templates.LLAVA_ONEVISION,
+        **limit,
+    )
+    config = hf.LlavaOnevisionConfig(
+        vision_config=encoder(37) | {"model_type": "siglip_vision_model", "vision_use_head": False},
+        text_config=decoder(32768, 1e6, model_type="qwen2"),
+        image_token_index=256,
+        video_token_index=257,
+        image_grid_pinpoints=grids,
+        **limit,
+    )
+    return TinyParts(processor, config, {})
+
+
+def smolvlm() -> TinyParts:
     """8 x 8 tokens a tile, as in the real models, which are small enough to be tested too."""
     places = [f"<row_{row}_col_{column}>" for row in range(1, 7) for column in range(1, 7)]
     markers = "<image>", "<fake_token_around_image>", "<global-img>", *places, "<s>"
@@ -33,10 +95,10 @@ def smolvlm() -> Parts:
     config = hf.SmolVLMConfig(
         vision_config=encoder(64), text_config=text, scale_factor=2, image_token_id=256
     )
-    return Parts(processor, config, {})
+    return TinyParts(processor, config, {})
 
 
-def idefics3(tags: tuple[str, ...] = ()) -> Parts:
+def idefics3(tags: tuple[str, ...] = ()) -> TinyParts:
     """granite-docling-258M, which has up to 4 tiles a side. Its configs turn the cache off.
 
     With ``tags`` that include <doctag>, it is taken for a model that converts documents.
@@ -71,10 +133,10 @@ def idefics3(tags: tuple[str, ...] = ()) -> Parts:
         image_token_id=processor.image_token_id,
         pad_token_id=tokenizer.pad_token_id,
     )
-    return Parts(processor, config, {"use_cache": False})
+    return TinyParts(processor, config, {"use_cache": False})
 
 
-def internvl(tiles: int = 6) -> Parts:
+def internvl(tiles: int = 6) -> TinyParts:
     """InternVL3-1B-hf as transformers converts it, which has up to 12 ``tiles``.
 
     Its context and rotary settings are assumed to be InternVL2-1B's.
@@ -99,10 +161,10 @@ def internvl(tiles: int = 6) -> Parts:
         image_token_id=256,
         image_seq_length=36,
     )
-    return Parts(processor, config, {})
+    return TinyParts(processor, config, {})
 
 
-def lfm2(tiles: int = 6) -> Parts:
+def lfm2(tiles: int = 6) -> TinyParts:
     """LFM2-VL-1.6B, by report, which has up to 10 ``tiles``. The template is LFM2.5-VL's.
 
     These are its first nine layers. The thumbnail keeps the picture's shape.
@@ -132,10 +194,10 @@ def lfm2(tiles: int = 6) -> Parts:
         image_token_id=256,
         projector_hidden_size=64,
     )
-    return Parts(processor, config, {})
+    return TinyParts(processor, config, {})
 
 
-def minicpm(tiles: int = 6, frame_tiles: int = 1) -> Parts:
+def minicpm(tiles: int = 6, frame_tiles: int = 1) -> TinyParts:
     """MiniCPM-V-4.6, by report. Its processors allow 9 ``tiles``, and 9 ``frame_tiles`` too.
 
     Its encoder merges 2 x 2 patches on the way, here after block 2, and again at the end.
@@ -159,4 +221,4 @@ def minicpm(tiles: int = 6, frame_tiles: int = 1) -> Parts:
         video_token_id=257,
     )
     stops = [tokenizer.pad_token_id, tokenizer.eos_token_id]
-    return Parts(processor, config, {"eos_token_id": stops})
+    return TinyParts(processor, config, {"eos_token_id": stops})

@@ -16,7 +16,7 @@ from prunescope.core.conversation import single_turn
 from prunescope.engine import Request
 from prunescope.engine.parity import decoded_logits
 from prunescope.inspector.messages import read_messages
-from prunescope.models.template import ChatTemplate
+from prunescope.models.inputs import ChatTemplate
 from tests.engine.stock import NEW_TOKENS, only_families, stock_generate
 from tests.methods.test_matrix import BUDGETED
 from tests.models.test_families import CLOSE, name_of

@@ -17,7 +17,7 @@ from prunescope.media.sampling import take_sample
 from prunescope.questions import Reading, read_questions
 from prunescope.questions.prompts import open_input, prompt_options, request_of
 from prunescope.records.run import OVERFLOWS
-from prunescope.viewers.reports.verdicts import verdict
+from prunescope.viewers.reports.wording import verdict
 from tests.samples import COFFEE, write_clip
 
 LONG = {"frames": 50, "method": "uniform", "budget": 0.1, "max_new_tokens": 3}

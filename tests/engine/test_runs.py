@@ -8,7 +8,7 @@ import torch
 import prunescope as ps
 from prunescope.engine import Request
 from prunescope.engine.cache import Cached, LayersKey, PreparedKey, StageCache
-from prunescope.media.picture import Picture
+from prunescope.media.base import Picture
 from prunescope.media.stored import StoredScan
 from prunescope.media.volume import Volume
 from tests.methods.bounds import assert_count_within_bounds

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import prunescope as ps
 from prunescope.core.progress import Monitor
-from prunescope.explain.repair import Reruns, Search, repair
-from prunescope.records.explanations import Repair
+from prunescope.explain.repair import RepairSearch, Reruns, repair
+from prunescope.records.explanations import RepairRecord
 from tests.engine.stock import families_and_kinds
 from tests.explain.test_why import request_for
 from tests.samples import KINDS
@@ -25,7 +25,7 @@ def test_the_search_finds_just_the_needed_tokens_or_stops_at_its_limit(needed, m
         tried.append(frozenset(tokens))
         return [] if needed <= set(tokens) else [0]
 
-    search = Search(misses, most)
+    search = RepairSearch(misses, most)
     search.grow(list(range(40)), lambda _: [random.random() for _ in range(40)])
     minimal = search.shrink()
     assert len(set(tried)) == len(tried) <= most
@@ -34,7 +34,7 @@ def test_the_search_finds_just_the_needed_tokens_or_stops_at_its_limit(needed, m
 
 
 def test_the_search_follows_the_evidence_of_the_place_that_is_missed():
-    search = Search(lambda tokens: [] if 700 in tokens else [1], 4)
+    search = RepairSearch(lambda tokens: [] if 700 in tokens else [1], 4)
     search.grow(list(range(1000)), lambda at: [token == 700 * at[0] for token in range(1000)])
     assert search.shrink()
     assert search.passed[-1] == [700]
@@ -107,7 +107,7 @@ def test_what_no_token_can_repair_is_refused(tiny, examples, keywords, cause):
 
 
 def test_the_summary_quotes_only_a_short_target():
-    found = Repair(True, [1, 2], "red", "It is red.", 9, 40)
+    found = RepairRecord(True, [1, 2], "red", "It is red.", 9, 40)
     assert found.summary == "These 2 tokens bring back 'red'."
     longer = replace(found, tokens=[1], target="red " * 20)
     assert longer.summary == "This token brings back the unpruned answer."

@@ -12,7 +12,7 @@ import prunescope as ps
 from prunescope.core.defaults import DOCLING_PROMPT, PAGE_QUESTION
 from prunescope.core.words import edit_score, split_words
 from prunescope.engine import Request
-from prunescope.explain.attention import answer_attention
+from prunescope.explain.why import answer_attention
 from prunescope.questions import Reading, load_input, read_questions
 from prunescope.records.run import THIN_TILES
 from prunescope.viewers.reports.answers import answer_html

@@ -16,7 +16,7 @@ import torch
 from PIL import Image
 
 import prunescope as ps
-from prunescope.inspector import progress_bar
+from prunescope.inspector import inspector
 from prunescope.viewers.figures.overlays import rendered
 from tests.samples import CHEST, CHEST_LABELS, COFFEE, KINDS
 
@@ -143,7 +143,7 @@ def test_evaluate_gives_the_commands_sweep_and_resumes_it(
 
 
 def test_long_work_shows_a_bar_unless_the_caller_listens(fresh, labelled, capsys, monkeypatch):
-    monkeypatch.setattr(progress_bar, "_QUIET_SECONDS", 999)
+    monkeypatch.setattr(inspector, "_QUIET_SECONDS", 999)
     fresh.run(COFFEE, "?", **SHORT)
     fresh.evaluate(labelled, on_progress=lambda _: None, **QUICK_SWEEP)
     assert capsys.readouterr() == ("", "")

@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 
 import prunescope as ps
 from prunescope.media.masks import load_mask
-from prunescope.media.planes import reorient
+from prunescope.media.stored import reorient
 from tests.forms.dicom_files import dicom, series_files
 from tests.forms.writing import write
 from tests.samples import AFFINE, phantom, write_nifti

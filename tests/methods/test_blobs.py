@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prunescope.core.layout import Tile, TokenLayout
-from prunescope.core.roles import unmerged
-from prunescope.core.selection import Roles
+from prunescope.core.selection import Roles, unmerged
 from prunescope.methods.blobs import Blobs, _least_contrast, mass_scores, nodule_scores
 from tests.methods.synthetic import signals_of
 

@@ -7,7 +7,7 @@ from PIL import Image
 from torch.nn.functional import interpolate, max_pool2d
 
 import prunescope as ps
-from benchmarks.detail_questions import card
+from benchmarks.pictures import card
 from prunescope.core.layout import Tile, TokenLayout
 from prunescope.core.progress import Monitor
 from prunescope.core.selection import CloserGlances, Glance
@@ -18,7 +18,7 @@ from prunescope.methods.focus import Focus
 from prunescope.methods.framework.signals import Seen, Signals
 from prunescope.records.run import FEWER_STEPS
 from prunescope.viewers.canvas.scene import describe_view
-from prunescope.viewers.shapes.subject import Subject
+from prunescope.viewers.shapes.drawing import Subject
 from tests.engine.stock import QUESTION, started
 from tests.models.test_families import eager_copy
 from tests.samples import COFFEE
@@ -238,7 +238,7 @@ def test_every_family_reads_a_window_within_the_budget(family, method):
 @pytest.mark.real_weights
 def test_a_small_word_is_found_and_read(real, examples):
     picture = Image.fromarray(examples["image"].frame(0)).resize((1024, 512))
-    picture.paste(card("LANTERN").image, (790, 330))
+    picture.paste(card("LANTERN"), (790, 330))
     question = "What word is written in the image? Answer with one word."
     run = real.run(picture, question, method="focus", budget=96, max_new_tokens=6)
     boxes = np.array([run.layout[token].box for token in run.selection.order[64:68]])

@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prunescope.core.selection import Cuts, Selection
-from prunescope.methods.framework.allocation import interleave
 from prunescope.methods.framework.registry import make_method
-from prunescope.methods.framework.selection import apply_selection, compose_cuts
+from prunescope.methods.framework.selection import apply_selection, compose_cuts, interleave
 from prunescope.methods.tome import ToMe
 from tests.methods import plain_rivals as plain
 from tests.methods.synthetic import layout_of, signals_of

@@ -13,12 +13,12 @@ from PIL import Image, ImageDraw
 import prunescope as ps
 from prunescope.engine import AttentionMask, vision
 from prunescope.engine.parity import decoded_logits
-from prunescope.media.picture import Picture
+from prunescope.media.base import Picture
 from prunescope.methods.pixelprune import PixelPrune
 from prunescope.models.checkpoint import TESTED
 from prunescope.models.encoder import AttentionReader
 from prunescope.models.hooks import attending_with
-from prunescope.skip.training.examples import gated_logits
+from prunescope.skip.training.qvs import gated_logits
 from prunescope.viewers.figures.overlays import overlay_pictures
 from scripts.tiny import FAMILIES, save_tiny
 from tests.engine.stock import (

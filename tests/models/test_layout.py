@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import prunescope as ps
-from prunescope.media.picture import Picture
+from prunescope.media.base import Picture
 from prunescope.media.stored import StoredScan
 from prunescope.media.volume import Volume
 from tests.engine.stock import started

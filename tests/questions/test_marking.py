@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from prunescope.inspector.question_files import ReadQuestions
+from prunescope.inspector.options import ReadQuestions
 from prunescope.questions import marking
-from prunescope.questions.marking.totals import benchmark_scores
+from prunescope.questions.marking.metrics import benchmark_scores
 from prunescope.questions.prompts import answer_length, prompt_of, prompt_options
 from prunescope.records.questions import Question
 

@@ -9,7 +9,7 @@ import pytest
 import prunescope as ps
 from prunescope import assets
 from prunescope.core.local_paths import as_shared
-from prunescope.media.masks.points import position_of
+from prunescope.media.masks.marks import position_of
 from prunescope.records.cohort import Cohort
 from prunescope.records.skip import Match
 from prunescope.records.study import Failure

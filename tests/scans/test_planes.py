@@ -13,7 +13,7 @@ from prunescope.app.cli import main
 from prunescope.media.body import body_of
 from prunescope.media.masks import with_points
 from prunescope.viewers.canvas import sections
-from prunescope.viewers.figures.body import token_centres
+from prunescope.viewers.figures.scans import token_centres
 from tests.forms import labels
 from tests.forms.dicom_files import dataset, dicom, dicom_bytes, series_files, slices_in
 from tests.forms.scans import AFFINE, DX, DY, DZ, PLANES, itk_bytes, nifti_bytes, phantom

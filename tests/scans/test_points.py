@@ -10,7 +10,7 @@ import pytest
 import prunescope as ps
 from prunescope.media.masks import with_points
 from prunescope.media.masks.lesions import likeliest_lesion, locate, split_lesions
-from prunescope.media.masks.points import parse_points, place_of, position_of
+from prunescope.media.masks.marks import parse_points, place_of, position_of
 from tests.samples import NODULE, SPACING, phantom, write_dicom, write_nifti
 
 MARKER = 6, -12, 25  # in LPS, on the phantom's voxel 7, 6, 23

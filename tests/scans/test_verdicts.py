@@ -10,13 +10,12 @@ from hypothesis import strategies as st
 
 import prunescope as ps
 from prunescope.core.layout import Tile, TokenLayout
-from prunescope.core.roles import Role, role_maps
-from prunescope.core.selection import NeverEncoded, Pruning, Selection
+from prunescope.core.selection import NeverEncoded, Pruning, Role, Selection, role_maps
 from prunescope.media.masks.coverage import coverage
-from prunescope.media.masks.points import position_of
+from prunescope.media.masks.marks import position_of
 from prunescope.records.run import Coverage
 from prunescope.viewers.reports.comparison import coverage_table
-from prunescope.viewers.reports.verdicts import fate_of, verdict
+from prunescope.viewers.reports.wording import fate_of, verdict
 from tests.samples import SPACING, phantom, write_dicom
 
 

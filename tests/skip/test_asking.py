@@ -14,8 +14,16 @@ from prunescope.records.skip import DENSE, Parts
 from prunescope.skip.controller import FittedParts
 from prunescope.skip.index import PassageIndex
 from prunescope.skip.passages import read_passages
-from prunescope.skip.pipeline import SkipRun, answer_from_subsets, ask
-from prunescope.skip.retrieval import Retrieval, cluster, edge_scores, merged, with_passages
+from prunescope.skip.pipeline import (
+    Retrieval,
+    SkipRun,
+    answer_from_subsets,
+    ask,
+    cluster,
+    edge_scores,
+    merged,
+    with_passages,
+)
 from prunescope.skip.weights import WeightSource
 from prunescope.viewers.reports import skip as skip_report
 from tests.methods.synthetic import layout_of

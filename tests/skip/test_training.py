@@ -16,11 +16,17 @@ from prunescope.records.questions import PromptOptions
 from prunescope.records.skip import Budgets
 from prunescope.records.training import Calibration, FittingAnswer, FittingPlan, TrainingPlan
 from prunescope.skip.controller import FittedParts
-from prunescope.skip.training import examples as examples_module
 from prunescope.skip.training import fitting
-from prunescope.skip.training.examples import Example, gated_logits, make_example
+from prunescope.skip.training import qvs as examples_module
 from prunescope.skip.training.fitting import Corpus, DraftOutcome, draft_thresholds, fit_controller
-from prunescope.skip.training.qvs import gated_divergence, phases, train_scorer
+from prunescope.skip.training.qvs import (
+    TrainingExample,
+    gated_divergence,
+    gated_logits,
+    make_example,
+    phases,
+    train_scorer,
+)
 from prunescope.skip.weights import Weights, WeightSource
 from prunescope.studies.workers import ModelSpec, Workers
 from tests.engine.stock import started
@@ -89,7 +95,7 @@ def test_a_killed_run_resumes_to_the_same_weights_and_learns(tiny, trained, tmp_
     assert len(steps) == 80 - 40
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
     assert not train("other", seed=1).token.weight.equal(whole.token.weight)
-    example = Example.load(files[0], CPU)
+    example = TrainingExample.load(files[0], CPU)
     scores = whole(example.prompt.tokens, example.question, example.places)
     assert torch.corrcoef(torch.stack([scores, example.effects.abs()]))[0, 1] > 0.3
 

@@ -4,8 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from prunescope.core.roles import unmerged
-from prunescope.core.selection import Selection, Term
+from prunescope.core.selection import Selection, Term, unmerged
 from prunescope.studies.lesions import planted as nodules
 from tests.samples import CHEST, COFFEE
 

@@ -11,14 +11,14 @@ from PIL import Image
 
 import prunescope as ps
 from prunescope import assets
-from prunescope.media.picture import Picture
+from prunescope.media.base import Picture
 from prunescope.records.run import Coverage, pruning_of
 from prunescope.viewers.canvas import sections
-from prunescope.viewers.figures import body, overlays, plots
-from prunescope.viewers.figures.role_volume import save_role_volume
+from prunescope.viewers.figures import overlays, plots, scans
+from prunescope.viewers.figures.scans import save_role_volume
 from prunescope.viewers.markup import ANSWERS
 from prunescope.viewers.reports import answers, comparison
-from prunescope.viewers.shapes.outlines import Outlined
+from prunescope.viewers.shapes.frames import Outlined
 from tests.samples import AFFINE, phantom, write_dicom, write_nifti
 
 # The phantom's marker lies on slices 7 and 8, under this token of a slice.
@@ -58,7 +58,7 @@ def test_no_patient_tag_reaches_an_export(tiny, tmp_path):
 
 def test_tokens_stand_at_their_millimetres_inside_the_body(tiny, tmp_path):
     scan = ps.load(write_nifti(tmp_path / "scan.nii", axes="PIL"))
-    surface, tokens = body.tokens_in_body(scan, {"A": keep_the_marker(tiny, scan)}).data
+    surface, tokens = scans.tokens_in_body(scan, {"A": keep_the_marker(tiny, scan)}).data
     assert [tokens.x[0], tokens.y[0], tokens.z[0]] == pytest.approx((AFFINE @ [7, 7, 21.5, 1])[:3])
     assert (surface.x.min(), surface.x.max()) == pytest.approx((-15, 33), abs=1)
 

@@ -6,7 +6,7 @@ import pytest
 from jinja2 import UndefinedError
 
 from prunescope.app.page.markup import CONTROLS, macros
-from prunescope.viewers.markup import ENVIRONMENT, HTML, REPORTS, Cell
+from prunescope.viewers.markup import ENVIRONMENT, HTML, REPORTS, TableCell
 
 HOSTILE = """<u>&amp;"'{{ 6 * 7 }}"""
 
@@ -17,7 +17,7 @@ HOSTILE = """<u>&amp;"'{{ 6 * 7 }}"""
         (HTML.text, [HOSTILE], 1),
         (HTML.hints, [[HOSTILE]], 1),
         (HTML.terms, [[(HOSTILE, HOSTILE)]], 2),
-        (HTML.table, [[HOSTILE], [[HOSTILE, Cell(*[HOSTILE] * 5)]], "", HOSTILE], 8),
+        (HTML.table, [[HOSTILE], [[HOSTILE, TableCell(*[HOSTILE] * 5)]], "", HOSTILE], 8),
         (
             macros("evaluate/evaluate").questions,
             [HOSTILE, {"A": HOSTILE}, *[[HOSTILE]] * 2, [], 0],
@@ -35,7 +35,7 @@ def test_text_is_escaped_exactly_once(macro, values, count):
 
 
 def test_the_layout_of_a_template_is_not_written_but_that_of_a_text_is():
-    written = HTML.table([], [["  a\n", Cell("b", pick="")]])
+    written = HTML.table([], [["  a\n", TableCell("b", pick="")]])
     assert '<tr><th>  a\n</th><td><button data-pick="">b</button></td></tr></tbody>' in written
 
 

@@ -10,7 +10,7 @@ import prunescope as ps
 from prunescope.app.cli.arguments import make_parser
 from prunescope.app.cli.options import recipe_of
 from prunescope.core.recipe import KEYWORDS
-from prunescope.viewers.reports.repeating import Repeatable, command_for, python_for
+from prunescope.viewers.reports.commands import Repeatable, command_for, python_for
 from tests.methods.framework.test_plugins import SCORING
 from tests.samples import CLIP, COFFEE, GUIDE, phantom, write_dicom, write_nifti
 

@@ -25,7 +25,7 @@ import { verdict } from "./verdict.js";
 const RING_BELOW = 22; // a lesion's radius on screen, in pixels
 const RING_GAP = 9;
 const RIM = 5; // how near to a point's circle a drag resizes it, in pixels
-const SMALL = 0.1; // a lesion's radius, as a share of the frame's width. outlines.py has the same
+const SMALL = 0.1; // a lesion's radius, as a share of the frame's width. frames.py has the same
 
 /** @param {HTMLElement} parent which is on show even while this is not */
 export function lesionControl(parent) {

@@ -1,36 +1,69 @@
 """What the browser canvas is told about an input and an overlay. types.js mirrors these."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from prunescope.core.layout import TokenLayout
-from prunescope.core.roles import Role, unmerged
-from prunescope.core.selection import Cuts, DepthWindows, Ranking
+from prunescope.core.selection import (
+    Cuts,
+    DepthWindows,
+    Pruning,
+    Ranking,
+    Role,
+    Selection,
+    unmerged,
+)
 from prunescope.core.windows import RGB, RGB_WINDOWS
 from prunescope.media.base import Media
 from prunescope.media.clip import Clip
 from prunescope.media.masks import Mask
 from prunescope.media.masks.coverage import footprints
-from prunescope.media.masks.events import Events
 from prunescope.media.masks.lesions import Location, diameter_of, locate
-from prunescope.media.masks.points import place_of
-from prunescope.media.planes import DIRECTIONS
+from prunescope.media.masks.marks import Events, place_of
 from prunescope.media.sampling import Sample
-from prunescope.media.stored import LPS_TO_RAS
+from prunescope.media.stored import DIRECTIONS, LPS_TO_RAS
 from prunescope.media.volume import Volume
-from prunescope.records.explanations import Explanation, Repair, word_summary
-from prunescope.viewers.canvas.overlay import Overlay
+from prunescope.records.explanations import ExplanationRecord, RepairRecord, word_summary
 from prunescope.viewers.canvas.sections import frame_plane, section_of
-from prunescope.viewers.shapes.drawing import listed
-from prunescope.viewers.shapes.glances import glances_of
-from prunescope.viewers.shapes.heat import evidence_view
-from prunescope.viewers.shapes.outlines import Outlined
-from prunescope.viewers.shapes.subject import Subject
+from prunescope.viewers.shapes.drawing import Subject, listed
+from prunescope.viewers.shapes.frames import Outlined
+from prunescope.viewers.shapes.heat import evidence_view, glances_of
 from prunescope.viewers.shapes.tokens import brush_view, repair_view
 from prunescope.viewers.shapes.views import default_view, draw, views_of
 
 Description = dict[str, Any]
 """For pydantic's `to_json`."""
+
+
+@dataclass(frozen=True)
+class Overlay:
+    method: str
+    title: str
+    summary: str
+    score_meaning: str
+    pruning: Pruning
+    percent: float
+    """The budget that ``pruning`` was made for."""
+    keep_at: list[int] | None
+    """The count asked for at 1% to 100%, if the recipe follows the budget."""
+    ranking: Ranking | None = None
+    drift: list[float] | None = None
+    """How far an encoder reduction moved each token, as a cosine distance."""
+
+    @property
+    def frames(self) -> list[int]:
+        """Those that its tokens lie on. Another side may have been shown others."""
+        tiles = self.pruning.layout.tiles
+        return sorted({frame for tile in tiles for frame in (tile.frame, *tile.later_frames)})
+
+    def subject(self, media: Media, selection: Selection | None = None) -> Subject:
+        """``selection`` is that of another budget. A ranking serves every budget by itself."""
+        if ranking := self.ranking:
+            total = len(self.pruning.layout)
+            picks = Selection.keeping(ranking.order, total, ordered=True, scores=ranking.scores)
+            selection = replace(picks, annotations=ranking.annotations)
+        pruning = replace(self.pruning, selection=selection or self.pruning.selection)
+        return Subject(media, pruning, ranking, self.score_meaning, self.drift)
 
 
 def describe_input(sample: Sample, mask: Mask | None, lesion: int | None = None) -> Description:
@@ -126,11 +159,11 @@ def describe_view(subject: Subject, view: str, step: int | None = None) -> Descr
 
 
 def describe_finding(
-    subject: Subject, found: Explanation | Repair, word: int | None
+    subject: Subject, found: ExplanationRecord | RepairRecord, word: int | None
 ) -> Description:
     """As a view of the run's own selection. ``word`` counts those of the unpruned answer."""
     caption, frame = found.summary, None
-    if isinstance(found, Repair):
+    if isinstance(found, RepairRecord):
         drawing = repair_view(subject, found.tokens)
     elif word in range(len(found.words)):
         chosen = found.words[word or 0]

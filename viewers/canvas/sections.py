@@ -9,10 +9,9 @@ from PIL import Image
 
 from prunescope.media.base import Media
 from prunescope.media.masks import Mask
-from prunescope.media.planes import DIRECTIONS, OPPOSITE, Plane
+from prunescope.media.stored import DIRECTIONS, OPPOSITE, Plane
 from prunescope.media.volume import Volume
-from prunescope.viewers.shapes.outlines import frame_outlines, outlines
-from prunescope.viewers.shapes.pictures import picture_of
+from prunescope.viewers.shapes.frames import frame_outlines, outlines, picture_of
 
 _LARGEST_SIDE = 1600
 

@@ -8,9 +8,8 @@ from prunescope.media.masks import Mask
 from prunescope.media.sampling import Sample
 from prunescope.media.volume import Volume
 from prunescope.records.run import Divergence, RunRecord
-from prunescope.viewers.canvas import scene, sections
-from prunescope.viewers.canvas.overlay import Overlay
-from prunescope.viewers.canvas.palette import CANVAS_FOLDER, PALETTE
+from prunescope.viewers.canvas import CANVAS_FOLDER, PALETTE, scene, sections
+from prunescope.viewers.canvas.scene import Overlay
 from prunescope.viewers.markup import ENVIRONMENT, data_url
 from prunescope.viewers.reports.answers import answer_html
 from prunescope.viewers.shapes.views import default_view, views_of
@@ -20,7 +19,7 @@ _IMPORT = re.compile(r'from "\./(\w+\.js)"')
 
 
 @dataclass(frozen=True)
-class Side:
+class ViewSide:
     overlay: Overlay
     run: RunRecord
     unpruned: RunRecord | None = None
@@ -30,7 +29,7 @@ class Side:
     """Its own, if it has other tiles or frames than the view."""
 
 
-def view_html(sample: Sample, mask: Mask | None, sides: Mapping[str, Side]) -> str:
+def view_html(sample: Sample, mask: Mask | None, sides: Mapping[str, ViewSide]) -> str:
     """It holds the sampled frames, and neither the input's name nor its path."""
     seen = {*sample.frames, *(frame for side in sides.values() for frame in side.overlay.frames)}
     content: dict[str, object] = {

@@ -1,5 +1,5 @@
 // What became of a label, from the very selection that is painted, so that it is never older.
-// A ranking is cut in the browser, which is why this repeats viewers/reports/verdicts.py.
+// A ranking is cut in the browser, which is why this repeats viewers/reports/wording.py.
 
 /** @import { Selection } from "./selection.js" */
 /** @import { Footprint, Label } from "./types.js" */

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from prunescope.core.budget import budget_text
 from prunescope.core.defaults import UNPRUNED
 from prunescope.core.errors import InputError
+from prunescope.core.recipe import budget_text
 from prunescope.core.selection import Cuts
 from prunescope.media.base import Media
 from prunescope.media.masks import Mask
@@ -20,9 +20,8 @@ from prunescope.viewers.figures.fonts import keep_text, literal_style, missing_n
 from prunescope.viewers.figures.overlays import NotebookFigure, panel_caption
 from prunescope.viewers.figures.painter import Painter, add_legend, legend_rows
 from prunescope.viewers.reports import wording
-from prunescope.viewers.shapes.drawing import Drawing
-from prunescope.viewers.shapes.pictures import aspect_of
-from prunescope.viewers.shapes.subject import Subject
+from prunescope.viewers.shapes.drawing import Drawing, Subject
+from prunescope.viewers.shapes.frames import aspect_of
 from prunescope.viewers.shapes.tokens import plain_view
 
 _CELL, _GAP, _LINE = 1.7, 0.06, 0.13  # inches
@@ -30,7 +29,7 @@ _SIZE = 7.5  # points
 
 
 @dataclass(frozen=True)
-class Cell:
+class GridCell:
     title: str
     painter: Painter
     """Its drawing has one panel."""
@@ -50,7 +49,7 @@ def row_cells(
     unpruned: RunRecord | None,
     frame: int,
     with_text: bool,
-) -> list[Cell]:
+) -> list[GridCell]:
     """The plain input, and then a cell for each cut of each run."""
     cells = []
     for run in runs:
@@ -68,10 +67,12 @@ def row_cells(
         caption.append(f"Q: {runs[0].question}")
     if with_text and unpruned:
         caption.append(f"Unpruned: {wording.shown_answer(unpruned)}")
-    return [Cell("Input", Painter(media, Drawing([bare], []), ()), caption), *cells]
+    return [GridCell("Input", Painter(media, Drawing([bare], []), ()), caption), *cells]
 
 
-def _cell(subject: Subject, mask: Mask | None, frame: int, title: str, layer: int | None) -> Cell:
+def _cell(
+    subject: Subject, mask: Mask | None, frame: int, title: str, layer: int | None
+) -> GridCell:
     """The frame's detail tiles, or its overview tile if it has no others."""
     drawing, kept = plain_view(subject), subject.selection.kept
     parts = zip(drawing.panels, subject.regions, strict=True)
@@ -80,7 +81,7 @@ def _cell(subject: Subject, mask: Mask | None, frame: int, title: str, layer: in
     if len(drawing.panels) > 1:
         count += f", {np.isin(region.ids, kept).sum()}\N{NO-BREAK SPACE}here"
     drawing = replace(drawing, panels=[replace(panel, frames=(frame,))])
-    return Cell(title, Painter(subject.media, drawing, kept, mask), [count], layer)
+    return GridCell(title, Painter(subject.media, drawing, kept, mask), [count], layer)
 
 
 def _title(run: RunRecord, row: Sequence[RunRecord]) -> str:
@@ -96,7 +97,7 @@ def _title(run: RunRecord, row: Sequence[RunRecord]) -> str:
     return ", ".join([wording.recipe_name(run), *budget, *knobs])
 
 
-def grid_figure(rows: list[list[Cell]], axes: Any) -> Figure:
+def grid_figure(rows: list[list[GridCell]], axes: Any) -> Figure:
     """Draw into ``axes``, or into a new figure if that is None."""
     titles = _column_titles(rows)
     keys = {key.get_label(): key for row in rows for cell in row for key in cell.painter.legend()}
@@ -118,7 +119,7 @@ def grid_figure(rows: list[list[Cell]], axes: Any) -> Figure:
     return figure
 
 
-def _column_titles(rows: list[list[Cell]]) -> list[list[str]]:
+def _column_titles(rows: list[list[GridCell]]) -> list[list[str]]:
     names = [
         [cell.title + ("" if cell.layer is None else f" at layer {cell.layer}") for cell in row[1:]]
         for row in rows
@@ -138,7 +139,7 @@ def _column_titles(rows: list[list[Cell]]) -> list[list[str]]:
     return titles
 
 
-def _new_axes(rows: list[list[Cell]], titles: list[list[str]], legend_lines: int) -> list[Any]:
+def _new_axes(rows: list[list[GridCell]], titles: list[list[str]], legend_lines: int) -> list[Any]:
     """Rows of pictures, with just the room between them that their text takes."""
     heights = [_LINE * max(len(_lines(title, _CELL)) for title in titles) + 2 * _GAP]
     for row in rows:
@@ -170,7 +171,7 @@ def _checked_axes(axes: Any, rows: int, columns: int) -> Any:
     return grid
 
 
-def _draw_cell(axes: Axes, cell: Cell, title: list[str]) -> None:
+def _draw_cell(axes: Axes, cell: GridCell, title: list[str]) -> None:
     inches = axes.get_position(original=True).width * axes.figure.bbox.width / axes.figure.dpi
     axes.set_box_aspect(1 / cell.aspect)
     axes.set_anchor("N")

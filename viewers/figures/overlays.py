@@ -24,12 +24,10 @@ from prunescope.records.run import RunRecord, pruning_of
 from prunescope.viewers.figures.fonts import keep_text, literal_style, missing_note, wrap
 from prunescope.viewers.figures.painter import Painter, add_legend, legend_rows
 from prunescope.viewers.reports import wording
-from prunescope.viewers.reports.verdicts import verdict
-from prunescope.viewers.shapes.drawing import Drawing, Panel
+from prunescope.viewers.reports.wording import verdict
+from prunescope.viewers.shapes.drawing import Drawing, Panel, Subject
+from prunescope.viewers.shapes.frames import Outlined, aspect_of
 from prunescope.viewers.shapes.heat import evidence_view
-from prunescope.viewers.shapes.outlines import Outlined
-from prunescope.viewers.shapes.pictures import aspect_of
-from prunescope.viewers.shapes.subject import Subject
 from prunescope.viewers.shapes.tokens import repair_view
 from prunescope.viewers.shapes.views import default_view, draw
 

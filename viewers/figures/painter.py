@@ -16,9 +16,14 @@ from matplotlib.path import Path
 
 from prunescope.media.base import Media
 from prunescope.media.masks import Mask
-from prunescope.viewers.shapes.drawing import Drawing, Key, Layer, Panel
-from prunescope.viewers.shapes.outlines import Outlined, frame_outlines, is_small, label_colour
-from prunescope.viewers.shapes.pictures import picture_of
+from prunescope.viewers.shapes.drawing import Drawing, Layer, LegendKey, Panel
+from prunescope.viewers.shapes.frames import (
+    Outlined,
+    frame_outlines,
+    is_small,
+    label_colour,
+    picture_of,
+)
 
 _LARGEST_SIDE = 1600
 _FULL_WIDTH = 30  # a token's side, in points
@@ -129,7 +134,7 @@ def _paint_layer(
             axes.text(x, y, layer.texts[index], size=size, zorder=depth, clip_on=True, **style)
 
 
-def _handles(key: Key) -> list[Artist]:
+def _handles(key: LegendKey) -> list[Artist]:
     if key.ramp:
         ends = (key.ramp[0], key.start), (key.ramp[-1], key.text)
         return [Patch(facecolor=colour, label=text) for colour, text in ends]

@@ -10,7 +10,7 @@ from prunescope.core.defaults import UNPRUNED
 from prunescope.records.run import STAGES, RunRecord
 from prunescope.records.study import Interval
 from prunescope.records.sweep import Row, Summary
-from prunescope.viewers.canvas.palette import PALETTE
+from prunescope.viewers.canvas import PALETTE
 from prunescope.viewers.reports import wording
 
 _GRID = "rgba(128, 128, 128, 0.25)"

@@ -1,17 +1,19 @@
-"""Runs side by side: their answers, their costs, and what became of each label."""
+"""Runs side by side: their answers, their costs, a benchmark, and what became of each label."""
 
 import io
 from collections.abc import Mapping, Sequence
+from statistics import median
 
 from matplotlib.figure import Figure
 
 from prunescope.core.words import edit_score, is_long_answer, plain_text
+from prunescope.records.bench import Bench, BenchRow
 from prunescope.records.run import Coverage, Divergence, RunRecord
 from prunescope.viewers.figures.overlays import rendered
 from prunescope.viewers.markup import HTML, REPORTS, data_url
 from prunescope.viewers.reports import wording
-from prunescope.viewers.reports.formatting import Cells, filled_columns
-from prunescope.viewers.reports.verdicts import fate_of, shares_of
+from prunescope.viewers.reports.tables import Cells, filled_columns
+from prunescope.viewers.reports.wording import fate_of, shares_of
 
 ABOUT_TIMES = "Speed-ups are to the first token. A shared stage counts as the time it first took."
 _LONGEST_QUOTE = 40
@@ -128,3 +130,40 @@ def coverage_table(sides: Mapping[str, list[Coverage]]) -> str:
         rows.append(row)
     hint = "A verdict is of the whole label, and the shares after it are of what was sampled."
     return HTML.hints([hint]) + HTML.table(*filled_columns(rows))
+
+
+def cells(bench: Bench) -> tuple[list[str], list[list[str]]]:
+    def row(own: BenchRow) -> list[str]:
+        stock = bench.stock
+        return [
+            own.name,
+            wording.duration(median(own.first_token_ms)),
+            _speedup(stock.first_token_ms, own.first_token_ms),
+            f"{1000 * (bench.new_tokens - 1) / median(_decoding(own)):.1f}",
+            _speedup(_decoding(stock), _decoding(own)),
+            wording.duration(median(own.end_to_end_ms)),
+            _speedup(stock.end_to_end_ms, own.end_to_end_ms),
+        ]
+
+    header = ["", "First token", "Speed-up", "Tokens/s", "Speed-up", "End to end", "Speed-up"]
+    return header, [row(own) for own in (bench.stock, *bench.ours)]
+
+
+def about(bench: Bench) -> str:
+    hardware, rounds = bench.hardware, len(bench.stock.first_token_ms)
+    return (
+        f"{bench.input!r}: {bench.visual_tokens} visual tokens in, {bench.new_tokens} tokens out. "
+        f"{bench.model} in {hardware.dtype} on {hardware.name}, {hardware.threads} threads. "
+        f"The median of {rounds} after a warm-up, with the range in brackets. "
+        "A cold run has nothing cached."
+    )
+
+
+def _decoding(row: BenchRow) -> list[float]:
+    return [end - first for first, end in zip(row.first_token_ms, row.end_to_end_ms, strict=True)]
+
+
+def _speedup(stock: Sequence[float], own: Sequence[float]) -> str:
+    ratios = [theirs / ours for theirs, ours in zip(stock, own, strict=True)]
+    spread = f" ({min(ratios):.2f}–{max(ratios):.2f})" if len(set(ratios)) > 1 else ""
+    return f"{median(ratios):.2f}×{spread}"

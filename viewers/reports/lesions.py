@@ -6,9 +6,9 @@ from prunescope.records.cohort import Cohort, CohortRow, Fate
 from prunescope.records.lesions import LesionReport, Miss, Recall
 from prunescope.records.study import FEWEST_INPUTS, Arm
 from prunescope.records.tables import as_csv
-from prunescope.viewers.markup import HTML, Cell
-from prunescope.viewers.reports.formatting import percent, text_table
-from prunescope.viewers.reports.verdicts import fate_of, verdict
+from prunescope.viewers.markup import HTML, TableCell
+from prunescope.viewers.reports.tables import percent, text_table
+from prunescope.viewers.reports.wording import fate_of, verdict
 
 _MOST_ROWS = 3000
 _LEGEND = (
@@ -104,7 +104,7 @@ def lesion_table(cohort: Cohort) -> str:
     settings = [Arm(recipe).name for recipe in cohort.recipes]
     rows = [
         [
-            Cell(f"{result.case.name}: {lesion.name}", pick=f"{index}:{lesion.label}"),
+            TableCell(f"{result.case.name}: {lesion.name}", pick=f"{index}:{lesion.label}"),
             f"{lesion.diameter:.0f}",
             *(_fate_cell(lesion.fates[setting]) for setting in settings),
         ]
@@ -138,7 +138,7 @@ def as_spreadsheet(cohort: Cohort) -> bytes:
     return as_csv([*header, *(f"{name}_voxels" for name in counts), "kl"], rows)
 
 
-def _fate_cell(fate: Fate) -> Cell:
+def _fate_cell(fate: Fate) -> TableCell:
     found = fate.coverage
     text = fate_of(found) + f", recall {fate.recall:.0%}" * bool(found.sampled)
-    return Cell(text, title=verdict(found))
+    return TableCell(text, title=verdict(found))

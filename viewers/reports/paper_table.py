@@ -8,11 +8,11 @@ from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import Any
 
-from prunescope.core.budget import budget_text
 from prunescope.core.defaults import UNPRUNED
+from prunescope.core.recipe import budget_text
 from prunescope.records.sweep import Row, Summary
 from prunescope.records.tables import as_csv
-from prunescope.viewers.reports.formatting import Cells, filled_columns, text_table
+from prunescope.viewers.reports.tables import Cells, filled_columns, text_table
 
 _HEADLINES = "MME", "F1", "Circular accuracy"  # by which those benchmarks are quoted
 _MATCHED = 0.05  # the share by which two layer averages may differ

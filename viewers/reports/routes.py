@@ -6,10 +6,10 @@ from html import escape
 import plotly.graph_objects as go
 
 from prunescope.records.routes import Route, Routes, Split
-from prunescope.viewers.canvas.palette import PALETTE
+from prunescope.viewers.canvas import PALETTE
 from prunescope.viewers.figures.plots import blank_figure
-from prunescope.viewers.markup import HTML, Cell
-from prunescope.viewers.reports.formatting import (
+from prunescope.viewers.markup import HTML, TableCell
+from prunescope.viewers.reports.tables import (
     Cells,
     filled_columns,
     points_lost,
@@ -123,7 +123,7 @@ def _heat_table(
     """Each row has a name, the blocks that it always skips, and a value for each further block."""
     peak = max((abs(value) for *_, values in rows for value in values if value), default=1)
 
-    def cell(value: float | None, blocks: Route) -> Cell | str:
+    def cell(value: float | None, blocks: Route) -> TableCell | str:
         if value is None:
             return ""
         text = f"{value:.2f}" if routes.damage == "kl" else str(round(value))
@@ -149,7 +149,7 @@ def overlap_table(routes: Routes) -> str:
     for route in shown:
         name = button(named.get(route, "on a front"), _spec(route), after=f" {_named(route)}")
         shared = (len({*route} & {*other}) for other in shown)
-        rows.append([name, *(Cell(str(n), style=_tint(n / len(route))) for n in shared)])
+        rows.append([name, *(TableCell(str(n), style=_tint(n / len(route))) for n in shared)])
     header = ["Route", *map(_named, shown)]
     return HTML.table(header, rows, "ps-routes", "Overlap: blocks in common")
 
@@ -189,8 +189,8 @@ def _spec(route: Route) -> str:
     return f"skip:{_named(tuple(sorted(route)))}"
 
 
-def button(text: str, encoder: str, **more: str) -> Cell:
-    return Cell(text, pick=encoder, title=encoder, **more)
+def button(text: str, encoder: str, **more: str) -> TableCell:
+    return TableCell(text, pick=encoder, title=encoder, **more)
 
 
 def _tint(share: float) -> str:

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from prunescope.media.base import Media
 from prunescope.records.skip import Region, SkipAnswer
-from prunescope.viewers.canvas import sections
-from prunescope.viewers.canvas.palette import PALETTE
+from prunescope.viewers.canvas import PALETTE, sections
 from prunescope.viewers.figures.plots import SERIES_COLOURS, blank_figure
 from prunescope.viewers.markup import HTML, REPORTS, data_url
 from prunescope.viewers.reports import wording

@@ -12,7 +12,8 @@ from prunescope.records.sweep import COSTS, FAILURES_FILE, Row, Summary, cheapes
 from prunescope.records.tables import as_csv
 from prunescope.viewers.figures.plots import quality_plot
 from prunescope.viewers.markup import HTML
-from prunescope.viewers.reports.formatting import (
+from prunescope.viewers.reports.paper_table import matching_note
+from prunescope.viewers.reports.tables import (
     Cells,
     filled_columns,
     percent,
@@ -21,7 +22,6 @@ from prunescope.viewers.reports.formatting import (
     text_table,
     with_interval,
 )
-from prunescope.viewers.reports.paper_table import matching_note
 
 _MOST_LISTED = 10
 _KINDS = {"image": "pictures", "video": "clips", "volume": "scans", "album": "sets of pictures"}

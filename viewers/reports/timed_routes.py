@@ -7,8 +7,8 @@ import plotly.graph_objects as go
 from prunescope.records.timed_routes import Estimate, Scouted, Sealed, TimedRoutes
 from prunescope.viewers.figures.plots import blank_figure
 from prunescope.viewers.markup import HTML
-from prunescope.viewers.reports.formatting import Cells, filled_columns, standalone, with_interval
 from prunescope.viewers.reports.routes import button, sealed_buttons, split_sizes
+from prunescope.viewers.reports.tables import Cells, filled_columns, standalone, with_interval
 
 
 def about(routes: TimedRoutes) -> list[str]:

@@ -6,13 +6,12 @@ from html import escape
 import plotly.graph_objects as go
 
 from prunescope.core.defaults import UNPRUNED
-from prunescope.core.recipe import Recipe
-from prunescope.core.serving import ServingFlags
+from prunescope.core.recipe import Recipe, ServingFlags
 from prunescope.records.study import Arm
 from prunescope.records.tuning import Finalist, Loss, Trial, Tuning
 from prunescope.viewers.figures.plots import blank_figure
 from prunescope.viewers.markup import HTML, REPORTS
-from prunescope.viewers.reports.formatting import (
+from prunescope.viewers.reports.tables import (
     Cells,
     points_lost,
     standalone,

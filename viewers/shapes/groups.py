@@ -12,24 +12,26 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from prunescope.core.layout import Tile
-from prunescope.core.roles import Role
-from prunescope.core.selection import DROPPED
+from prunescope.core.selection import DROPPED, Role
 from prunescope.media.base import Media
-from prunescope.viewers.canvas.palette import PALETTE
+from prunescope.viewers.canvas import PALETTE
 from prunescope.viewers.shapes.drawing import (
+    MERGED_VEIL,
     ROOM_FOR_TEXT,
     Boxes,
     Drawing,
     Glyph,
-    Key,
+    Ids,
     Layer,
+    LegendKey,
+    PanelTokens,
+    Subject,
     faded,
     hex_colours,
     listed,
     part_of,
 )
-from prunescope.viewers.shapes.pictures import picture_of
-from prunescope.viewers.shapes.subject import MERGED_VEIL, Ids, Region, Subject
+from prunescope.viewers.shapes.frames import picture_of
 
 _GREY = "#8a8f98"
 _TINT, _INSET = 0.22, 0.05  # an opacity, and a share of a cell's side
@@ -44,7 +46,7 @@ def merges_view(subject: Subject) -> Drawing:
     leads = owners == np.arange(len(owners))
     is_anchor = subject.roles == Role.ANCHOR
 
-    def layers(region: Region) -> Iterator[Layer]:
+    def layers(region: PanelTokens) -> Iterator[Layer]:
         ids = region.ids
         yield from subject.veils(ids[owners[ids] == DROPPED])
         alone = ids[leads[ids] & (ranks[ids] < 0)]
@@ -67,9 +69,9 @@ def merges_view(subject: Subject) -> Drawing:
         ("anchor", "diamond") if is_anchor.any() else ("representative", "circle")
     )
     keys = [
-        Key(f"{count} group{'s' * (count != 1)}, each with its colour", _GREY, sample),
-        Key(leader[0], _GREY, glyph=leader[1], ink=PALETTE["kept"]),
-        *[Key("kept alone", _GREY, PALETTE["kept"])] * bool((leads & (ranks < 0)).any()),
+        LegendKey(f"{count} group{'s' * (count != 1)}, each with its colour", _GREY, sample),
+        LegendKey(leader[0], _GREY, glyph=leader[1], ink=PALETTE["kept"]),
+        *[LegendKey("kept alone", _GREY, PALETTE["kept"])] * bool((leads & (ranks < 0)).any()),
     ]
     return replace(subject.drawing(layers, [*keys, *subject.absent_keys()]), grey=True)
 
@@ -82,14 +84,16 @@ def seen_view(subject: Subject) -> Drawing:
     means = sums / np.bincount(groups)[groups, None]
     merged = subject.roles == Role.MERGED
 
-    def layers(region: Region) -> Iterator[Layer]:
+    def layers(region: PanelTokens) -> Iterator[Layer]:
         ids, others = region.ids[merged[region.ids]], region.ids[~merged[region.ids]]
         blank = PALETTE["blank"]
         yield subject.layer("fill", others, blank, tokens=others.tolist(), while_kept=False)
         yield subject.layer("fill", ids, hex_colours(means[ids]))
 
-    keys = [Key("dropped: blank", PALETTE["blank"])]
-    return subject.drawing(layers, keys + [Key("merged: its group's colour")] * bool(merged.any()))
+    keys = [LegendKey("dropped: blank", PALETTE["blank"])]
+    return subject.drawing(
+        layers, keys + [LegendKey("merged: its group's colour")] * bool(merged.any())
+    )
 
 
 def encoder_view(subject: Subject, stage: int | None) -> Drawing:
@@ -105,18 +109,18 @@ def encoder_view(subject: Subject, stage: int | None) -> Drawing:
     ranks = _ranks_by_size(owners)
     colours, grouped = _colours(ranks), ranks >= 0
 
-    def merged_in(region: Region) -> NDArray[np.bool_]:
+    def merged_in(region: PanelTokens) -> NDArray[np.bool_]:
         here: NDArray[np.bool_] = np.repeat([region.holds(grid) for grid in patches.grids], sizes)
         return grouped & here
 
-    def layers(region: Region) -> Iterator[Layer]:
+    def layers(region: PanelTokens) -> Iterator[Layer]:
         here = merged_in(region)
         yield from _groups(boxes[here], owners[here], colours[here], width=0.6)
         yield from subject.veils(region.ids[subject.roles[region.ids] != Role.MERGED], MERGED_VEIL)
 
     when = f"from block {patches.blocks[stage - 1]} on" if stage else "at the start"
     left = len(set(owners.tolist()) - {DROPPED})
-    key = Key(f"{left} of {len(owners)} patches {when}", _GREY, _colours(np.zeros(1, int))[0])
+    key = LegendKey(f"{left} of {len(owners)} patches {when}", _GREY, _colours(np.zeros(1, int))[0])
     drawing = subject.drawing(layers, [key, *subject.absent_keys("token dropped later")])
     panels = [
         replace(panel, cells=listed(boxes[here]), groups=owners[here].tolist())

@@ -1,13 +1,10 @@
 """The ways to show a selection. Each applies by what it holds, never by the method's name."""
 
-from prunescope.core.roles import Role
-from prunescope.core.selection import MergeStages
+from prunescope.core.selection import MergeStages, Role
 from prunescope.viewers.shapes import groups, heat
-from prunescope.viewers.shapes.drawing import Drawing
-from prunescope.viewers.shapes.glances import glances_of, glances_view
-from prunescope.viewers.shapes.picks import with_explained
-from prunescope.viewers.shapes.subject import Subject
-from prunescope.viewers.shapes.tokens import tokens_view
+from prunescope.viewers.shapes.drawing import Drawing, Subject
+from prunescope.viewers.shapes.heat import glances_of, glances_view
+from prunescope.viewers.shapes.tokens import tokens_view, with_explained
 
 
 def views_of(subject: Subject) -> dict[str, str]:

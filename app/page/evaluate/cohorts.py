@@ -1,6 +1,6 @@
 """The Evaluate screen's part on real lesions: a cohort's recall, and a row for each lesion."""
 
-from prunescope.app.page.inspect import opening
+from prunescope.app.page.inspect import inputs
 from prunescope.app.page.markup import CONTROLS
 from prunescope.app.page.server.handlers import Reply, pick_option
 from prunescope.app.page.server.session import Session
@@ -62,13 +62,13 @@ def open_lesion(session: Session, cohort: Cohort, pick: str, a: str, b: str) -> 
     first, second = (
         shuffled_for(result.fingerprint, recipes[name]).override(**shared) for name in (a, b)
     )
-    lent = opening.pair_settings(first, second, first) | {"question": cohort.question}
+    lent = inputs.pair_settings(first, second, first) | {"question": cohort.question}
     changes = {}
     if cohort.model in session.host.names:
         changes["model"] = cohort.model
     else:
         notices.append(f"It used another model: start the page with --model {cohort.model}")
-    opening.open_input(session, Input(scan, mask, lesion=lesion.label), changes, notices, lent)
+    inputs.open_input(session, Input(scan, mask, lesion=lesion.label), changes, notices, lent)
 
 
 def _beside(cohort: Cohort, a: str) -> list[str]:

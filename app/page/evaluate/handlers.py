@@ -31,17 +31,17 @@ def show_questions(form: Form, session: OwnSession, store: OwnStore, _: Runner) 
 @router.post("/upload")
 def take_upload(entries: Uploaded, session: OwnSession, _: Runner) -> dict[str, str]:
     """Like `start`, it replies with new values for the form."""
-    from prunescope.app.page.evaluate.draft import Draft
+    from prunescope.app.page.evaluate.form import SweepDraft
 
-    session.held(Draft).take(entries)
+    session.held(SweepDraft).take(entries)
     return {"questions": ""}
 
 
 @router.post("/remove-upload")
 def remove_upload(session: OwnSession, _: Runner) -> None:
-    from prunescope.app.page.evaluate.draft import Draft
+    from prunescope.app.page.evaluate.form import SweepDraft
 
-    session.held(Draft).clear()
+    session.held(SweepDraft).clear()
 
 
 @router.post("/start")
@@ -97,18 +97,18 @@ def open_question(form: Form, session: OwnSession, _: Runner) -> None:
 
 @router.post("/open-broken")
 def open_broken(form: Form, session: OwnSession, store: OwnStore, _: Runner) -> None:
-    from prunescope.app.page.evaluate import opening, results
+    from prunescope.app.page.evaluate import findings, results
 
     sweep = results.open_sweep(store.sweep_folder(form.get("sweep", "")))[0]
     picks = (form.get(name, "") for name in ("pick", "broken_by", "beside"))
-    opening.open_broken(session, sweep, *picks)
+    findings.open_broken(session, sweep, *picks)
 
 
 @router.post("/open-recipe")
 def open_recipe(form: Form, session: OwnSession, store: OwnStore, _: Runner) -> None:
-    from prunescope.app.page.evaluate import opening
+    from prunescope.app.page.evaluate import findings
 
-    opening.open_tuned(session, store.sweep_folder(form.get("sweep", "")))
+    findings.open_tuned(session, store.sweep_folder(form.get("sweep", "")))
 
 
 @router.post("/open-lesion")

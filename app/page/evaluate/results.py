@@ -4,8 +4,8 @@ import io
 from functools import lru_cache
 from pathlib import Path
 
+from prunescope.app.page.evaluate.findings import comparable
 from prunescope.app.page.evaluate.form import number
-from prunescope.app.page.evaluate.opening import comparable
 from prunescope.app.page.evaluate.runner import SweepRunner
 from prunescope.app.page.markup import CONTROLS, macros
 from prunescope.app.page.server.handlers import Reply, pick_option
@@ -24,7 +24,7 @@ from prunescope.viewers.figures.plots import quality_plot
 from prunescope.viewers.markup import HTML, data_url
 from prunescope.viewers.reports import sweep as sweep_report
 from prunescope.viewers.reports import tuning as tuning_report
-from prunescope.viewers.shapes.pictures import thumbnail_of
+from prunescope.viewers.shapes.frames import thumbnail_of
 
 _POLL_SECONDS, _MOST_BROKEN = 1, 2000
 _PAUSED = " · paused while a visitor uses the model"

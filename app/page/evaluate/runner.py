@@ -132,9 +132,9 @@ class SweepRunner:
 
     def _work(self, job: Job, store: ResultStore, settings: PageSweep, folder: Path) -> None:
         self.import_work()
-        from prunescope.app.page.evaluate import question_files, sweeps
+        from prunescope.app.page.evaluate import sweeps
 
-        file = question_files.chosen(settings, store, folder / UPLOAD_FOLDER)
+        file = sweeps.chosen(settings, store, folder / UPLOAD_FOLDER)
         content = sweeps.read(file, settings, job.monitor().report)
         planned = sweeps.plan(settings, content)
         monitor = BackgroundMonitor(job, self.host.queue)

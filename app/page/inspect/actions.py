@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body
 from fastapi.responses import Response
 
-from prunescope.app.page.inspect import conversation, labels, opening
+from prunescope.app.page.inspect import inputs, labels
 from prunescope.app.page.inspect.description import describe
 from prunescope.app.page.server.handlers import (
     AllSessions,
@@ -83,32 +83,32 @@ def dismiss(session: OwnSession) -> Response:
 
 @router.post("/history/{id}")
 def go_back(id: str, session: OwnSession) -> Response:
-    return _after(session, lambda: opening.open_earlier(session, id))
+    return _after(session, lambda: inputs.open_earlier(session, id))
 
 
 @router.post("/example/{title}")
 def example(title: str, session: OwnSession) -> Response:
-    return _after(session, lambda: opening.open_example(session, title))
+    return _after(session, lambda: inputs.open_example(session, title))
 
 
 @router.post("/input")
 def upload(files: Uploaded, session: OwnSession) -> Response:
-    return _after(session, lambda: opening.open_upload(session, files))
+    return _after(session, lambda: inputs.open_upload(session, files))
 
 
 @router.post("/pictures")
 def add_pictures(files: Uploaded, session: OwnSession) -> Response:
-    return _after(session, lambda: opening.add_pictures(session, files))
+    return _after(session, lambda: inputs.add_pictures(session, files))
 
 
 @router.post("/separate")
 def separate(session: OwnSession) -> Response:
-    return _after(session, lambda: opening.separate_pictures(session))
+    return _after(session, lambda: inputs.separate_pictures(session))
 
 
 @router.post("/attach")
 def attach(files: Uploaded, session: OwnSession) -> Response:
-    return _after(session, lambda: conversation.attach(session, files))
+    return _after(session, lambda: inputs.attach(session, files))
 
 
 @router.post("/detach")
@@ -118,27 +118,27 @@ def detach(session: OwnSession) -> Response:
 
 @router.post("/follow-up")
 def follow_up(session: OwnSession) -> Response:
-    return _after(session, lambda: conversation.follow_up(session))
+    return _after(session, lambda: inputs.follow_up(session))
 
 
 @router.post("/turn/{number}")
 def turn(number: int, session: OwnSession) -> Response:
-    return _after(session, lambda: conversation.open_turn(session, number))
+    return _after(session, lambda: inputs.open_turn(session, number))
 
 
 @router.post("/new-conversation")
 def new_conversation(session: OwnSession) -> Response:
-    return _after(session, lambda: conversation.start_anew(session))
+    return _after(session, lambda: inputs.start_anew(session))
 
 
 @router.post("/series/{number}")
 def series(number: int, session: OwnSession) -> Response:
-    return _after(session, lambda: opening.open_series(session, number))
+    return _after(session, lambda: inputs.open_series(session, number))
 
 
 @router.post("/pages")
 def pages(text: _Text, session: OwnSession) -> Response:
-    return _after(session, lambda: opening.open_pages(session, text))
+    return _after(session, lambda: inputs.open_pages(session, text))
 
 
 @router.post("/event")
@@ -162,7 +162,7 @@ def own_labels(session: OwnSession) -> Response:
 
 
 @router.post("/point")
-def point(place: labels.Place, session: OwnSession) -> Response:
+def point(place: labels.Mark, session: OwnSession) -> Response:
     return _after(session, lambda: labels.mark(session, place))
 
 
@@ -173,12 +173,12 @@ def no_point(label: int, session: OwnSession) -> Response:
 
 @router.post("/card/{side}/{method}")
 def card(side: SideName, method: str, session: OwnSession) -> Response:
-    return _after(session, lambda: opening.open_card(session, side, method))
+    return _after(session, lambda: inputs.open_card(session, side, method))
 
 
 @router.post("/recipe/{side}")
 def recipe(side: SideName, files: Uploaded, session: OwnSession) -> Response:
-    return _after(session, lambda: opening.open_recipe(session, side, files))
+    return _after(session, lambda: inputs.open_recipe(session, side, files))
 
 
 def _after(session: Session, action: Callable[[], None]) -> Response:

@@ -8,20 +8,20 @@ from fastapi.responses import Response
 from prunescope.app.page.server.handlers import Host, Login, as_json
 from prunescope.app.page.server.state import (
     PUBLISHED,
-    Comparison,
     Finding,
+    Pair,
     Published,
     Scene,
     SceneOverlay,
 )
 from prunescope.app.page.server.uploads import Folder
-from prunescope.media.planes import Plane
+from prunescope.media.stored import Plane
 from prunescope.media.volume import Volume
 from prunescope.records.run import pruning_of
 from prunescope.viewers.canvas import scene as described
 from prunescope.viewers.canvas import sections
-from prunescope.viewers.shapes.outlines import Outline, Outlined
-from prunescope.viewers.shapes.subject import Subject
+from prunescope.viewers.shapes.drawing import Subject
+from prunescope.viewers.shapes.frames import Outline, Outlined
 
 _P = TypeVar("_P", bound=Published)
 _NEVER_CHANGES = {"Cache-Control": "private, max-age=3600"}
@@ -41,9 +41,9 @@ router = APIRouter(dependencies=[Depends(_require_owner)])
 @router.get("/comparisons/{id}/reports/{name}")
 def _report(id: str, name: str, host: Host) -> Response:
     # Only now, as it brings matplotlib along, which the first screen should not wait for.
-    from prunescope.app.page.inspect import reports
+    from prunescope.app.page.inspect import exports
 
-    if (html := reports.report(name, _find_finished(id), host)) is None:
+    if (html := exports.report(name, _find_finished(id), host)) is None:
         raise HTTPException(404)
     return as_json({"html": html})
 
@@ -126,8 +126,8 @@ def _file(
     return Response(content, media_type="application/octet-stream", headers=headers)
 
 
-def _find_finished(id: str) -> Comparison:
-    if not (found := find(Comparison, id)).finished:
+def _find_finished(id: str) -> Pair:
+    if not (found := find(Pair, id)).finished:
         raise HTTPException(404)
     return found
 

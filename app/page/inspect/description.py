@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from prunescope.app.page.server.models import ModelHost
 from prunescope.app.page.server.settings import SIDES, Query, SideName, SideSettings
-from prunescope.app.page.server.state import Answer, Comparison, Input, State
-from prunescope.app.page.survey.cards import describe_cards
+from prunescope.app.page.server.state import Input, Pair, SideAnswer, State
+from prunescope.app.page.survey import describe_cards
 from prunescope.core.defaults import SMALLER_INPUT
 from prunescope.core.errors import InputError
 from prunescope.core.layout import layout_kind
@@ -16,7 +16,7 @@ from prunescope.core.words import is_long_answer
 from prunescope.media.clip import Clip
 from prunescope.media.document import pages_text
 from prunescope.media.volume import Volume
-from prunescope.records.explanations import Repair
+from prunescope.records.explanations import RepairRecord
 from prunescope.records.run import RUN_NOTES, RunRecord
 from prunescope.viewers.markup import ANSWERS, HTML
 from prunescope.viewers.reports import answers, wording
@@ -68,7 +68,7 @@ def describe(state: State, host: ModelHost) -> Description:
     }
 
 
-def _input(given: Input, shown: Comparison) -> Description:
+def _input(given: Input, shown: Pair) -> Description:
     media, facts = given.media, "{} × {}".format(*given.media.size)
     if media.kind == "album":
         facts = f"({len(media)} pictures)"
@@ -132,7 +132,7 @@ def _side(
     }
 
 
-def _is_explainable(answer: Answer) -> bool:
+def _is_explainable(answer: SideAnswer) -> bool:
     """A smaller input has other tokens than the unpruned run, so none can be named or returned."""
     run, unpruned = answer.run, answer.unpruned
     differs = answer.done and run and unpruned and run.answer != unpruned.answer
@@ -152,7 +152,7 @@ def _blocks(side: SideSettings, runtime: "Runtime | None") -> Description:
     return {"skipped": skipped, "other_reductions": others}
 
 
-def _verdict(answer: Answer) -> str:
+def _verdict(answer: SideAnswer) -> str:
     if answer.run is None:
         return ""
     lines = ANSWERS.verdict(answer.run, answer.unpruned, answer.divergence, answer.recorded)
@@ -161,14 +161,14 @@ def _verdict(answer: Answer) -> str:
     return lines
 
 
-def _source(answer: Answer) -> str:
+def _source(answer: SideAnswer) -> str:
     assert answer.run
     return f"{wording.recipe_name(answer.run)}, {answer.run.tokens.kept} tokens"
 
 
-def _unpruned(shown: Comparison, queries: dict[SideName, Query]) -> list[Description]:
+def _unpruned(shown: Pair, queries: dict[SideName, Query]) -> list[Description]:
     """One for both sides, unless they ask different questions."""
-    by_question: dict[str, dict[SideName, Answer]] = {}
+    by_question: dict[str, dict[SideName, SideAnswer]] = {}
     for name in SIDES:
         if found := shown.side(name).unpruned:
             by_question.setdefault(found.query.question, {})[name] = found
@@ -195,7 +195,7 @@ def _unpruned(shown: Comparison, queries: dict[SideName, Query]) -> list[Descrip
     return lines
 
 
-def _turn(found: Comparison) -> Description:
+def _turn(found: Pair) -> Description:
     said = {name: one for name, one in found.answers().items() if one.run and one.unpruned}
     return {
         "question": found.settings.question,
@@ -207,7 +207,7 @@ def _turn(found: Comparison) -> Description:
     }
 
 
-def _entry(found: Comparison, runtime: "Runtime | None") -> Description:
+def _entry(found: Pair, runtime: "Runtime | None") -> Description:
     given = found.scene.input
     turn = f", turn {len(given.turns) + 1}" if given.turns else ""
     recipes = " against ".join(_recipe_name(found, name, runtime) for name in SIDES)
@@ -219,7 +219,7 @@ def _entry(found: Comparison, runtime: "Runtime | None") -> Description:
     }
 
 
-def _recipe_name(found: Comparison, name: SideName, runtime: "Runtime | None") -> str:
+def _recipe_name(found: Pair, name: SideName, runtime: "Runtime | None") -> str:
     side, query = found.side(name), found.query(name)
     if side.has_finished(query) and side.answer and side.answer.run:
         return wording.recipe_name(side.answer.run)
@@ -227,7 +227,7 @@ def _recipe_name(found: Comparison, name: SideName, runtime: "Runtime | None") -
     return runtime.methods[method].title if runtime and method in runtime.methods else method
 
 
-def _handiwork(found: Comparison) -> str:
+def _handiwork(found: Pair) -> str:
     """What tells an entry of History from others with the same recipes."""
     parts = []
     for name in SIDES:
@@ -235,7 +235,6 @@ def _handiwork(found: Comparison) -> str:
         if count := side.runs_painting and len(side.strokes):
             parts.append(f"{count} stroke{'s' * (count != 1)} on {name.upper()}")
         for finding in found.side(name).findings(found.query(name)):
-            parts.append(
-                f"{'Repair' if isinstance(finding.found, Repair) else 'Why?'} on {name.upper()}"
-            )
+            kind = "Repair" if isinstance(finding.found, RepairRecord) else "Why?"
+            parts.append(f"{kind} on {name.upper()}")
     return ", ".join(parts + ["not answered yet"] * (not found.finished))

@@ -9,7 +9,7 @@ from prunescope.app.page.server.state import Input
 from prunescope.app.page.server.uploads import Entries, arrived
 from prunescope.core.errors import InputError
 from prunescope.media.masks import Mask, load_mask, with_events, with_points
-from prunescope.media.masks.points import DEFAULT_DIAMETER, parse_points, position_of
+from prunescope.media.masks.marks import DEFAULT_DIAMETER, parse_points, position_of
 from prunescope.media.volume import Volume
 from prunescope.records.run import Point
 
@@ -17,7 +17,7 @@ EVEN_AGAIN = {"sampling": ""}, "With no labels to sample by, the slices are even
 
 
 @dataclass(frozen=True)
-class Place:
+class Mark:
     """Where a visitor marks a lesion: by ``text`` as `--point` takes it, or by a click."""
 
     text: str = ""
@@ -52,7 +52,7 @@ def remove_mask(session: Session) -> None:
     _relabel(session, None, mask_files=None, under_points=None)
 
 
-def mark(session: Session, place: Place) -> None:
+def mark(session: Session, place: Mark) -> None:
     given, scan = session.state.input, session.state.shown.scene.sample.media
     if not isinstance(scan, Volume):
         raise InputError("A point marks a place in a scan. Open one first.")

@@ -11,8 +11,7 @@ from pydantic_core import to_json
 
 from prunescope.app.page.server.bridge import login_of
 from prunescope.app.page.server.models import ModelHost
-from prunescope.app.page.server.session import Session
-from prunescope.app.page.server.sessions import Sessions, Visitor
+from prunescope.app.page.server.session import Session, Sessions, Visitor
 from prunescope.app.page.server.store import ResultStore
 from prunescope.app.page.server.uploads import Entries
 from prunescope.core.errors import InputError

@@ -11,17 +11,17 @@ from pydantic import TypeAdapter
 from prunescope import assets
 from prunescope.app.page.server.settings import SIDES, Settings, SideName
 from prunescope.app.page.server.state import (
-    Answer,
-    Comparison,
     Input,
+    Pair,
     Scene,
     SceneOverlay,
+    SideAnswer,
     SideState,
 )
 from prunescope.core.selection import Annotation, Ranking, Selection
 from prunescope.media.sampling import recorded_sample
 from prunescope.records.run import Divergence, RunRecord, pruning_of
-from prunescope.viewers.canvas.overlay import Overlay
+from prunescope.viewers.canvas.scene import Overlay
 from prunescope.viewers.reports.wording import shown_answer
 
 
@@ -76,7 +76,7 @@ def recording_of(example: assets.Example) -> Recording | None:
     return FORMAT.validate_json(lzma.decompress(path.read_bytes())) if path.exists() else None
 
 
-def comparison_for(given: Input, settings: Settings, login: str | None) -> Comparison | None:
+def comparison_for(given: Input, settings: Settings, login: str | None) -> Pair | None:
     """If ``given`` is an example, and the settings ask what was recorded for it."""
     if given.turns:
         return None
@@ -94,7 +94,7 @@ def comparison_for(given: Input, settings: Settings, login: str | None) -> Compa
     return None
 
 
-def _as_comparison(recording: Recording, scene: Scene, settings: Settings) -> Comparison:
+def _as_comparison(recording: Recording, scene: Scene, settings: Settings) -> Pair:
     unpruned, sides = recording.unpruned, {}
     for name, side in recording.sides.items():
         run, query = side.run, settings.query(name, scene.input.media)
@@ -103,13 +103,13 @@ def _as_comparison(recording: Recording, scene: Scene, settings: Settings) -> Co
         overlay = Overlay(
             *about, pruning_of(run), settings.percent or 0, side.keep_at or None, ranking
         )
-        answer = Answer(query, shown_answer(run), run, unpruned, side.divergence)
+        answer = SideAnswer(query, shown_answer(run), run, unpruned, side.divergence)
         sides[name] = SideState(
             SceneOverlay(scene, query, overlay, partial(_selection, side)),
             replace(answer, done=True, recorded=True),
-            Answer(query.unpruned(), shown_answer(unpruned), unpruned, recorded=True),
+            SideAnswer(query.unpruned(), shown_answer(unpruned), unpruned, recorded=True),
         )
-    return Comparison(scene, settings, sides["a"], sides["b"])
+    return Pair(scene, settings, sides["a"], sides["b"])
 
 
 def _is_example(given: Input, example: assets.Example) -> bool:

@@ -1,9 +1,10 @@
-"""One visitor's state, and the jobs that change it."""
+"""Each visitor's session: its state, the jobs that change it, and how long it is kept."""
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeVar, cast
 
@@ -12,8 +13,9 @@ from prunescope.app.page.server import recordings
 from prunescope.app.page.server.jobs import Job, Status
 from prunescope.app.page.server.models import ModelHost
 from prunescope.app.page.server.settings import SIDES, Settings, SideName
-from prunescope.app.page.server.state import Comparison, Input, Scene, State
+from prunescope.app.page.server.state import Input, Pair, Scene, State
 from prunescope.app.page.server.uploads import Upload
+from prunescope.core import limits
 from prunescope.core.errors import InputError
 from prunescope.core.recipe import Recipe
 from prunescope.media import load
@@ -24,6 +26,13 @@ _Held = TypeVar("_Held")
 
 _STOPPED = Status("Stopped. What has been encoded is kept, so Ask goes on from there.")
 UNPAINTED = "The tokens have changed, so those you painted no longer apply. History has them."
+
+PAUSE_SECONDS = 30  # a tab asks for news far more often while it has work running
+CLOSED_SECONDS = 600
+SILENT_SECONDS = 24 * 3600  # for a browser that went away without a word
+_CHECK_SECONDS = 5
+
+Visitor = tuple[str | None, str]
 
 
 class Session:
@@ -42,7 +51,7 @@ class Session:
         example = assets.EXAMPLES[0]
         given, settings = Input(load(example.path)), Settings(host.names[0], example.question)
         scene = Scene(given, take_sample(given.media, Recipe()), login)
-        self.state = State(settings, given, Comparison(scene, settings))
+        self.state = State(settings, given, Pair(scene, settings))
         self.open(given, settings)
 
     def held(self, kind: type[_Held]) -> _Held:
@@ -64,7 +73,7 @@ class Session:
             self.state = replace(self.state, settings=settings)
             self._finish(refused=found.settings is not settings)
 
-    def go_to(self, comparison: Comparison, later: tuple[Comparison, ...] = ()) -> None:
+    def go_to(self, comparison: Pair, later: tuple[Pair, ...] = ()) -> None:
         """Show it under its own settings, and answer it if it never was."""
         with self._lock:
             typed = self.state.settings.next_question
@@ -158,9 +167,7 @@ class Session:
             return loan.without_limit(settings)
         return settings
 
-    def _put_on_show(
-        self, comparison: Comparison, notice: str, later: tuple[Comparison, ...] = ()
-    ) -> None:
+    def _put_on_show(self, comparison: Pair, notice: str, later: tuple[Pair, ...] = ()) -> None:
         self._cancel()
         message = Status(notice) if notice else None
         state = replace(self.state, input=comparison.scene.input, status=Status(), message=message)
@@ -210,13 +217,13 @@ class Session:
 
         self.host.queue.submit(job, prepare)
 
-    def _unanswered(self, given: Input, settings: Settings) -> Comparison:
+    def _unanswered(self, given: Input, settings: Settings) -> Pair:
         """Raises InputError for settings that make no recipe."""
         recipe, *_ = (settings.query(name, given.media).baseline for name in SIDES)
         sample = self.host.sample(settings.model, given.media, recipe, given.mask)
         scene = self.state.shown.scene
         same = scene.input is given and scene.sample.key == sample.key
-        return Comparison(scene if same else Scene(given, sample, self._login), settings)
+        return Pair(scene if same else Scene(given, sample, self._login), settings)
 
     def _cancel(self) -> None:
         if self._job:
@@ -251,3 +258,63 @@ def _displaced(before: Settings, after: Settings) -> list[SideName]:
     """The painted sides whose token ids would stand for other pixels."""
     painted = filter(before.painted, SIDES)
     return [name for name in painted if before.token_layout(name) != after.token_layout(name)]
+
+
+@dataclass
+class _Visit:
+    session: Session
+    heard: float
+    left: bool = False
+
+    @property
+    def expiry(self) -> float:
+        return self.heard + (CLOSED_SECONDS if self.left else SILENT_SECONDS)
+
+
+class Sessions:
+    def __init__(self, host: ModelHost) -> None:
+        self.host = host
+        self._lock = threading.Lock()
+        self._visits: dict[Visitor, _Visit] = {}
+        threading.Thread(target=self._keep_tidying, daemon=True).start()
+
+    def get(self, visitor: Visitor) -> Session:
+        """Work that was paused while the visitor was away goes on."""
+        with self._lock:
+            visit = self._visits.get(visitor)
+            if not visit and len(self._visits) >= limits.SESSIONS.value:
+                self._visits.pop(self._least_missed()).session.close()
+            session = visit.session if visit else Session(self.host, visitor[0])
+            self._visits[visitor] = _Visit(session, time.monotonic())
+        session.resume()
+        return session
+
+    def leave(self, visitor: Visitor) -> None:
+        """A tab says this when it closes, and also when it reloads."""
+        if visit := self._visits.get(visitor):
+            visit.left, visit.heard = True, time.monotonic()
+            visit.session.pause()
+            visit.session.stop_other()
+
+    def tidy(self, now: float) -> None:
+        with self._lock:
+            gone = [self._visits.pop(who) for who, v in [*self._visits.items()] if v.expiry <= now]
+            silent = [v for v in self._visits.values() if v.heard + PAUSE_SECONDS <= now]
+        for visit in silent:
+            visit.session.pause()
+        if gone:
+            while gone:
+                gone.pop().session.close()
+            self.host.release_memory()
+
+    def _least_missed(self) -> Visitor:
+        """A closed tab, or else one of the login with the most, so that none crowds others out."""
+        visits, tabs = self._visits, Counter(login for login, _ in self._visits)
+        return min(
+            visits, key=lambda who: (not visits[who].left, -tabs[who[0]], visits[who].expiry)
+        )
+
+    def _keep_tidying(self) -> None:
+        while True:
+            time.sleep(_CHECK_SECONDS)
+            self.tidy(time.monotonic())

@@ -14,9 +14,9 @@ from prunescope.core.selection import Selection
 from prunescope.media.base import Media
 from prunescope.media.masks import Mask
 from prunescope.media.sampling import Sample
-from prunescope.records.explanations import Explanation, Repair
+from prunescope.records.explanations import ExplanationRecord, RepairRecord
 from prunescope.records.run import Divergence, RunRecord
-from prunescope.viewers.canvas.overlay import Overlay
+from prunescope.viewers.canvas.scene import Overlay
 
 PUBLISHED: "WeakValueDictionary[str, Published]" = WeakValueDictionary()
 HISTORY_LENGTH, HISTORY_INPUTS = 12, 3  # a scan can take a gigabyte
@@ -52,7 +52,7 @@ class Input:
     """The picture of an album to go to first."""
     stacked: bool = False
     """Whether numbered pictures were taken for one clip or scan."""
-    turns: tuple["Comparison", ...] = ()
+    turns: tuple["Pair", ...] = ()
     """The conversation's earlier turns, each as it was answered."""
     loan: Loan | None = None
     """The settings that came with it, and that go with it."""
@@ -106,11 +106,11 @@ class Finding(Published):
 
     scene: Scene
     run: RunRecord
-    found: Explanation | Repair
+    found: ExplanationRecord | RepairRecord
 
 
 @dataclass(frozen=True)
-class Answer:
+class SideAnswer:
     """It is filled in from the top down, as its job goes on."""
 
     query: Query
@@ -131,8 +131,8 @@ class SideState:
     """Each part may belong to an earlier query, which it names, until the job replaces it."""
 
     overlay: SceneOverlay | None = None
-    answer: Answer | None = None
-    unpruned: Answer | None = None
+    answer: SideAnswer | None = None
+    unpruned: SideAnswer | None = None
     curve: Curve = ()
     before: SceneOverlay | None = None
     """What the overlay's recipe keeps in the previous turn."""
@@ -147,7 +147,7 @@ class SideState:
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison(Published):
+class Pair(Published):
     scene: Scene
     settings: Settings
     a: SideState = SideState()
@@ -171,7 +171,7 @@ class Comparison(Published):
         parts = len(self.scene.input.media.parts)
         return Turn(answer.query.question, answer.unpruned.answer, parts)
 
-    def with_side(self, name: SideName, **changes: Any) -> "Comparison":
+    def with_side(self, name: SideName, **changes: Any) -> "Pair":
         changed: dict[str, Any] = {name: replace(self.side(name), **changes)}
         return replace(self, **changed)
 
@@ -192,7 +192,7 @@ class Comparison(Published):
         """Equal for comparisons that ask the same of the same pixels."""
         return self.scene.input.key, self.scene.sample.key, *map(self.query, SIDES)
 
-    def answers(self) -> dict[SideName, Answer]:
+    def answers(self) -> dict[SideName, SideAnswer]:
         return {name: answer for name in SIDES if (answer := self.side(name).answer)}
 
     def runs(self) -> dict[str, tuple[RunRecord, RunRecord]]:
@@ -208,7 +208,7 @@ class SurveyRow:
     summary: str
     control: bool
     overlay: SceneOverlay | None = None
-    answer: Answer | None = None
+    answer: SideAnswer | None = None
     refusal: str = ""
 
 
@@ -225,11 +225,11 @@ class Survey:
 class State:
     settings: Settings
     input: Input
-    shown: Comparison
+    shown: Pair
     """After a failure or a stop it is the last good one, whatever the settings now say."""
-    history: tuple[Comparison, ...] = ()
+    history: tuple[Pair, ...] = ()
     """The newest last. A painting or a turn is here even if it was never answered."""
-    later: tuple[Comparison, ...] = ()
+    later: tuple[Pair, ...] = ()
     """The turns after the one on show, once the visitor has gone back to that."""
     attached: tuple[Upload, ...] = ()
     """The pictures that wait for the next question."""
@@ -246,7 +246,7 @@ class State:
         return self.shown.scene.input is self.input and self.shown.finished
 
     @property
-    def turns(self) -> tuple[Comparison, ...]:
+    def turns(self) -> tuple[Pair, ...]:
         """The conversation. Its later turns go once the one on show asks something else."""
         followed = self.later and self.later[0].scene.input.earlier[-1].question
         later = self.later if followed == self.shown.settings.question else ()
@@ -257,7 +257,7 @@ class State:
         """Without those that came with the input."""
         return self.input.loan.returned(self.settings) if self.input.loan else self.settings
 
-    def showing(self, comparison: Comparison, later: tuple[Comparison, ...]) -> "State":
+    def showing(self, comparison: Pair, later: tuple[Pair, ...]) -> "State":
         """With all that is known of ``comparison`` already. Turns that it ends go to History."""
         for name in SIDES:
             known = self._known_side(comparison, name)
@@ -269,7 +269,7 @@ class State:
         notice = f"{self.message.text} {_LATER_TURNS}" if self.message else _LATER_TURNS
         return replace(state.remembering(last), message=Status(notice))
 
-    def curve_of(self, comparison: Comparison, name: SideName) -> Curve:
+    def curve_of(self, comparison: Pair, name: SideName) -> Curve:
         """The most that has been traced of that side's recipe, at whatever budget."""
         recipe = comparison.query(name).at(None)
         curves = (
@@ -279,7 +279,7 @@ class State:
         )
         return max(curves, key=len, default=())
 
-    def remembering(self, comparison: Comparison | None = None) -> "State":
+    def remembering(self, comparison: Pair | None = None) -> "State":
         """With ``comparison``, or else the shown one, as the newest in the history."""
         newest = comparison or self.shown
         history = [*(found for found in self.history if found.key != newest.key), newest]
@@ -291,7 +291,7 @@ class State:
         timed = self.benchmark if self.benchmark and self.benchmark[0] is self.shown.scene else None
         return replace(self, history=kept, survey=survey, benchmark=timed)
 
-    def remembering_stroke(self, before: Comparison, name: SideName) -> "State":
+    def remembering_stroke(self, before: Pair, name: SideName) -> "State":
         """With the shown painting in the place that it had ``before`` a stroke on that side.
 
         Undo leads back to that. It keeps a place of its own only for the sake of its findings.
@@ -313,7 +313,7 @@ class State:
         same = [c for c in self.history if (c.scene.input.media, c.scene.input.turns) == wanted]
         return replace(self, shown=same[-1]) if same and not self.shown.finished else self
 
-    def _known_side(self, comparison: Comparison, name: SideName) -> SideState | None:
+    def _known_side(self, comparison: Pair, name: SideName) -> SideState | None:
         """That side as it was answered on this machine before, with its findings and curve."""
         query = comparison.query(name)
         answered = (
@@ -324,14 +324,14 @@ class State:
         fullest = max(answered, key=lambda side: len(side.findings(query)), default=None)
         return fullest and replace(fullest, curve=self.curve_of(comparison, name))
 
-    def _sides_like(self, comparison: Comparison, name: SideName) -> Iterator[SideState]:
+    def _sides_like(self, comparison: Pair, name: SideName) -> Iterator[SideState]:
         """That side of every comparison on the same input, the newest first."""
         for found in (comparison, self.shown, *self.history[::-1]):
             if found.scene.input.key == comparison.scene.input.key:
                 yield found.side(name)
 
 
-def _latest(history: Sequence[Comparison]) -> list[Comparison]:
+def _latest(history: Sequence[Pair]) -> list[Pair]:
     latest = history[-HISTORY_LENGTH:]
     inputs = [*dict.fromkeys(found.scene.input.media for found in latest[::-1])]
     return [found for found in latest if found.scene.input.media in inputs[:HISTORY_INPUTS]]

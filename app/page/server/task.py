@@ -8,7 +8,7 @@ from typing import Any
 from prunescope.app.page.server.jobs import Job
 from prunescope.app.page.server.models import ModelHost
 from prunescope.app.page.server.settings import Query, SideName
-from prunescope.app.page.server.state import Comparison, SceneOverlay, State
+from prunescope.app.page.server.state import Pair, SceneOverlay, State
 from prunescope.core.selection import Selection
 from prunescope.engine import Engine, Execution, Request, check_question
 from prunescope.inspector.outputs import overlay_of
@@ -23,7 +23,7 @@ class Task:
         self.host, self.job, self.update = host, job, update
 
     @property
-    def shown(self) -> Comparison:
+    def shown(self) -> Pair:
         return self.update(lambda state: state).shown
 
     @cached_property
@@ -41,7 +41,7 @@ class Task:
         def fitted(state: State) -> State:
             if state.survey and state.survey.scene is old:
                 state = replace(state, survey=replace(state.survey, scene=new))
-            return replace(state, shown=Comparison(new, settings))
+            return replace(state, shown=Pair(new, settings))
 
         if new.sample.key != old.sample.key:
             self.update(fitted)

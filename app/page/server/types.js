@@ -1,4 +1,4 @@
-// The JSON that inspect/description.py, survey/cards.py and runtime.py write.
+// The JSON that inspect/description.py, survey/__init__.py and runtime.py write.
 
 /**
  * @typedef {"a" | "b"} SideName

@@ -7,7 +7,7 @@ from typing import Any
 
 from prunescope.app.page.server.jobs import explained
 from prunescope.app.page.server.settings import BY_HAND, Query
-from prunescope.app.page.server.state import Answer, State, Survey, SurveyRow
+from prunescope.app.page.server.state import SideAnswer, State, Survey, SurveyRow
 from prunescope.app.page.server.task import Task
 from prunescope.core.defaults import UNPRUNED
 from prunescope.core.layout import layout_kind
@@ -70,7 +70,7 @@ def _run(task: Task, queries: dict[str, Query], baseline: Execution, unpruned: R
             started[name] = execution
     for name, side in compare((name, run, baseline) for name, run in started.items()):
         run = unpruned if name == UNPRUNED else side.record
-        answer = Answer(queries[name], shown_answer(run), run, unpruned, side.divergence)
+        answer = SideAnswer(queries[name], shown_answer(run), run, unpruned, side.divergence)
         _fill(task, name, answer=answer)
 
 

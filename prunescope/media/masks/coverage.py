@@ -10,12 +10,10 @@ from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from prunescope.core.layout import TokenLayout
-from prunescope.core.roles import Role, token_roles, unmerged
-from prunescope.core.selection import Pruning
+from prunescope.core.selection import Pruning, Role, token_roles, unmerged
 from prunescope.media.base import Media
-from prunescope.media.masks.events import Events
+from prunescope.media.masks.marks import Events, place_of
 from prunescope.media.masks.mask import Mask
-from prunescope.media.masks.points import place_of
 from prunescope.media.volume import Volume
 from prunescope.records.run import Coverage, MaskRecord
 

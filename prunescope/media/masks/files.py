@@ -13,16 +13,15 @@ from pathlib import Path
 from prunescope.core.errors import InputError
 from prunescope.media.base import Media
 from prunescope.media.files import Formats, explained, having, natural_order, stem_of
-from prunescope.media.masks.arrays import shown_stack, stored_stack
+from prunescope.media.formats import SCAN_READERS
+from prunescope.media.masks.arrays import matched, shown_stack, stored_stack
 from prunescope.media.masks.dicom import read_drawn, read_series
 from prunescope.media.masks.labels import Labels, NotLabelsError, joined
-from prunescope.media.masks.matching import matched
 from prunescope.media.masks.pictures import frames_stack, misfit, picture_stack
-from prunescope.media.masks.regions import Region
+from prunescope.media.masks.regions import VoxelSet
 from prunescope.media.masks.stacks import layers_of, notes_of, read_stack
-from prunescope.media.opening import SCAN_READERS
-from prunescope.media.readers.numbered import numbered_arrays, numbered_frames
-from prunescope.media.readers.numpy_file import MASK_KEYS, open_array, with_pixels
+from prunescope.media.readers.arrays import MASK_KEYS, open_array, with_pixels
+from prunescope.media.readers.frame_stack import numbered_arrays, numbered_frames
 from prunescope.media.readers.picture import open_image, our_pixel_limit
 from prunescope.media.readers.tiff import tiff_frames, tiff_stack
 from prunescope.media.sniff import SCAN_FORMATS, Format
@@ -82,7 +81,7 @@ def _file_for_each(
     paths: list[Path], formats: Formats, name: str, media: Media
 ) -> tuple[Labels, Path | None]:
     """A file that holds one value is a label. Any other, such as the scan, is passed over."""
-    marked, others, notes = dict[Path, Region](), [], list[str]()
+    marked, others, notes = dict[Path, VoxelSet](), [], list[str]()
     for path in sorted(paths, key=natural_order):
         try:
             with _opened(path, formats[path], media) as stack:
@@ -92,7 +91,7 @@ def _file_for_each(
             others.append(path)
             continue
         named = stack.segments[0].name if stack.segments else ""
-        marked[path] = replace(next(iter(layers.values()), Region()), name=named)
+        marked[path] = replace(next(iter(layers.values()), VoxelSet()), name=named)
         notes += [note for note in own if note not in notes]
     if marked:
         pairs = zip(marked.values(), label_names(list(marked)), strict=True)

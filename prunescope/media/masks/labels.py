@@ -1,8 +1,10 @@
 """One label map on the input's grid: what every reader of masks hands over."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,13 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from prunescope.core.errors import InputError
+from prunescope.core.errors import InputError, one_line
 from prunescope.media.base import Media
-from prunescope.media.masks.names import plain
+from prunescope.media.files import stem_of
 from prunescope.media.masks.painting import Outlines, Painting, joint_name, painted
-from prunescope.media.masks.regions import Region, corners
+from prunescope.media.masks.regions import VoxelSet, corners
 from prunescope.media.stored import LPS_TO_RAS, Affine, allocate
 from prunescope.media.volume import Volume
+
+_DATASET = "dataset.json"
 
 MOST_LABELS = 1000
 HIGHEST_LABEL = 2**16 - 1
@@ -29,13 +33,56 @@ _NEARLY = 0.05
 _MOST_NAMED = 5
 
 
+def names_near(mask: Path, among: list[Path], notes: list[str]) -> dict[int, str]:
+    """From the first that holds any: a file of the mask's name, one of ``among``, a data set's."""
+    mask = mask.absolute()
+    datasets = [folder / _DATASET for folder in mask.parents[:2]]
+    for path in (mask.parent / f"{stem_of(mask)}.json", *among, *datasets):
+        with suppress(InputError):  # absent, or a sidecar about something else
+            if names := read_names(path):
+                notes += [f"The labels' names are from {_DATASET}."] * (path in datasets)
+                return names
+    return {}
+
+
+def read_names(path: Path) -> dict[int, str]:
+    """Either way round: ``{"5": "liver"}`` or ``{"liver": 5}``, alone or under "labels"."""
+    try:
+        content = json.loads(path.read_bytes())
+        inner = content.get("labels")
+        pairs = (inner if isinstance(inner, dict) else content).items()
+        named = [_entry(key, value) for key, value in pairs if value not in (None, "")]
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        raise InputError(
+            f'Cannot read label names such as {{"1": "liver"}} from {path.name!r}: '
+            f"{one_line(error)}."
+        ) from error
+    # nnU-Net's regions are lists of labels. Each label is named by the smallest that holds it.
+    named.sort(key=lambda entry: -len(entry[0]))
+    return {label: plain(name) for labels, name in named for label in labels}
+
+
+def plain(name: str) -> str:
+    """On one line, and without the padding that exports leave."""
+    return " ".join(re.sub(r"[\0-\x1f]", " ", name).split())
+
+
+def _entry(key: str, value: Any) -> tuple[list[int], str]:
+    if key.strip().isdecimal():
+        return [int(key)], str(value)
+    try:
+        return [int(label) for label in (value if isinstance(value, list) else [value])], key
+    except (ValueError, TypeError, OverflowError):
+        raise ValueError(f"neither {key!r:.40} nor {value!r:.40} is a label's number") from None
+
+
 @dataclass
 class Labels:
     values: NDArray[Any]
     names: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     outlines: Outlines | None = None
-    covered: dict[int, Region] = field(default_factory=dict)
+    covered: dict[int, VoxelSet] = field(default_factory=dict)
     sources: list[Path] = field(default_factory=list)
     """The SEG and RTSTRUCT files that were used."""
     phase: int | None = None
@@ -95,7 +142,7 @@ def gathered(
     return values
 
 
-def joined(regions: list[Region], name: str, media: Media, notes: list[str]) -> Labels:
+def joined(regions: list[VoxelSet], name: str, media: Media, notes: list[str]) -> Labels:
     """Where regions overlap, the smaller keeps the voxel, so that a lesion shows in its organ."""
     numbers = [region.number or 0 for region in regions]
     # A number past 255 would double the memory.

@@ -16,7 +16,7 @@ from prunescope.core.errors import InputError
 from prunescope.media.masks.labels import SMALLER_KEEPS, left_out
 from prunescope.media.masks.mask import Mask
 from prunescope.media.masks.painting import Outlines, joint_name, painted
-from prunescope.media.masks.regions import Box, Region, shifted
+from prunescope.media.masks.regions import Box, VoxelSet, shifted
 from prunescope.media.stored import Affine, allocate
 
 _FEW_LABELS = 5
@@ -87,7 +87,7 @@ def split_lesions(mask: Mask, patterns: Sequence[str] = ()) -> Mask:
         groups = _coinciding(drawn, wanted, shape, notes)
     else:
         groups = ((wanted[label], [one]) for label, one in regions_in(mask.labels, wanted))
-    parts, titles = dict[int, Region](), dict[int, str]()
+    parts, titles = dict[int, VoxelSet](), dict[int, str]()
     for name, regions in groups:
         own = parts_of(regions, shape, affine, MOST_PARTS - len(parts))
         notes += [_PARTED] * (len(own) > 1)
@@ -122,7 +122,7 @@ def _matching(names: dict[int, str], patterns: Sequence[str]) -> dict[int, str]:
 
 def _coinciding(
     drawn: Outlines, wanted: dict[int, str], shape: tuple[int, ...], notes: list[str]
-) -> Iterator[tuple[str, list[Region]]]:
+) -> Iterator[tuple[str, list[VoxelSet]]]:
     """Joined before they are split, or one reader's stray voxel would be a lesion in another's."""
     found = painted({label: drawn.regions[label] for label in wanted}, shape, drawn.affine, "mask")
     groups = sorted(map(sorted, found.members.values()))
@@ -134,17 +134,17 @@ def _coinciding(
     )
 
 
-def region_of(values: NDArray[Any], label: int, box: Box, affine: Affine) -> Region:
+def region_of(values: NDArray[Any], label: int, box: Box, affine: Affine) -> VoxelSet:
     """``box`` holds all of ``label``, and ``affine`` describes ``values``."""
-    region, start = Region(), shifted(affine, tuple(side.start for side in box))
+    region, start = VoxelSet(), shifted(affine, tuple(side.start for side in box))
     for index, plane in enumerate(values[box]):
         region.add(plane == label, start, index)
     return region
 
 
 def parts_of(
-    regions: Sequence[Region], shape: tuple[int, ...], affine: Affine, room: int
-) -> list[Region]:
+    regions: Sequence[VoxelSet], shape: tuple[int, ...], affine: Affine, room: int
+) -> list[VoxelSet]:
     """Of all that ``regions`` mark on a grid. More parts than ``room`` are refused."""
     ends = apply_affine(np.linalg.inv(affine), np.concatenate([one.corners() for one in regions]))
     low = np.floor(ends.min(axis=0)).clip(0, shape).astype(int)
@@ -163,7 +163,7 @@ def parts_of(
     return [region_of(parts, part, box, start) for part, box in boxes]
 
 
-def regions_in(values: NDArray[Any], labels: Iterable[int]) -> Iterator[tuple[int, Region]]:
+def regions_in(values: NDArray[Any], labels: Iterable[int]) -> Iterator[tuple[int, VoxelSet]]:
     """Placed by their indices."""
     boxes = scipy.ndimage.find_objects(values)
     return ((label, region_of(values, label, boxes[label - 1], np.eye(4))) for label in labels)

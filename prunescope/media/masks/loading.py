@@ -24,9 +24,15 @@ from prunescope.media.files import (
 from prunescope.media.loading import Source, bytes_of, load, paths_of
 from prunescope.media.masks.arrays import shown_stack
 from prunescope.media.masks.files import lone_name, read_files
-from prunescope.media.masks.labels import MOST_LABELS, Labels, NotLabelsError, grid_of
+from prunescope.media.masks.labels import (
+    MOST_LABELS,
+    Labels,
+    NotLabelsError,
+    grid_of,
+    names_near,
+    read_names,
+)
 from prunescope.media.masks.mask import Mask
-from prunescope.media.masks.names import names_near, read_names
 from prunescope.media.masks.pictures import misfit, picture_stack
 from prunescope.media.masks.stacks import read_stack
 from prunescope.media.readers.archive import ARCHIVES, unpack

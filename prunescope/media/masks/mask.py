@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from prunescope.core.times import TimeRange
 from prunescope.media.masks.painting import Outlines
-from prunescope.media.masks.regions import Patch, Region
+from prunescope.media.masks.regions import Patch, VoxelSet
 from prunescope.records.run import Point
 
 
@@ -30,7 +30,7 @@ class Mask:
     """The labels that were added as points to what ``paths`` hold."""
     outlines: Outlines | None = None
     """Only where labels overlap, which ``labels`` cannot show."""
-    covered: Mapping[int, Region] = field(default_factory=dict)
+    covered: Mapping[int, VoxelSet] = field(default_factory=dict)
     """The voxels of a label where ``labels`` shows a smaller one, by slice, row and column."""
     phase: int | None = None
     """The number of the series that it was drawn on, if that is another phase of the input's."""
@@ -50,7 +50,7 @@ class Mask:
 
     def size_of(self, label: int) -> int:
         """The voxels of the whole label."""
-        return int(self.sizes[label]) + self.covered.get(label, Region()).count
+        return int(self.sizes[label]) + self.covered.get(label, VoxelSet()).count
 
     def pixels_on(self, frame: int) -> NDArray[np.int64]:
         """3 x N: the label, row and column of what is marked. Labels may share a pixel."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from prunescope.media.masks.regions import Bools, Region
+from prunescope.media.masks.regions import Bools, VoxelSet
 from prunescope.media.stored import Affine, allocate
 
 _COINCIDE = 0.5  # Dice. Readers of one nodule reach about 0.8, and a nodule and its lung 0.01
@@ -18,7 +18,7 @@ _COINCIDE = 0.5  # Dice. Readers of one nodule reach about 0.8, and a nodule and
 class Outlines:
     """Labels that overlap, as they were drawn."""
 
-    regions: Mapping[int, Region]
+    regions: Mapping[int, VoxelSet]
     affine: Affine
     """Of the scan's grid."""
     names: Mapping[int, str]
@@ -38,12 +38,12 @@ class Painting:
     outside: list[int] = field(default_factory=list)
     hidden: list[int] = field(default_factory=list)
     overlap: bool = False
-    covered: dict[int, Region] = field(default_factory=dict)
+    covered: dict[int, VoxelSet] = field(default_factory=dict)
     """For each value but a rim's: its regions' voxels that a smaller one keeps."""
 
 
 def painted(
-    regions: Mapping[int, Region],
+    regions: Mapping[int, VoxelSet],
     shape: tuple[int, ...],
     affine: Affine,
     name: str,
@@ -83,7 +83,7 @@ def joint_name(names: list[str]) -> str:
 
 
 def _paint(
-    region: Region, number: int, values: NDArray[Any], affine: Affine
+    region: VoxelSet, number: int, values: NDArray[Any], affine: Affine
 ) -> tuple[int, Counter[int]]:
     """How many voxels were free, and how many each other label had."""
     own, shared = 0, Counter[int]()
@@ -98,15 +98,15 @@ def _paint(
 
 
 def _covered_part(
-    members: list[Region], value: int, values: NDArray[Any], affine: Affine
-) -> Region:
+    members: list[VoxelSet], value: int, values: NDArray[Any], affine: Affine
+) -> VoxelSet:
     planes = defaultdict[int, Bools](lambda: np.zeros(values.shape[1:], bool))
     for region in members:
         for box, inside in region.on_grid(values.shape, affine):
             lost = inside & (values[box] != value)
             for at in np.flatnonzero(lost.any(axis=(1, 2))).tolist():
                 planes[box[0].start + at][box[1:]] |= lost[at]
-    covered = Region()
+    covered = VoxelSet()
     for index, plane in planes.items():
         covered.add(plane, np.eye(4), index)
     return covered

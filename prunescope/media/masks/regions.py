@@ -36,7 +36,7 @@ class Patch:
 
 
 @dataclass
-class Region:
+class VoxelSet:
     name: str = ""
     number: int | None = None
     """The label that its file gives it."""

@@ -21,13 +21,11 @@ from prunescope.media.masks.labels import (
     left_out,
     no_overlap,
 )
-from prunescope.media.masks.regions import Region, corners, shifted
-from prunescope.media.planes import reorient
-from prunescope.media.regrid import labels_on
-from prunescope.media.stored import Stack, StoredScan, first_of_several
-from prunescope.media.volume import Volume
+from prunescope.media.masks.regions import VoxelSet, corners, shifted
+from prunescope.media.stored import Stack, StoredScan, first_of_several, reorient
+from prunescope.media.volume import Volume, labels_on
 
-Layers = dict[tuple[int, int], Region]
+Layers = dict[tuple[int, int], VoxelSet]
 """By channel and value."""
 
 _PROBABLE = "The mask holds probabilities, and marks where they are over one half."
@@ -70,7 +68,7 @@ def notes_of(stack: Stack, media: Media) -> list[str]:
 
 def layers_of(stack: Stack, notes: list[str], most: int = MOST_LABELS) -> tuple[Layers, int | None]:
     """A region for each value of each channel, and the channel that is the background, if any."""
-    affine, layers = stack.affine[:, [2, 1, 0, 3]], defaultdict[tuple[int, int], Region](Region)
+    affine, layers = stack.affine[:, [2, 1, 0, 3]], defaultdict[tuple[int, int], VoxelSet](VoxelSet)
     at_corners = Counter[int]()
     for channel, index, stored in stack.planes:
         if not stored.any():
@@ -93,13 +91,13 @@ def layers_of(stack: Stack, notes: list[str], most: int = MOST_LABELS) -> tuple[
     return dict(layers), next(ends, None) if filled else None
 
 
-def _channel_regions(stack: Stack, notes: list[str]) -> list[Region]:
+def _channel_regions(stack: Stack, notes: list[str]) -> list[VoxelSet]:
     layers, background = layers_of(stack, notes)
     if stack.segments:
         values = dict(list(layers))  # for a segment that has its channel to itself
         return [
             replace(
-                layers.get((channel, value or values.get(channel, 0)), Region()),
+                layers.get((channel, value or values.get(channel, 0)), VoxelSet()),
                 name=name,
                 number=value,
             )

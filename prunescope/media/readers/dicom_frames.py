@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 
-from prunescope.media.readers.dicom_links import instances_in
+from prunescope.media.readers.dicom_file import instances_in
 
 Floats = NDArray[np.float64]
 

@@ -1,10 +1,14 @@
-"""Pictures of one size in a row, as a scan if they are grey and as a clip if they are not."""
+"""Numbered files, or any pictures of one size in a row: a scan if grey, and a clip if not."""
 
 import hashlib
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +18,7 @@ from prunescope.core.errors import InputError
 from prunescope.media.base import Media, Pixels
 from prunescope.media.clip import Clip, hash_file
 from prunescope.media.files import explained
+from prunescope.media.readers.arrays import open_array
 from prunescope.media.readers.picture import in_native_order, in_srgb, open_image, our_pixel_limit
 from prunescope.media.stored import LPS_TO_RAS, NO_SPACING, UNORIENTED, Stack, check_shape, rescaled
 from prunescope.media.volume import Volume
@@ -24,6 +29,12 @@ Frame = tuple[Path, int]
 AS_SLICES = (
     "The {} pictures are taken as slices, from the feet to the head: any side may be swapped."
 )
+
+_COUNT = re.compile(r"\d+")
+_DECIMAL = r"(?:(?<![\d.])\d+\.\d+(?!\.?\d)|\d+)"  # and not a part of a UID
+# After a word, a hyphen is a minus only where that puts more files in the run.
+_POSITION, _SIGNED = (re.compile(sign + _DECIMAL) for sign in (r"(?:(?<![a-y\d])-)?", "[-+]?"))
+_LIKE_A_POSITION = re.compile(r"\d\.\d|(^|[_=])-\d")
 
 
 @dataclass(frozen=True)
@@ -125,3 +136,71 @@ def looks_grey(image: Image.Image) -> bool:
 
 def _grey_values(image: Image.Image) -> NDArray[Any]:
     return np.asarray(image if image.mode.startswith(("I", "F")) else image.convert("L"))
+
+
+class _Run(NamedTuple):
+    paths: list[Path]
+    even: bool
+
+
+def in_order(paths: list[Path], fewest: int = 3) -> _Run:
+    """The one run of names that differ in their numbers alone. Empty if there is none, or more."""
+    placed = any(_LIKE_A_POSITION.search(path.stem) for path in paths)
+    readings = [_POSITION, _COUNT, _SIGNED] if placed else [_COUNT, _SIGNED]
+    runs = (_run(paths, one, fewest) for one in readings)
+    return max(runs, key=lambda run: (len(run.paths), run.even))
+
+
+def _run(paths: list[Path], number: re.Pattern[str], fewest: int) -> _Run:
+    runs = defaultdict(list)
+    for path in paths:
+        stem = path.stem.lower()
+        numbers = tuple(map(Decimal, number.findall(stem)))
+        runs[number.sub("#", stem), path.suffix.lower()].append((numbers, path))
+    long = [sorted(run) for run in runs.values() if len(run) >= fewest]
+    if len(long) != 1 or len(found := dict(long[0])) < len(long[0]):
+        return _Run([], False)
+    steps = [[b - a for a, b in zip(*pair, strict=True)] for pair in pairwise(found)]
+    # Positions are rounded.
+    even = all(20 * (max(own) - min(own)) <= abs(own[0]) for own in zip(*steps, strict=True))
+    return _Run(list(found.values()), even)
+
+
+def numbered_frames(paths: list[Path], name: str) -> FrameStack | None:
+    """None unless the pictures are numbered, and of one size."""
+    if not (run := (found := in_order(paths)).paths):
+        return None
+    sizes = set()
+    for path in reversed(run):
+        with our_pixel_limit(path.name), open_image(path) as image:
+            if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":
+                return None
+            sizes.add(image.size)
+    with our_pixel_limit(run[0].name), open_image(run[0]) as image:
+        size, grey = ImageOps.exif_transpose(image).size, is_grey(image)
+    pages = [(path, 0) for path in run]
+    return (
+        FrameStack(name, [pages], size, grey, notes_on(found, paths)) if len(sizes) == 1 else None
+    )
+
+
+def numbered_arrays(paths: list[Path], name: str) -> Stack | None:
+    """None unless the arrays are numbered, and each is one plane."""
+    found = in_order(paths)
+    if not (run := found.paths) or (first := open_array(run[0])).ndim != 2:
+        return None
+    if any(open_array(path).shape != first.shape for path in run):
+        raise InputError(f"The numbered arrays in {name!r} are not all of one shape.")
+    check_shape(shape := (len(run), *first.shape), name)
+    planes = ((0, index, open_array(path)) for index, path in enumerate(run))
+    notes = [AS_SLICES.format(len(run)), *notes_on(found, paths), NO_SPACING]
+    return Stack(name, shape, LPS_TO_RAS, planes, notes=notes, placed=False, space=UNORIENTED)
+
+
+def notes_on(run: _Run, paths: list[Path]) -> list[str]:
+    notes = []
+    if not run.even:
+        notes.append("The files' numbers are not evenly spaced, so some may be missing.")
+    if others := len(paths) - len(run.paths):
+        notes.append(f"Of {len(paths)} files, {others} did not fit the numbering: left out.")
+    return notes

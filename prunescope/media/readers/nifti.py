@@ -1,10 +1,14 @@
-"""NIfTI-1, NIfTI-2 and Analyze, through nibabel, which accepts the skewed axes that ITK refuses."""
+"""NIfTI, Analyze, MGH, MINC 1, PAR/REC and AFNI, through nibabel.
+
+Unlike ITK, it accepts skewed axes. The files may have any name.
+"""
 
 import gzip
 import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -16,8 +20,9 @@ from numpy.typing import NDArray
 
 from prunescope.core import limits
 from prunescope.core.errors import InputError
-from prunescope.media.pairs import data_beside
-from prunescope.media.sniff import is_gzipped, read_head
+from prunescope.media.files import data_beside, open_unpacked
+from prunescope.media.readers.arrays import as_stack
+from prunescope.media.sniff import is_gzipped, read_head, sniff
 from prunescope.media.stored import (
     NO_ORIENTATION,
     NO_SPACING,
@@ -29,6 +34,14 @@ from prunescope.media.stored import (
 )
 
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # by NIfTI's codes for metres and microns
+
+_FORMATS: dict[str | None, tuple[Any, str | None]] = {
+    "mgh": (nibabel.MGHImage, None),
+    "minc": (nibabel.Minc1Image, None),
+    "parrec": (nibabel.parrec.PARRECImage, "REC"),
+    "afni": (nibabel.brikhead.AFNIImage, "BRIK"),
+}
+"""The class that reads each, and the ending of its data file if it has one."""
 
 
 @contextmanager
@@ -108,3 +121,30 @@ def _planes(
             raise InputError(f"{name!r} is cut off: it holds fewer voxels than the header says.")
         plane = np.frombuffer(content, dtype).reshape(shape[2:])
         yield *divmod(number, shape[1]), rescaled(plane, slope or 1, intercept or 0)
+
+
+@contextmanager
+def open_neuroimage(path: Path) -> Iterator[Stack]:
+    kind, ending = _FORMATS[sniff(path)]
+    with open_unpacked(data_beside(path, ending) if ending else path) as data:
+        try:
+            image = kind.from_file_map(kind.make_file_map({"header": str(path), "image": data}))
+            values = _values(image, path.name)
+        except InputError:
+            raise
+        except Exception as error:  # whose message may quote the header, or name the folder
+            raise InputError(f"{path.name!r} is damaged or cut off.") from error
+        stack = as_stack(values.reshape(*values.shape[:3], -1).T, path.name)
+        yield replace(stack, affine=image.affine, placed=True, space=Space())
+
+
+def _values(image: Any, name: str) -> NDArray[Any]:
+    """With the axes of the affine first."""
+    shape = [int(length) for length in image.shape]
+    if sum(length > 1 for length in shape[:3]) < 2:
+        raise InputError(f"{name!r} holds values on a surface, and not a scan.")
+    limits.VOXELS.check(math.prod(shape), f"{name!r} has")
+    limits.require_memory(8 * math.prod(shape), name)
+    values = np.asarray(image.dataobj)
+    time_first = isinstance(image, nibabel.Minc1Image) and values.ndim == 4
+    return np.moveaxis(values, 0, 3) if time_first else values

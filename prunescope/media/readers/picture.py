@@ -1,23 +1,24 @@
-"""Pictures, through Pillow: upright, in sRGB, and with white behind anything transparent."""
+"""Pictures and animations, through Pillow: upright, in sRGB, and on white where transparent."""
 
 import io
 import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence
 
 from prunescope.core import limits
-from prunescope.core.errors import InputError
+from prunescope.core.errors import InputError, one_line
 from prunescope.core.windows import Window, grey_levels
-from prunescope.media.base import Pixels
-from prunescope.media.picture import Picture
+from prunescope.media.base import Picture, Pixels
+from prunescope.media.clip import Clip, hash_file
 from prunescope.media.readers.hdr import HDR_TRANSFERS, TONE_MAPPED, tone_map
 
 pillow_heif.register_heif_opener()
@@ -28,6 +29,8 @@ _NATIVE = {"I;16BS": "I;16NS", "I;32BS": "I;32NS", "F;32BF": "F;32NF"}
 _TRANSPOSING = (5, 6, 7, 8)  # among EXIF's orientations
 _MOST_UNEVEN = 4.2  # a fax's resolutions differ by up to this, and a larger ratio is a slip
 _limit_lock = threading.RLock()
+
+_UNTIMED_MILLISECONDS = 100  # as browsers show a frame that states no duration
 
 
 @contextmanager
@@ -160,3 +163,38 @@ def _by_bands(shape: tuple[int, ...], convert: Callable[[slice], Pixels], factor
             band = np.asarray(Image.fromarray(colours).reduce(factor))
         pixels[top // factor :][: len(band)] = band
     return pixels
+
+
+def is_animation(image: Image.Image) -> bool:
+    """A JPEG or TIFF of several pictures also calls itself animated."""
+    return image.format in ("GIF", "PNG", "WEBP", "AVIF") and getattr(image, "is_animated", False)
+
+
+class Animation(Clip):
+    def __init__(self, image: Image.Image, path: Path) -> None:
+        """Keeps ``image`` open."""
+        self._image, self._path = image, path.resolve()
+        count = getattr(image, "n_frames", 1)
+        limits.VOXELS.check(count * image.width * image.height, f"The frames of {path.name!r} have")
+        lengths = []
+        for frame in ImageSequence.Iterator(image):
+            frame.load()
+            lengths.append((frame.info.get("duration") or _UNTIMED_MILLISECONDS) / 1000)
+        if len(lengths) < count:
+            raise InputError(f"{path.name!r} is cut off: some of its frames are missing.")
+        *timestamps, duration = accumulate(lengths, initial=0.0)
+        super().__init__(path.name, image.size, timestamps, duration, hash_file(path), [])
+
+    def __del__(self) -> None:
+        self._image.close()
+
+    def _frame(self, index: int) -> Pixels:
+        with our_pixel_limit(self.name):  # its lock also keeps two threads from seeking at once
+            try:
+                if index < self._image.tell():  # Pillow cannot rewind a PNG from every frame
+                    self._image.close()
+                    self._image = open_image(self._path)
+                self._image.seek(index)
+                return in_srgb(self._image, [])
+            except (OSError, EOFError, SyntaxError, ValueError) as error:
+                raise InputError(f"Cannot decode {self.name!r}: {one_line(error)}.") from error

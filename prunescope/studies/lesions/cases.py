@@ -1,23 +1,32 @@
-"""Pairs each scan of a cohort with its mask, or with its rows in a table of points."""
+"""The scans of a lesion study, each with its mask or its points, and what is done to every one."""
 
 import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from prunescope.core.errors import InputError
+from prunescope.core.progress import ignore
+from prunescope.core.recipe import Recipe
 from prunescope.media.loading import paths_of
 from prunescope.media.masks import Mask, load_mask, load_with_mask
 from prunescope.media.masks.lesions import split_lesions
-from prunescope.media.masks.points import DEFAULT_DIAMETER, parse_points, with_points
+from prunescope.media.masks.marks import DEFAULT_DIAMETER, parse_points, with_points
 from prunescope.media.volume import Volume
+from prunescope.questions.prompts import frames_for
 from prunescope.records.cohort import Case
+from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.run import Point
+from prunescope.records.study import Arm, Entry, digest
 from prunescope.records.tables import NO_VALUE, bad_line, folded, read_table
+from prunescope.studies.answers import Job
+from prunescope.studies.study import Study, planning
+from prunescope.studies.workers import Workers
 
 Note = Callable[[str], None]
 _ENDING = re.compile(
@@ -38,6 +47,9 @@ _COLUMNS = {
     "system": ("coordinate system", "coordinates", "convention"),
 }
 _THOUSANDS_OR_NOT = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+
+_E = TypeVar("_E", bound=Entry)
+_NO_PROMPT = PromptOptions(frames=1)  # a lesion study's own settings are part of what it asks
 
 
 def find_cases(
@@ -242,3 +254,37 @@ def _with_point(cell: str, marks: set[str]) -> str:
             readings = f"{cell.replace(',', '')} or {cell.replace(',', '.')}"
             raise InputError(f"{cell!r} could be {readings}. Write one of those")
     return re.sub(r"[.,](?=\d{3}[.,])", "", cell).replace(",", ".")
+
+
+@dataclass(frozen=True)
+class LesionProtocol:
+    arms: list[Arm]
+    shared: Recipe
+    """The slices, window and crop."""
+    question: str
+    encoders: list[Recipe]
+    """As the user named them."""
+    folder: Path
+
+    def with_frames(self, workers: Workers, note: Callable[[str], None]) -> "LesionProtocol":
+        """If it names no count of slices, this loads the model for its default."""
+        frames = self.shared.frames or frames_for(workers.describe(), note)
+        return replace(self, shared=self.shared.override(frames=frames))
+
+    def asking(self, path: str, *content: object) -> Question:
+        """The question about a scan, filed by all that its results depend on."""
+        name = digest(self.shared, *content)
+        return Question(name, 0, path, self.question, kind="volume", fingerprint=name)
+
+    @contextmanager
+    def study(
+        self, workers: Workers, name: str, questions: list[Question], kind: type[_E], job: Job[_E]
+    ) -> Iterator[Study[_E]]:
+        """With a result for every arm on each of ``questions``, unless it failed."""
+        plan, results = self.folder / "lesions-plan.json", self.folder / f"results-{name}.jsonl"
+        with planning(
+            workers, plan, "lesion study", [], questions, _NO_PROMPT, ignore, encoders=self.encoders
+        ):
+            study = Study(results, kind, job, _NO_PROMPT, workers)
+            study.obtain(questions, self.arms, "Running")
+            yield study

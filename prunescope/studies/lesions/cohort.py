@@ -15,14 +15,13 @@ from scipy.stats import hypergeom
 from prunescope.core.errors import InputError
 from prunescope.core.progress import tracked
 from prunescope.core.recipe import Recipe
-from prunescope.core.roles import unmerged
-from prunescope.core.selection import Pruning
+from prunescope.core.selection import Pruning, unmerged
 from prunescope.engine import Execution, Request
 from prunescope.media.body import body_of
 from prunescope.media.masks import Mask
 from prunescope.media.masks.coverage import coverage, footprints
 from prunescope.media.masks.lesions import diameter_of
-from prunescope.media.masks.points import position_of
+from prunescope.media.masks.marks import position_of
 from prunescope.media.sampling import take_sample
 from prunescope.media.volume import Volume
 from prunescope.questions.prompts import shuffled_for
@@ -30,8 +29,7 @@ from prunescope.records.cohort import Case, CaseResult, Cohort, CohortRow, Fate,
 from prunescope.records.study import BASELINE, Arm
 from prunescope.studies.answers import Asked
 from prunescope.studies.comparison import compare
-from prunescope.studies.lesions.cases import open_case
-from prunescope.studies.lesions.protocol import LesionProtocol
+from prunescope.studies.lesions.cases import LesionProtocol, open_case
 from prunescope.studies.statistics import SHARE, Mean
 from prunescope.studies.workers import Workers
 

@@ -15,8 +15,7 @@ from scipy import ndimage
 from prunescope.core.errors import InputError, unknown
 from prunescope.core.layout import TokenLayout
 from prunescope.core.recipe import Recipe
-from prunescope.core.roles import unmerged
-from prunescope.core.selection import Pruning
+from prunescope.core.selection import Pruning, unmerged
 from prunescope.engine import Request
 from prunescope.media import load
 from prunescope.media.sampling import Sample, take_sample
@@ -25,7 +24,7 @@ from prunescope.records.lesions import LesionReport, Miss, Nodule, PlantedOutcom
 from prunescope.records.questions import Question
 from prunescope.records.study import Arm
 from prunescope.studies.answers import Asked
-from prunescope.studies.lesions.protocol import LesionProtocol
+from prunescope.studies.lesions.cases import LesionProtocol
 from prunescope.studies.statistics import SHARE, Mean
 from prunescope.studies.workers import Workers
 

@@ -27,7 +27,7 @@ SAFE_SHARE = 0.7
 Point = dict[str, Any]
 
 
-class Space(Protocol):
+class SearchSpace(Protocol):
     """The recipes that a search chooses among, as points on some axes."""
 
     @property
@@ -46,7 +46,7 @@ class Space(Protocol):
         """All of them, for when the optimiser only repeats itself."""
 
 
-def proposals(space: Space, costs: Mapping[Recipe, float], seed: int) -> Iterator[Recipe]:
+def proposals(space: SearchSpace, costs: Mapping[Recipe, float], seed: int) -> Iterator[Recipe]:
     """Untried recipes until there are none. The same ``costs`` and ``seed`` give the same ones."""
     seen = {BASELINE.recipe, *costs}
     for recipe in chain(
@@ -58,7 +58,7 @@ def proposals(space: Space, costs: Mapping[Recipe, float], seed: int) -> Iterato
 
 
 def _suggested(
-    space: Space, costs: Mapping[Recipe, float], seed: int, seen: set[Recipe]
+    space: SearchSpace, costs: Mapping[Recipe, float], seed: int, seen: set[Recipe]
 ) -> Iterator[Recipe]:
     """By Optuna's tree-structured Parzen estimator."""
     import optuna
@@ -89,7 +89,7 @@ class Search(ABC):
     """A subclass says what is sought: when a trial is stopped, and what it is worth."""
 
     scorer: Scorer
-    space: Space
+    space: SearchSpace
     stage: str
     """The time that is to be cut."""
     timed: int

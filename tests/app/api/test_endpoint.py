@@ -21,7 +21,7 @@ import pytest
 from PIL import Image
 
 import prunescope as ps
-from prunescope.app.api import body, worker
+from prunescope.app.api import protocol, worker
 from prunescope.app.api.handlers import Endpoint, make_app
 from prunescope.app.api.worker import Worker
 from prunescope.app.cli.api import listen, make_server
@@ -305,8 +305,8 @@ def test_a_bad_picture_is_named(api):
 
 
 def test_no_picture_or_run_outlives_its_request(api, monkeypatch):
-    opened, open_bytes, url = weakref.WeakSet(), body.open_bytes, data_url(api.pictures[0])
-    monkeypatch.setattr(body, "open_bytes", lambda *a: opened.add(one := open_bytes(*a)) or one)
+    opened, open_bytes, url = weakref.WeakSet(), protocol.open_bytes, data_url(api.pictures[0])
+    monkeypatch.setattr(protocol, "open_bytes", lambda *a: opened.add(one := open_bytes(*a)) or one)
     monkeypatch.setattr(worker, "Monitor", lambda **k: opened.add(one := Monitor(**k)) or one)
     api.endpoint.worker._engine.clear_cache()
     gc.disable()  # with torch loaded, a full collection is too rare to rely on
@@ -421,7 +421,7 @@ def test_a_huge_picture_is_shrunk_before_it_is_converted():
     picture = Image.new("1", (12_400, 900))
     picture.paste(1, (0, 0, 6000, 900))
     picture.save(content := io.BytesIO(), "PNG")
-    asked = body.Body(messages=asking("?", data_url(content.getvalue())))
+    asked = protocol.Body(messages=asking("?", data_url(content.getvalue())))
     media = asked.request(RECIPE, None).media
     assert media.size == (4134, 300)
     assert media.stored_size == picture.size  # which is what the limit on pixels counts

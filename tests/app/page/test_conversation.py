@@ -11,7 +11,7 @@ from gradio.utils import get_upload_folder
 from PIL import Image
 
 import prunescope as ps
-from prunescope.app.page.inspect import conversation, exports, opening, reports
+from prunescope.app.page.inspect import exports, inputs
 from prunescope.app.page.inspect.description import describe
 from prunescope.app.page.server.session import Session
 from prunescope.viewers.canvas.sections import frame_file
@@ -54,15 +54,15 @@ def settled(session):
 
 
 def opened(session, *names):
-    opening.open_upload(session, arrive(*names))
+    inputs.open_upload(session, arrive(*names))
     return settled(session)
 
 
 def followed(session, question, *names):
     for name in names:
-        conversation.attach(session, arrive(name))
+        inputs.attach(session, arrive(name))
     session.edit({"next_question": question})
-    conversation.follow_up(session)
+    inputs.follow_up(session)
     return settled(session)
 
 
@@ -87,7 +87,7 @@ def test_pictures_share_a_budget_and_are_each_drawn_at_their_own_size(session, t
     exports.offered(state.shown)["a-dive.json"].save(record := tmp_path / "record.json")
     assert str(tmp_path) not in record.read_text()
     with pytest.raises(ps.InputError, match="not a picture"):
-        opening.add_pictures(session, arrive(CLIP))
+        inputs.add_pictures(session, arrive(CLIP))
     assert session.state.input is state.input
     session.change({"a": {"method": "focus"}})
     assert "cannot take several pictures" in settled(session).message.text
@@ -95,9 +95,9 @@ def test_pictures_share_a_budget_and_are_each_drawn_at_their_own_size(session, t
 
 def test_a_numbered_run_is_a_stack_until_it_is_taken_apart(session):
     names = [noise(f"shot{number}.png", (32, 32)) for number in (10, 9, 11)]
-    opening.open_upload(session, arrive(*names))
+    inputs.open_upload(session, arrive(*names))
     assert (session.state.input.media.kind, session.state.input.stacked) == ("video", True)
-    opening.separate_pictures(session)
+    inputs.separate_pictures(session)
     parts = session.state.input.media.parts
     assert [part.name for part in parts] == ["shot9.png", "shot10.png", "shot11.png"]
     assert not session.state.input.stacked
@@ -112,7 +112,7 @@ def test_every_run_carries_the_unpruned_answers_and_the_export_repeats_it(sessio
     for pair in shown.runs().values():
         assert [[message.content for message in run.messages] for run in pair] == [said, said]
 
-    report = reports.report("export", shown, host)
+    report = exports.report("export", shown, host)
     assert "prunescope run" not in report
     assert "record, for --replay" in report
     exec(html.unescape(re.search(r'id="repeat-python".*?>(.*?)</pre>', report, re.S)[1]), ran := {})
@@ -137,25 +137,25 @@ def test_turns_can_be_revisited_replaced_cleared_and_restored(session):
     first = opened(session, "wide.png").shown
     followed(session, "Two?")
     third = followed(session, "Three?", "added.png").shown
-    conversation.open_turn(session, 0)
+    inputs.open_turn(session, 0)
     assert (session.state.shown, listed(session)) == (first, (["What?", "Two?", "Three?"], 0))
-    conversation.open_turn(session, 1)
+    inputs.open_turn(session, 1)
     session.change({"question": "Other?"})
     settled(session)
     assert listed(session) == (["What?", "Other?"], 1)
-    opening.open_earlier(session, third.id)
+    inputs.open_earlier(session, third.id)
     assert listed(session) == (["What?", "Two?", "Three?"], 2)
-    conversation.start_anew(session)
+    inputs.start_anew(session)
     assert (len(settled(session).input.media.parts), listed(session)) == (2, (["What?"], 0))
 
 
 @pytest.mark.parametrize(
     "leave",
     [
-        lambda session: opening.add_pictures(session, arrive("tall.png")),
+        lambda session: inputs.add_pictures(session, arrive("tall.png")),
         lambda session: session.change({"question": "Other?"}),
         lambda session: followed(session, "Instead?"),
-        lambda session: opening.open_example(session, "Cat"),
+        lambda session: inputs.open_example(session, "Cat"),
     ],
 )
 def test_the_later_turns_stay_in_history_with_a_word_even_if_one_was_stopped(session, leave):
@@ -163,13 +163,13 @@ def test_the_later_turns_stay_in_history_with_a_word_even_if_one_was_stopped(ses
     followed(session, "Two?", "added.png")
     with unanswered(session):
         session.edit({"next_question": "Three?"})
-        conversation.follow_up(session)
+        inputs.follow_up(session)
         session.stop()
-    conversation.open_turn(session, 0)
+    inputs.open_turn(session, 0)
     leave(session)
     assert "The later turns are kept in History" in settled(session).message.text
     [last] = [one for one in session.state.history if one.settings.question == "Three?"]
-    opening.open_earlier(session, last.id)
+    inputs.open_earlier(session, last.id)
     assert settled(session).answered
     assert listed(session) == (["What?", "Two?", "Three?"], 2)
 
@@ -177,14 +177,14 @@ def test_the_later_turns_stay_in_history_with_a_word_even_if_one_was_stopped(ses
 def test_the_next_question_and_its_picture_wait_in_the_session(session):
     first = opened(session, "wide.png").shown
     session.edit({"next_question": "Later?"})
-    conversation.attach(session, arrive("added.png"))
+    inputs.attach(session, arrive("added.png"))
     with pytest.raises(ps.InputError, match="not a picture"):
-        conversation.attach(session, arrive(CLIP))
+        inputs.attach(session, arrive(CLIP))
     session.change({"percent": 50})
     settled(session)
-    opening.open_earlier(session, first.id)
+    inputs.open_earlier(session, first.id)
     assert describe(session.state, session.host)["attached"] == ["added.png"]
-    conversation.follow_up(session)
+    inputs.follow_up(session)
     state = settled(session)
     assert listed(session) == (["What?", "Later?"], 1)
     assert [part.name for part in state.input.media.parts] == ["wide.png", "added.png"]

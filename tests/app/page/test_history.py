@@ -5,7 +5,7 @@ from dataclasses import asdict
 import pytest
 
 from prunescope import Recipe, assets
-from prunescope.app.page.inspect import opening
+from prunescope.app.page.inspect import inputs
 from prunescope.app.page.inspect.description import describe
 from prunescope.app.page.server.session import Session
 from prunescope.app.page.server.state import HISTORY_LENGTH
@@ -40,7 +40,7 @@ def found_out(session):
 
 def load(session, recipe, folder):
     recipe.save(folder / "mine.json")
-    opening.open_recipe(session, "a", arrive(folder / "mine.json"))
+    inputs.open_recipe(session, "a", arrive(folder / "mine.json"))
 
 
 def type_a_crop(session, _):
@@ -54,7 +54,7 @@ def type_a_crop(session, _):
         lambda session, _: session.change({"tiles": 2}),
         lambda session, _: session.change({"a": {"tiles": 2}}),
         type_a_crop,
-        lambda session, _: opening.open_example(session, "Cat"),
+        lambda session, _: inputs.open_example(session, "Cat"),
         lambda session, folder: load(session, Recipe(method="topk", tiles=2), folder),
     ],
 )
@@ -74,7 +74,7 @@ def test_strokes_that_were_never_answered_are_in_history_when_their_tokens_go(
     assert entry["title"] == "At 20%: Manual against MPM (our extension)"
     assert entry["holds"] == "2 strokes on A, not answered yet"
 
-    opening.open_earlier(session, entry["id"])
+    inputs.open_earlier(session, entry["id"])
     assert settled(session).shown.a.answer.run.selection.kept == [0, 1, 2]
 
 
@@ -125,7 +125,7 @@ def test_findings_and_the_curve_come_back_with_their_settings(session):
     asked(session, percent=20, b={"method": "topk"})
     assert found_out(session) == found
     for title in ("Cat", "Cat", "Cat", assets.EXAMPLES[0].title):
-        opening.open_example(session, title)
+        inputs.open_example(session, title)
         settled(session)
     assert found_out(session) == found
 
@@ -145,7 +145,7 @@ def test_a_card_runs_on_its_side_just_as_it_did_under_all_methods(session):
     asked(session, b={"preset": True, **own})
     session.change({}, "survey")
     [card] = [row.answer for row in settled(session).survey.rows if row.method == "dive"]
-    opening.open_card(session, "b", "dive")
+    inputs.open_card(session, "b", "dive")
     state = settled(session)
     assert state.shown.b.answer.query == card.query
     assert state.shown.b.answer.run.selection.kept == card.run.selection.kept

@@ -3,17 +3,17 @@
 import pytest
 
 import prunescope as ps
-from prunescope.app.page.inspect import labels, opening
+from prunescope.app.page.inspect import inputs, labels
 from prunescope.app.page.server.session import Session
 from prunescope.media.masks import with_points
-from prunescope.media.masks.points import position_of
+from prunescope.media.masks.marks import position_of
 from tests.app.page.test_sharing import unanswered
 
 
 @pytest.fixture
 def session(host):
     with unanswered(session := Session(host)):
-        opening.open_example(session, "CT with labels")
+        inputs.open_example(session, "CT with labels")
         yield session
         session.stop()
 
@@ -23,7 +23,7 @@ def point_at(session, voxel, diameter):
 
 
 def mark(session, point, label=None):
-    labels.mark(session, labels.Place(",".join(map(str, point)), label=label))
+    labels.mark(session, labels.Mark(",".join(map(str, point)), label=label))
     return session.state.input.mask
 
 
@@ -53,8 +53,8 @@ def test_a_point_that_is_moved_out_of_the_scan_stays_where_it_was(session):
 
 def test_a_window_goes_with_its_scan(session):
     session.edit({"window": "lung"})
-    opening.open_example(session, "Chest CT")
+    inputs.open_example(session, "Chest CT")
     assert session.state.settings.window == "lung", "it is the same scan"
-    opening.open_example(session, "Nodule")
+    inputs.open_example(session, "Nodule")
     assert session.state.settings.window == ""
     assert "was for the last scan" in session.state.message.text

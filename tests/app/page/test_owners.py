@@ -11,7 +11,7 @@ from prunescope.app.cli.serve import result_store
 from prunescope.app.page.evaluate import results
 from prunescope.app.page.evaluate.runner import SweepRunner
 from prunescope.app.page.server.models import ModelHost
-from prunescope.app.page.server.sessions import Sessions
+from prunescope.app.page.server.session import Sessions
 from prunescope.app.page.server.store import ResultStore
 from prunescope.core.defaults import DEFAULT_MODEL
 from prunescope.records.page_sweep import SETTINGS_FILE, UPLOAD_FOLDER, PageSweep

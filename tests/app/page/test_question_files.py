@@ -10,9 +10,8 @@ from tempfile import mkdtemp
 import pytest
 
 from prunescope import InputError
-from prunescope.app.page.evaluate.draft import Draft
-from prunescope.app.page.evaluate.form import preview_of
-from prunescope.app.page.evaluate.question_files import offered
+from prunescope.app.page.evaluate.form import SweepDraft, preview_of
+from prunescope.app.page.evaluate.sweeps import offered
 from prunescope.app.page.server.bridge import private_storage
 from prunescope.app.page.server.store import ResultStore
 from prunescope.records.page_sweep import UPLOAD_FOLDER, PageSweep
@@ -28,7 +27,7 @@ def upload(tmp_path, monkeypatch):
     """Uploads files by name, and returns a function that reads the first question file."""
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "storage"))
 
-    draft, store = Draft(), ResultStore(None)
+    draft, store = SweepDraft(), ResultStore(None)
 
     def upload(*files):
         served = next(tmp_path.glob("storage/*/served"))
@@ -154,7 +153,7 @@ def test_only_question_files_are_offered_and_never_an_earlier_upload(tmp_path):
     assert list(store.sweeps()) == ["sweep"]
     for name in ("accounts.csv", f"sweep/{UPLOAD_FOLDER}/q.csv", str(tmp_path / "a.csv")):
         with pytest.raises(InputError, match="no longer there"):
-            Draft().read(
+            SweepDraft().read(
                 PageSweep(command="eval", origin="results", questions=name, model=""), store
             )
 

@@ -7,7 +7,7 @@ import pytest
 
 import prunescope as ps
 from prunescope import assets
-from prunescope.app.page.inspect import opening
+from prunescope.app.page.inspect import inputs
 from prunescope.app.page.server import recordings
 from prunescope.app.page.server.models import ModelHost
 from prunescope.app.page.server.session import Session
@@ -32,7 +32,7 @@ def kept_at(side, percent):
 @pytest.mark.parametrize("title", EXAMPLES)
 def test_each_example_opens_on_a_recording_of_todays_input_and_methods(title):
     session = Session(host := ModelHost([DEFAULT_MODEL]))
-    opening.open_example(session, title)
+    inputs.open_example(session, title)
     assert session.state.shown.finished
     assert host.activity is None
     given = session.state.input
@@ -89,7 +89,7 @@ def test_a_labelled_example_opens_through_its_labels_and_says_so(title):
 def test_an_example_opens_on_its_recording_after_the_slider_has_moved():
     session = Session(ModelHost([DEFAULT_MODEL]))
     session.edit({"percent": 55})
-    opening.open_example(session, "Cat")
+    inputs.open_example(session, "Cat")
     assert session.state.shown.a.answer.recorded
     assert "The budget is back at 20%" in session.state.message.text
 

@@ -16,13 +16,12 @@ import pytest
 import prunescope as ps
 from prunescope import assets
 from prunescope.app.cli.serve import exposure, parse_logins
-from prunescope.app.page.inspect import opening
+from prunescope.app.page.inspect import inputs
 from prunescope.app.page.inspect.description import describe
 from prunescope.app.page.server.bridge import private_storage
 from prunescope.app.page.server.jobs import Job, JobQueue, Status
 from prunescope.app.page.server.models import ModelHost
-from prunescope.app.page.server.session import Session
-from prunescope.app.page.server.sessions import CLOSED_SECONDS, Sessions
+from prunescope.app.page.server.session import CLOSED_SECONDS, Session, Sessions
 from prunescope.app.page.server.settings import Settings
 from prunescope.app.page.server.uploads import Upload
 from prunescope.methods.dive import Dive
@@ -132,7 +131,7 @@ def test_a_closed_tab_keeps_its_input_for_a_while_and_then_gives_it_up(
     sessions, visitor = Sessions(ModelHost([tiny_model], "cpu", None)), ("jo", "token")
     with pytest.raises(ps.InputError, match="did not arrive"):
         Upload([{"path": COFFEE}])
-    opening.open_upload(sessions.get(visitor), arrive(served, "../../up.png", COFFEE.read_bytes()))
+    inputs.open_upload(sessions.get(visitor), arrive(served, "../../up.png", COFFEE.read_bytes()))
     media = weakref.ref(asked(sessions.get(visitor)).input.media)
     assert media().name == ".._.._up.png"
     assert sessions.get(("another user", "token")).state.input.media.name == "coffee.png"
@@ -182,7 +181,7 @@ def test_the_history_and_the_sessions_are_bounded(tiny_model, served, tmp_path, 
     assert [entry.settings.percent for entry in history] == list(range(3, 15))
     for size in range(1, 6):
         picture = write_picture(tmp_path / "made.png", np.zeros((size, size**3, 3), np.uint8))
-        opening.open_upload(session, arrive(served, f"{size}.png", picture.read_bytes()))
+        inputs.open_upload(session, arrive(served, f"{size}.png", picture.read_bytes()))
         history = asked(session).history
     assert [entry.scene.input.media.name for entry in history] == ["3.png", "4.png", "5.png"]
     gc.collect()
@@ -207,7 +206,7 @@ def test_the_history_and_the_sessions_are_bounded(tiny_model, served, tmp_path, 
 def test_an_input_opens_although_a_control_holds_a_bad_value(tiny_model, typed, cause):
     session = Session(ModelHost([tiny_model], "cpu", None))
     session.edit(typed)
-    opening.open_example(session, "Chest CT")
+    inputs.open_example(session, "Chest CT")
     state = session.state
     assert (state.shown.scene.input.media.kind, state.status.busy) == ("volume", False)
     assert cause in state.message.text
@@ -269,7 +268,7 @@ def test_the_unpruned_run_has_the_sides_precision_and_the_lighter_side_comes_fir
     host, states = ModelHost([tiny_model], "cpu", None), []
     host.runtime().precision = lambda chosen: "bf16"
     session = Session(host)
-    opening.open_example(session, "Cat")
+    inputs.open_example(session, "Cat")
     session.stop()
     publish = session._publish
     session._publish = lambda state: (publish(state), states.append(state.shown))

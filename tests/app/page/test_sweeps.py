@@ -12,11 +12,11 @@ import pytest
 from prunescope import InputError, Recipe, assets
 from prunescope.app.page.evaluate import results, sweeps
 from prunescope.app.page.evaluate.cohorts import open_lesion
-from prunescope.app.page.evaluate.draft import Draft
-from prunescope.app.page.evaluate.opening import comparable, open_broken, open_tuned
+from prunescope.app.page.evaluate.findings import comparable, open_broken, open_tuned
+from prunescope.app.page.evaluate.form import SweepDraft
 from prunescope.app.page.evaluate.results import open_sweep
 from prunescope.app.page.evaluate.runner import SweepRunner
-from prunescope.app.page.inspect import exports, opening
+from prunescope.app.page.inspect import exports, inputs
 from prunescope.app.page.inspect.description import describe
 from prunescope.app.page.server.jobs import Job
 from prunescope.app.page.server.models import ModelHost
@@ -106,7 +106,7 @@ def test_the_command_on_show_finds_nothing_left_to_do(swept, prunescope, monkeyp
 
 def test_the_form_plans_the_work_that_is_done(swept):
     _, root, name = swept
-    draft, stored = Draft(), PageSweep.open(root / name)
+    draft, stored = SweepDraft(), PageSweep.open(root / name)
     draft.upload = root / name / UPLOAD_FOLDER
     work = sweeps.plan(stored, draft.read(stored, ResultStore(root)))
     assert work.arms == open_sweep(root / name)[0].plan.arms
@@ -170,12 +170,12 @@ def test_a_questions_settings_go_with_it_but_for_those_set_since(swept, host):
     session.change({"b": {"method": "topk"}})
     until(lambda: not session.state.status.busy)
     broken = session.state.shown
-    opening.open_example(session, "Cat")
+    inputs.open_example(session, "Cat")
     assert "went with it" in session.state.message.text
     changes = {"b": {"method": "topk"}, "question": session.state.settings.question}
     assert queries(session.state.settings, session) == queries(own.changed(changes), session)
 
-    opening.open_earlier(session, broken.id)
+    inputs.open_earlier(session, broken.id)
     assert session.state.settings.max_new_tokens == limit
     session.change({"question": "My own?"})
     assert session.state.settings.max_new_tokens == 2
@@ -316,7 +316,7 @@ def test_a_tuning_ends_in_a_recipe_that_opens_under_inspect(host, upload, tmp_pa
     ],
 )
 def test_a_slip_is_named_before_the_start(host, upload, flags, cause):
-    draft, given = Draft(), settings(host, **flags)
+    draft, given = SweepDraft(), settings(host, **flags)
     draft.upload = upload
     with pytest.raises(InputError, match=cause):
         sweeps.plan(given, draft.read(given, ResultStore(None)))

@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from prunescope import Recipe
-from prunescope.app.page.inspect import opening, reports
+from prunescope.app.page.inspect import exports, inputs
 from prunescope.app.page.server.models import ModelHost
 from prunescope.app.page.server.session import Session
 from prunescope.core.files import read_versioned
@@ -89,10 +89,10 @@ def test_a_tuning_shows_them(shown):
 
 def test_the_export_tab_shows_them_only_for_a_side_that_has_them(tiny_model):
     session = Session(host := ModelHost([tiny_model], "cpu", None))
-    opening.open_example(session, "Cat")
+    inputs.open_example(session, "Cat")
     session.stop()
     shown = asked(session, percent=25, a={"method": "dive"}, b={"method": "dart"}).shown
-    html = reports.report("export", shown, host)
+    html = exports.report("export", shown, host)
     [(side, flags)] = re.findall(r'<pre id="serving-(.)"[^>]*>(.*?)</pre>', html)
     assert (side, flags.split()[3:5]) == ("b", ["--dartReductionRatio", "0.758"])  # 16 of 64
     assert serving_flags(Recipe(method="dart", budget=0.25)).about in html

@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from prunescope.app.cli import main
 from scripts import chromium
-from scripts.driving import PATIENCE_SECONDS, Driver, serve
+from scripts.driver import PATIENCE_SECONDS, Driver, serve
 from scripts.tiny import save_tiny
 from tests.app.page.browser import gated
 from tests.app.page.browser.pixels import red_picture

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 import prunescope as ps
 from prunescope.app.cli import main
-from scripts.driving import Reader
+from scripts.driver import PageReader
 from tests.app.page.browser.pixels import drag_budget, drawn_as_kept, red_clip
 from tests.samples import phantom, write_nifti
 
@@ -33,7 +33,7 @@ def open_file(browser):
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda said: said.type == "error" and errors.append(said.text))
         page.goto(path.as_uri())
-        return Reader(page)
+        return PageReader(page)
 
     yield opened
     context.close()

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from prunescope import assets
 from prunescope.app.page.server.recordings import recording_of
-from scripts.driving import Driver, serve
+from scripts.driver import Driver, serve
 from tests.app.page.browser.pixels import drag_budget
 
 pytestmark = pytest.mark.browser

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 import prunescope as ps
-from prunescope.viewers.reports.verdicts import verdict
+from prunescope.viewers.reports.wording import verdict
 from tests.app.page.browser.pixels import canvas_pixels, drag_budget
 from tests.forms.dicom_files import series_files, slices_in
 from tests.forms.labels import study_files

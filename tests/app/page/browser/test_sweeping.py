@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from prunescope.studies.sweep import Sweep
-from scripts.driving import Driver
+from scripts.driver import Driver
 from tests.app.page.browser.gated import SWEPT_ANSWERS
 from tests.studies.arms import arm_named
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from prunescope.core.files import write_json
 from prunescope.records.page_sweep import SETTINGS_FILE, PageSweep
-from scripts.driving import Driver, serve
+from scripts.driver import Driver, serve
 from tests.app.page.browser.gated import LONG_ANSWER
 from tests.app.page.browser.pixels import canvas_pixels
 from tests.samples import COFFEE, write_nifti, write_picture

@@ -1,9 +1,0 @@
-"""How a format gains a field and keeps its version."""
-
-from typing import Annotated, TypeVar
-
-from pydantic import Field
-
-_T = TypeVar("_T")
-Later = Annotated[_T, Field(exclude_if=lambda value: value is None)]
-"""A field that the first release did not write. It is left out while it is None."""
