@@ -1,8 +1,9 @@
 """Derives knowledge questions from COCO's object labels, WordNet's definitions and invented facts.
 
-    python -m benchmarks.knowledge_questions $DATA OUT
-
-The bundled weights were trained and fitted on these. docs/skip.md says what $DATA holds.
+The bundled weights were trained and fitted on these. Run it as
+``python -m benchmarks.knowledge_questions DATA OUT``, where DATA holds the sets that
+docs/results.md credits: ``vqa/questions.jsonl``, a question file; ``kb/wordnet.jsonl``, a passage
+for each sense; and ``seg/index.jsonl``, each photo's ``media``, ``semantic`` map and ``instances``.
 """
 
 import json

@@ -74,9 +74,16 @@ def test_the_pages_that_the_source_names_exist():
     assert [name for name in named if not (ROOT / name).exists()] == []
 
 
-def test_the_generated_parts_are_current():
-    for page, text in reference.updated_pages().items():
-        assert page.read_text(encoding="utf-8") == text, "Run python -m scripts.reference"
+def test_the_table_of_methods_is_current():
+    text = reference.METHODS_PAGE.read_text(encoding="utf-8")
+    assert text == reference.methods_page(), "Run python -m scripts.reference"
+
+
+def test_every_command_is_listed(prunescope):
+    text = (DOCS / "commands.md").read_text(encoding="utf-8")
+    commands = re.findall(r"^    (\w+)  ", prunescope("--help")[1], re.MULTILINE)
+    assert "run" in commands
+    assert [name for name in commands if f"| `{name}" not in text] == []
 
 
 def test_every_limit_is_listed_with_its_default():

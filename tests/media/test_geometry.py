@@ -23,6 +23,7 @@ from tests.samples import AFFINE, phantom, write_nifti
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 AXIS_ORDERS = ["".join(c) for order in permutations(["LR", "AP", "SI"]) for c in product(*order)]
 ACROSS = dict(zip("LRAPSI", np.repeat(["sagittal", "coronal", "axial"], 2), strict=True))
+# STS_019 of theibsi/data_sets in both its forms, and the tilted head of neurolabusc/dcm_qa_ct.
 REAL_SCANS = Path(os.environ.get("DATA", "$DATA")) / "ct"
 real_scans = pytest.mark.skipif(not REAL_SCANS.is_dir(), reason="$DATA/ct holds no real scans")
 
