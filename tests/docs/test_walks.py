@@ -44,7 +44,8 @@ def follow(prunescope):
         for line in script.replace("\\\n", "").splitlines():
             program, *words = shlex.split(line)
             status, out, err = prunescope(*words)
-            assert (program, status) == ("prunescope", 0), err
+            assert program == "prunescope", err
+            assert status == 0, err
             printed.append(out + err)
         return printed
 
@@ -59,7 +60,8 @@ def test_a_method_is_tested_against_dive(follow):
     _, table = follow("method.md")
     assert len([line for line in Path("mine.py").read_text().splitlines() if line]) <= 15
     run = ps.Run.load("result/run.json")
-    assert (run.recipe.knobs, list(run.tokens.per_layer)) == ({"layer": 2}, [320, 320, 64, 64])
+    assert run.recipe.knobs == {"layer": 2}
+    assert list(run.tokens.per_layer) == [320, 320, 64, 64]
     by_score = sorted(range(320), key=lambda token: -run.selection.scores[token])
     assert list(run.selection.order) == by_score[:64]
     assert Path("result/view.html").exists()
@@ -100,7 +102,9 @@ def test_a_recipe_is_tuned_and_served(follow, monkeypatch):
     assert "On the confirmation part" in report
     assert "So the recipe is the unpruned model." in report
     before, after = (ps.Run.load(f"{name}/run.json") for name in ("before", "after"))
-    assert (before.tokens.encoded, before.tokens.kept, after.tokens.encoded) == (320, 320, 96)
+    assert before.tokens.encoded == 320
+    assert before.tokens.kept == 320
+    assert after.tokens.encoded == 96
     [reply] = replies
     assert reply["choices"][0]["message"]["content"] == before.answer
 
@@ -151,5 +155,6 @@ def test_the_notebook_runs_and_shows_its_results():
     assert all("<img" in comparison._repr_html_() for comparison in (both, own))
     assert evidence._repr_png_().startswith(b"\x89PNG")
     mine = own.runs[0]
-    assert (mine.recipe.method, mine.tokens.kept) == ("similar", 64)
+    assert mine.recipe.method == "similar"
+    assert mine.tokens.kept == 64
     assert "encode" in mine.reused

@@ -196,7 +196,8 @@ def test_a_token_method_chooses_among_what_was_encoded(tiny, method, first):
     alone = tiny.run(media, "?", **keywords)
     run = tiny.run(media, "?", method=method.name, budget=12, **keywords)
     unencoded, chosen = alone.selection.never_encoded, run.selection
-    assert (chosen.never_encoded, run.tokens.encoded) == (unencoded, 320 - len(unencoded))
+    assert chosen.never_encoded == unencoded
+    assert run.tokens.encoded == 320 - len(unencoded)
     assert {chosen.owner[token] for token in unencoded} == {DROPPED}
     assert chosen.kept == [token for token, owner in enumerate(chosen.owner) if owner == token]
     assert len(chosen.kept) == run.tokens.kept == (12 if method.exact else run.tokens.per_layer[-1])
@@ -204,7 +205,8 @@ def test_a_token_method_chooses_among_what_was_encoded(tiny, method, first):
     assert run.recipe.encoder == first
     if method.nested:
         ranking = tiny._engine.rank(Request(media, "?", run.to_recipe()))
-        assert (ranking.order[:12], sorted(ranking.order)) == (chosen.order, alone.selection.kept)
+        assert ranking.order[:12] == chosen.order
+        assert sorted(ranking.order) == alone.selection.kept
 
 
 def test_a_merge_after_it_adds_the_tokens_that_the_record_names(tiny):
@@ -262,7 +264,8 @@ def test_the_tutorials_method_runs_alone_and_ahead_of_another(plugin, tiny):
     assert run.tokens.encoded == 5
     assert ((boxes[:, 2:] > (160, 110)) & (boxes[:, :2] < (290, 190))).all()
     stacked = tiny.run(page(), "?", encoder=f"{name}:30", budget=5, max_new_tokens=1)
-    assert (stacked.tokens.encoded, stacked.tokens.kept) == (30, 5)
+    assert stacked.tokens.encoded == 30
+    assert stacked.tokens.kept == 5
 
 
 @pytest.mark.parametrize(

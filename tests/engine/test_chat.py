@@ -130,7 +130,9 @@ def test_one_picture_and_a_question_is_a_run(tiny):
     parts = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "Why?\n"}]
     run = tiny.run(WIDE, "Why?\n", budget=9, **SHORT)
     chat = tiny.chat([{"role": "user", "content": parts}], budget=9, **SHORT)
-    assert (chat.answer_ids, chat.selection, chat.messages) == (run.answer_ids, run.selection, None)
+    assert chat.answer_ids == run.answer_ids
+    assert chat.selection == run.selection
+    assert chat.messages is None
     assert "decode" in chat.reused
 
 
@@ -185,7 +187,8 @@ def test_methods_are_given_the_latest_question(tiny, name, rows, attending):
 def test_any_recipe_serves_a_turn_with_no_picture(tiny, tmp_path):
     messages = [{"role": "user", "content": "Hello"}]
     run = tiny.chat(messages, method="fastvid", encoder="mpm", out=tmp_path, **SHORT)
-    assert (run.tokens.total, run.answer) == (0, tiny.chat(messages, **SHORT).answer)
+    assert run.tokens.total == 0
+    assert run.answer == tiny.chat(messages, **SHORT).answer
     assert ps.Run.load(tmp_path / "run.json") == run
     assert run.answer in run._repr_html_()
 
@@ -224,7 +227,9 @@ def test_a_stored_chat_opens_whole():
     path = STORED / "run-1-chat.json"
     run = ps.Run.load(path)
     assert run.to_dict() == json.loads(path.read_text())
-    assert (len(run.messages), len(run.input.parts), run.decoding.seed) == (3, 2, 7)
+    assert len(run.messages) == 3
+    assert len(run.input.parts) == 2
+    assert run.decoding.seed == 7
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,8 @@ def test_an_answer_ends_before_a_stop_string_of_which_nothing_is_streamed(tiny):
     whole = tiny.chat(messages, max_new_tokens=20).answer
     stop = whole[6:9]
     run = tiny.chat(messages, max_new_tokens=20, stop_strings=["§", stop], on_text=texts.append)
-    assert (run.answer, run.finished) == (whole[: whole.index(stop)].strip(), True)
+    assert run.answer == whole[: whole.index(stop)].strip()
+    assert run.finished is True
     assert all(run.answer.startswith(text) for text in texts)
     assert run.tokens.generated < 20
 
@@ -65,7 +66,8 @@ def test_runs_that_join_and_leave_a_batch_write_what_they_write_alone(family, mo
         finished += batch.step()
     answers = [run.answer() for run in joining]
     assert [answer.ids for answer in answers] == alone
-    assert (finished, [answer.batched for answer in answers]) == ([0, 2, 3], [1, 0, 1, 1])
+    assert finished == [0, 2, 3]
+    assert [answer.batched for answer in answers] == [1, 0, 1, 1]
 
 
 @pytest.mark.slow

@@ -156,8 +156,11 @@ def test_downscale_is_the_unpruned_model_on_a_smaller_input(
 ):
     run = fresh.run(examples[kind], QUESTION, method="downscale", budget=budget, frames=3)
     plain = fresh.run(examples[kind], QUESTION, **smaller)
-    assert (run.answer, run.cost, run.tokens.text) == (plain.answer, plain.cost, plain.tokens.text)
-    assert (run.selection.kept, run.tokens.kept) == (list(kept), len(kept))
+    assert run.answer == plain.answer
+    assert run.cost == plain.cost
+    assert run.tokens.text == plain.tokens.text
+    assert run.selection.kept == list(kept)
+    assert run.tokens.kept == len(kept)
     assert run.timings_ms.encode == plain.timings_ms.encode
 
 
@@ -176,4 +179,5 @@ def test_divergence_is_the_kl_along_the_unpruned_answer(tiny, examples):
     assert own[: found.agreed] == ids[: found.agreed]
     assert own[found.agreed] != ids[found.agreed]
     same = started(tiny, media, "dive", 1.0).divergence_from(unpruned)
-    assert (same.mean_kl, same.agreed) == (0, len(ids))
+    assert same.mean_kl == 0
+    assert same.agreed == len(ids)

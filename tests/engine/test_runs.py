@@ -103,12 +103,14 @@ def test_blank_pictures_and_identical_slices_get_their_budget(tiny, method):
 )
 def test_a_float_budget_is_a_share_and_an_int_a_count(tiny, examples, budget, asked, kept):
     tokens = tiny.run(examples["image"], "What?", method="random", budget=budget, **SHORT).tokens
-    assert (tokens.asked, tokens.kept) == (asked, kept)
+    assert tokens.asked == asked
+    assert tokens.kept == kept
 
 
 def test_counts_and_costs_follow_the_cut(tiny, examples):
     run = tiny.run(examples["image"], "What?", method="dive", budget=64, **SHORT)
-    assert (run.tokens.per_layer, run.tokens.layer_average) == ([320, 320, 64, 64], 192)
+    assert run.tokens.per_layer == [320, 320, 64, 64]
+    assert run.tokens.layer_average == 192
     lengths = [visual + run.tokens.text for visual in run.tokens.per_layer]
     assert run.cost.kv_cache_bytes == sum(lengths) * 2 * 16 * 4  # keys and values, 16 wide
     weights = 2 * 32 * 32 + 2 * 32 * 16 + 3 * 32 * 64
@@ -153,7 +155,8 @@ def test_a_stopped_run_ends_at_once_and_keeps_its_encoding(fresh, examples):
         fresh.run(examples["image"], "What?", on_text=hear, stop=stop)
     assert len(texts) == 1
     resumed = fresh.run(examples["image"], "What?")
-    assert ("encode" in resumed.reused, "decode" in resumed.reused) == (True, False)
+    assert "encode" in resumed.reused
+    assert "decode" not in resumed.reused
 
 
 def test_special_tokens_in_a_question_stay_text(tiny, examples):

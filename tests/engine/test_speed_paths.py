@@ -61,7 +61,8 @@ def test_kernels_are_timed_once_and_a_clear_winner_is_remembered(timed_kernels, 
     assert matmul.fastest(torch.float32, 2) == expected
     timed_kernels.clear()
     matmul.fastest.cache_clear()
-    assert (matmul.fastest(torch.float32, 2), timed_kernels) == (expected, [])
+    assert matmul.fastest(torch.float32, 2) == expected
+    assert timed_kernels == []
     for damage in ("{", "7", '["gone", "gone", "gone", "gone"]'):
         next(tmp_path.glob("matmul-*")).write_text(damage)
         matmul.fastest.cache_clear()
@@ -128,7 +129,8 @@ def test_low_precision_can_name_its_blocks(fresh, examples, monkeypatch, precisi
     monkeypatch.setattr(vision, "crops_at_once", lambda _: 1 + batched)
     encoder = f"{precision}:4+{precision}:1"
     run = fresh.run(examples["image"], "?", encoder=encoder, tiles=1, max_new_tokens=1)
-    assert (run.recipe.encoder, lowered) == (f"{precision}:1,4", [(precision, 1), (precision, 4)])
+    assert run.recipe.encoder == f"{precision}:1,4"
+    assert lowered == [(precision, 1), (precision, 4)]
     assert resolve(ps.Recipe(encoder=f"{precision}+{encoder}")).encoder.spec == precision
     with pytest.raises(InputError, match="has blocks 0 to 5"):
         fresh.run(examples["image"], "?", encoder=f"{precision}:6")
@@ -146,7 +148,8 @@ def test_plans_share_the_blocks_that_they_agree_on_and_no_more(tiny, examples, m
     sharing = tiny._engine.with_empty_cache(keep_blocks=True)
     for spec, count in own_blocks.items():
         blocks.clear()
-        assert (tokens(sharing, spec).equal(alone[spec]), len(blocks)) == (True, count), spec
+        assert tokens(sharing, spec).equal(alone[spec]), spec
+        assert len(blocks) == count, spec
 
 
 @pytest.mark.parametrize("bias", [True, False])

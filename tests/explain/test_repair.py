@@ -89,7 +89,8 @@ def test_a_set_that_no_real_generation_confirms_is_not_reported(tiny, examples, 
     request = request_for(examples["image"], budget=2)
     monkeypatch.setattr(Reruns, "misses", lambda _, tokens, ids: [] if tokens else [0])
     found = repaired(tiny, request)
-    assert (found.found, found.tokens) == (False, [])
+    assert found.found is False
+    assert found.tokens == []
     assert found.summary == f"No set was found in {found.runs} runs of the model."
 
 

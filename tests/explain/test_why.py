@@ -47,7 +47,8 @@ def test_shares_count_merged_tokens_as_not_kept(family, examples, kind):
     assert found.chance_share == pytest.approx(1 - run.tokens.kept / run.tokens.total)
     for part in (found, *found.words):
         evidence = np.array(part.evidence)
-        assert (len(evidence), evidence.sum()) == (run.tokens.total, pytest.approx(1))
+        assert len(evidence) == run.tokens.total
+        assert evidence.sum() == pytest.approx(1)
         assert evidence.min() >= 0
         assert part.dropped_share == pytest.approx(1 - evidence[run.selection.kept].sum())
 

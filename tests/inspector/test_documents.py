@@ -54,7 +54,8 @@ def test_a_cut_inside_such_a_models_tiles_is_noted(docling, tiny):
 
 def test_its_fast_preset_leaves_out_only_blank_tiles(docling):
     run = docling.run(GUIDE, fast=True, max_new_tokens=1)
-    assert (run.recipe.method, run.recipe.knobs["whole_tiles"]) == ("ink", True)
+    assert run.recipe.method == "ink"
+    assert run.recipe.knobs["whole_tiles"] is True
     assert run.tokens.kept == 7 * 36
 
 
@@ -65,7 +66,9 @@ def test_several_pages_share_a_budget_and_replay(prunescope, tiny, tmp_path):
     assert "The model sees pages 2-3 of 4." in err
     assert (tmp_path / "overlay-page-0003.png").exists()
     run = ps.Run.load(tmp_path / "run.json")
-    assert (run.input.pages, run.tokens.kept, run.tokens.total) == ([2, 3], 40, 640)
+    assert run.input.pages == [2, 3]
+    assert run.tokens.kept == 40
+    assert run.tokens.total == 640
     assert "page 3" in [text.get_text() for text in run.figure().findobj(Text)]
     assert "The replay matches" in prunescope("run", "--replay", tmp_path / "run.json")[2]
     content = [{"type": "image", "image": ps.load(GUIDE, pages="2-3")}, PAGE_QUESTION]

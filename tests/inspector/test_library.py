@@ -45,7 +45,8 @@ def test_a_recipe_equals_its_keywords_its_file_and_its_flags(tiny, prunescope, t
     assert tiny.run(COFFEE, "?", recipe=recipe, budget=9, budget_counts="kept").tokens.kept == 9
     words = ["--recipe", file, "--method=carve", "--json"]
     other = json.loads(prunescope("run", COFFEE, "-q?", *words)[1])
-    assert (other["recipe"]["encoder"], other["tokens"]["kept"]) == ("mpm:1", 32)
+    assert other["recipe"]["encoder"] == "mpm:1"
+    assert other["tokens"]["kept"] == 32
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -80,7 +81,8 @@ def test_out_writes_what_the_command_writes(tiny, prunescope, tmp_path):
         {file.name: file.read_bytes() for file in (tmp_path / name).glob("*.png")}
         for name in ("python", "command")
     )
-    assert (len(own), own == other) == (2, True)
+    assert len(own) == 2
+    assert own == other
     assert ps.Run.load(tmp_path / "python" / "run.json") == run
 
 
@@ -106,7 +108,8 @@ def test_a_comparison_holds_the_plain_runs(tiny, tmp_path):
     ]
     frame = both.to_frame()
     assert frame["method"].tolist() == ["dive", "carve", "random", "none"]
-    assert (frame["kept"].tolist(), (frame["kl"] > 0).tolist()) == ([13, 13, 13, 64], [1, 1, 1, 0])
+    assert frame["kept"].tolist() == [13, 13, 13, 64]
+    assert (frame["kl"] > 0).tolist() == [1, 1, 1, 0]
     with (tmp_path / "comparison.csv").open(encoding="utf-8-sig") as file:
         assert [row["answer"] for row in csv.DictReader(file)] == frame["answer"].tolist()
     assert ps.Run.load(tmp_path / "run-2-carve.json") == both.runs[1]
@@ -149,7 +152,8 @@ def test_long_work_shows_a_bar_unless_the_caller_listens(fresh, labelled, capsys
     assert capsys.readouterr() == ("", "")
     fresh.evaluate(labelled, **QUICK_SWEEP)
     out, err = capsys.readouterr()
-    assert (out, "|" in err) == ("", True)
+    assert out == ""
+    assert "|" in err
 
 
 def test_stop_ends_a_sweep_within_a_step(tiny, labelled):
@@ -171,7 +175,9 @@ def test_none_and_torchs_own_types_are_accepted(tiny_model):
     inspector = ps.Inspector(Path(tiny_model), device=torch.device("cpu"), dtype=torch.float32)
     absent = dict.fromkeys(["on_text", "on_progress", "stop", "set", "mask", "recipe", "out"])
     run = inspector.run(COFFEE, "?", budget=np.float32(0.25), fast=np.False_, **SHORT, **absent)
-    assert (run.hardware.dtype, run.tokens.kept, run.recipe.encoder) == ("float32", 16, None)
+    assert run.hardware.dtype == "float32"
+    assert run.tokens.kept == 16
+    assert run.recipe.encoder is None
     unset = inspector.run(COFFEE, "?", budget=0.25, encoder=False, set=[], stop=False, **SHORT)
     assert unset.selection == run.selection
 

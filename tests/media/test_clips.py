@@ -56,7 +56,8 @@ def test_any_frame_is_reached_by_seeking(tmp_path, monkeypatch, name, codec, opt
             yield position, frame
 
     monkeypatch.setattr(VideoIndex, "decode_from", counting)
-    assert (len(media), media.notes) == (120, [])
+    assert len(media) == 120
+    assert media.notes == []
     assert media.timestamps == pytest.approx([index / 10 for index in range(120)])
     for index in (117, 63, 64, 119, 8, 70, 69, 69, 0, 100):
         decoded.clear()
@@ -139,13 +140,15 @@ def test_the_default_track_is_shown(tmp_path, name):
 
 def test_a_losslessly_trimmed_clip_starts_at_its_trim(tmp_path):
     media = ps.load(write_clip(tmp_path / "c.mp4", ramp(30), ticks=range(-4, 26), crf="1"))
-    assert (len(media), number_of(media.frame(0))) == (26, pytest.approx(4, abs=1))
+    assert len(media) == 26
+    assert number_of(media.frame(0)) == pytest.approx(4, abs=1)
 
 
 def test_a_broadcast_joined_midway_starts_at_a_keyframe(tmp_path):
     whole = write_clip(tmp_path / "c.ts", ramp(60), g="20", crf="1", sc_threshold="0").read_bytes()
     media = ps.load(write(tmp_path / "late.ts", whole[len(whole) // 188 // 6 * 188 :]))
-    assert (len(media), number_of(media.frame(0))) == (40, pytest.approx(20, abs=1))
+    assert len(media) == 40
+    assert number_of(media.frame(0)) == pytest.approx(20, abs=1)
 
 
 def test_a_cut_off_clip_is_refused_or_noted(tmp_path):

@@ -39,7 +39,8 @@ def outcome(content):
         except ps.InputError as error:
             message = str(error)
         else:
-            assert (frame.shape, frame.dtype) == ((*media.size[::-1], 3), np.uint8)
+            assert frame.shape == (*media.size[::-1], 3)
+            assert frame.dtype == np.uint8
             return media, frame
     assert "\n" not in message
     assert folder not in message

@@ -19,7 +19,9 @@ def test_no_form_is_lost():
 def test_a_form_equals_its_reference(tmp_path, name):
     form = FORMS[name]
     media, reference = ps.load(form.write(tmp_path)), ps.load(form.reference.write(tmp_path))
-    assert (media.kind, len(media), media.size) == (form.kind, len(reference), reference.size)
+    assert media.kind == form.kind
+    assert len(media) == len(reference)
+    assert media.size == reference.size
     if form.kind == "volume":
         assert media.spacing == pytest.approx(reference.spacing, rel=1e-4)
         assert np.abs(media.voxels.clip(-1000) - reference.voxels).max() <= form.tolerance
@@ -33,7 +35,8 @@ def test_a_form_equals_its_reference(tmp_path, name):
 def test_an_awkward_form_opens_and_runs(tiny, tmp_path, name):
     media = ps.load(FORMS[name].write(tmp_path))
     run = tiny.run(media, "?", method="carve", frames=2, max_new_tokens=1)
-    assert (run.input.kind, run.input.notes) == (FORMS[name].kind, media.notes)
+    assert run.input.kind == FORMS[name].kind
+    assert run.input.notes == media.notes
 
 
 @pytest.mark.parametrize("name", named("refuse"))

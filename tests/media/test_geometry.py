@@ -138,7 +138,9 @@ def test_a_sheared_mask_keeps_its_labels_and_goes_back_to_its_grid(tmp_path, axe
     labels = np.where(phantom() > 1000, 9, 0).astype("u1")
     scan = ps.load(write_nifti(tmp_path / "s.nii", axes=axes, affine=sheared))
     mask = load_mask(write_nifti(tmp_path / "m.nii", labels, axes, sheared), scan)
-    assert (list(mask.names), mask.sizes[9], mask.notes) == ([9], np.count_nonzero(labels), [])
+    assert list(mask.names) == [9]
+    assert mask.sizes[9] == np.count_nonzero(labels)
+    assert mask.notes == []
     assert scan.voxels[mask.labels == 9].min() > 600
     stored = nibabel.load(tmp_path / "m.nii")
     assert np.array_equal(scan.as_stored(mask.labels), stored.dataobj)

@@ -47,7 +47,9 @@ SCAN_FORMS = {
 @pytest.mark.parametrize("form", SCAN_FORMS)
 def test_every_form_of_a_scan_loads_alike(tmp_path, form):
     scan = ps.load(SCAN_FORMS[form](tmp_path))
-    assert (scan.kind, len(scan), scan.notes) == ("volume", 10, [])
+    assert scan.kind == "volume"
+    assert len(scan) == 10
+    assert scan.notes == []
     assert np.array_equal(scan.voxels, phantom())
     assert scan.spacing == pytest.approx(SPACING)
     assert scan.affine == pytest.approx(AFFINE)
@@ -86,8 +88,10 @@ def test_a_photo_is_upright_and_on_white(tmp_path):
     (exif := Image.Exif())[0x0112] = 6
     Image.fromarray(pixels).save(tmp_path / "named.jpg", "PNG", exif=exif)
     frame = ps.load(tmp_path / "named.jpg").frame(0)
-    assert (frame.shape, frame.dtype) == ((6, 4, 3), np.uint8)
-    assert (frame[0, -1].tolist(), frame[0, 0].tolist()) == ([200, 0, 0], [255, 255, 255])
+    assert frame.shape == (6, 4, 3)
+    assert frame.dtype == np.uint8
+    assert frame[0, -1].tolist() == [200, 0, 0]
+    assert frame[0, 0].tolist() == [255, 255, 255]
 
 
 @pytest.mark.parametrize("kind", KINDS)

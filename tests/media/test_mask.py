@@ -48,7 +48,9 @@ def test_a_pixel_under_two_tiles_takes_the_better_fate(tmp_path):
     mask = load_mask(write_picture(tmp_path / "m.png", np.full((4, 8), 255, np.uint8)), picture)
     layout = TokenLayout("image", (Tile(0, (0, 0, 8, 4), 1, 4), Tile(0, (0, 0, 8, 4), 1, 2, True)))
     [found] = coverage(mask, picture, Pruning(layout, Selection.keeping([0, 5], 6)))
-    assert (found.label, found.kept, found.dropped) == (255, 24, 8)
+    assert found.label == 255
+    assert found.kept == 24
+    assert found.dropped == 8
 
 
 @pytest.mark.parametrize("names", [b'{"lesion": 3}', b'\xef\xbb\xbf{\r\n"3": "lesion"}'])

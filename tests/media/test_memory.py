@@ -28,7 +28,8 @@ PICTURES = {
 @pytest.mark.parametrize("form", PICTURES)
 def test_a_picture_in_memory_equals_its_file(examples, form):
     media = ps.load(PICTURES[form]())
-    assert (media.kind, media.fingerprint) == ("image", examples["image"].fingerprint)
+    assert media.kind == "image"
+    assert media.fingerprint == examples["image"].fingerprint
 
 
 def test_a_photo_is_turned_upright_and_the_callers_image_is_left_alone():
@@ -50,7 +51,8 @@ def test_a_later_edit_of_the_array_does_not_reach_the_media():
 @pytest.mark.parametrize(("kind", "path"), [("video", CLIP), ("volume", CHEST)])
 def test_the_bytes_of_a_clip_or_scan_equal_its_file(examples, kind, path):
     media = ps.load(path.read_bytes())
-    assert (media.kind, media.fingerprint) == (kind, examples[kind].fingerprint)
+    assert media.kind == kind
+    assert media.fingerprint == examples[kind].fingerprint
     assert np.array_equal(media.frame(5), examples[kind].frame(5))
 
 
@@ -60,14 +62,18 @@ def test_an_array_with_a_spacing_is_a_scan(tmp_path, convert):
         ps.load(convert(phantom()), spacing=SPACING),
         ps.load(write_nifti(tmp_path / "s.nii")),
     )
-    assert (scan.kind, scan.spacing) == ("volume", SPACING)
+    assert scan.kind == "volume"
+    assert scan.spacing == SPACING
     assert np.array_equal(scan.voxels, stored.voxels)
     assert np.array_equal(scan.frame(7), stored.frame(7))
 
 
 def test_a_stack_of_pictures_is_a_clip():
     clip = ps.load(np.stack([PIXELS, PIXELS[::-1]] * 2), fps=2)
-    assert (clip.kind, len(clip), clip.duration, clip.notes) == ("video", 4, 2, [])
+    assert clip.kind == "video"
+    assert len(clip) == 4
+    assert clip.duration == 2
+    assert clip.notes == []
     assert np.array_equal(clip.frame(3), PIXELS[::-1])
 
 

@@ -83,7 +83,9 @@ def test_a_radiograph_takes_its_own_window_and_pixel_shape(tmp_path):
     tags = {"WindowCenter": 1500, "WindowWidth": 1000, "ImagerPixelSpacing": [0.1, 0.2]}
     film = dicom(values, SOPClassUID=uid.ComputedRadiographyImageStorage, Modality="CR", **tags)
     media = ps.load(write(tmp_path / "film", dicom_bytes(film)))
-    assert (media.kind, media.size, len(media.notes)) == ("image", (40, 6), 2)
+    assert media.kind == "image"
+    assert media.size == (40, 6)
+    assert len(media.notes) == 2
     assert media.frame(0)[0, 4::8, 0] == pytest.approx([0, 0, 128, 255, 255], abs=1)
 
 
@@ -144,5 +146,6 @@ def test_an_ultrasound_loop_is_a_clip(tmp_path):
     loop.set_pixel_data(np.stack([UPRIGHT, UPRIGHT[::-1], UPRIGHT]), "RGB", 8)
     loop.save_as(buffer := io.BytesIO(), enforce_file_format=True)
     media = ps.load(write(tmp_path / "loop", buffer.getvalue()))
-    assert (media.kind, media.timestamps) == ("video", pytest.approx([0, 0.04, 0.08]))
+    assert media.kind == "video"
+    assert media.timestamps == pytest.approx([0, 0.04, 0.08])
     assert np.array_equal(media.frame(1), UPRIGHT[::-1])

@@ -43,7 +43,8 @@ def test_analyze_and_big_endian_files_open(tmp_path):
     write(tmp_path / "old.img.gz", gzip.compress((tmp_path / "old.img").read_bytes()))
     (tmp_path / "old.img").unlink()
     old = ps.load(tmp_path / "old.hdr")
-    assert (old.spacing, old.voxels.max()) == ((7.5, 4, 3), 2000)
+    assert old.spacing == (7.5, 4, 3)
+    assert old.voxels.max() == 2000
     assert "no orientation" in old.notes[0]
     header = nibabel.Nifti1Header(endianness=">")
     nibabel.save(nibabel.Nifti1Image(phantom(), AFFINE, header), tmp_path / "big.nii")
@@ -69,13 +70,15 @@ def test_another_series_can_be_picked_and_is_recorded(tiny, tmp_path):
     write_dicom(tmp_path, phantom()[:3], SeriesNumber=4, SeriesDescription="Jo Doe")
     write_dicom(tmp_path, SeriesNumber=9, SeriesInstanceUID="2.25.8")
     longest = ps.load(tmp_path)
-    assert (len(longest), longest.series) == (10, 2)
+    assert len(longest) == 10
+    assert longest.series == 2
     assert longest.all_series == {
         1: "CT, Jo Doe, 3 slices of 32 × 24",
         2: "CT, 10 slices of 32 × 24",
     }
     run = tiny.run(longest, "?", series=1, max_new_tokens=1)
-    assert (run.input.series, run.input.frames) == (1, [0, 1, 2])
+    assert run.input.series == 1
+    assert run.input.frames == [0, 1, 2]
     assert "Series 1 of 2 is shown" in run.input.notes[0]
     assert "Doe" not in run.to_json()
     with pytest.raises(ps.InputError, match=r"no series 3\. It has 1: 3 slices"):

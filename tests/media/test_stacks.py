@@ -120,7 +120,8 @@ def test_pictures_and_clips_may_be_arrays_or_pages(load):
         assert media.kind == "image"
     for save in (np.save, np.savez, tifffile.imwrite):
         media = load(saved(save, frames))
-        assert (media.kind, len(media)) == ("video", 5)
+        assert media.kind == "video"
+        assert len(media) == 5
         assert np.array_equal([media.frame(index) for index in (4, 1)], frames[[4, 1]])
 
 

@@ -178,7 +178,8 @@ def test_a_study_shows_its_scan_and_offers_its_own_labels(tmp_path):
     for source in every_way(tmp_path, files):
         scan = ps.load(source)
         assert np.array_equal(scan.voxels, phantom().T)
-        assert (scan.has_own_labels, list(scan.all_series)) == (True, [1, 3])
+        assert scan.has_own_labels is True
+        assert list(scan.all_series) == [1, 3]
         assert "its own labels for this scan (RTSTRUCT and SEG)" in said(scan)
         mask = ps.load_mask(scan.paths, scan)
         assert_marks(mask, organs() | {"nodule": region(NODULE)})
@@ -188,7 +189,9 @@ def test_a_study_shows_its_scan_and_offers_its_own_labels(tmp_path):
 def test_a_seg_takes_up_the_number_that_records_counted_it_by(tmp_path):
     folder = write(tmp_path, PLAIN | {"seg": segmentation(organs(), SeriesNumber=1)})
     scan = ps.load(folder, series=2)
-    assert (scan.series, scan.all_series, len(scan)) == (2, {}, 20)
+    assert scan.series == 2
+    assert scan.all_series == {}
+    assert len(scan) == 20
     with pytest.raises(ps.InputError, match=r"no series 1\. It has 2: 20 slices"):
         ps.load(folder, series=1)
 

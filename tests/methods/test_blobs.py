@@ -74,7 +74,8 @@ def test_spots_get_their_share_and_stay_unmerged(keep, spot_share, mass_share):
     signals.tensors["voxels"] = lung_with(ball((12, 24, 24), 8))
     selection = Blobs(spot_share, mass_share).select(signals, keep)
     spots = selection.annotation(Roles).retrieved
-    assert (len(selection.kept), len(spots)) == (keep, int(spot_share * keep))
+    assert len(selection.kept) == keep
+    assert len(spots) == int(spot_share * keep)
     assert unmerged(selection)[spots].all()
     assert token_over(12, 24, 24) in (spots if keep < 24 else selection.kept)
 

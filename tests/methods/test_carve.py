@@ -98,7 +98,8 @@ def test_a_window_ends_where_the_content_changes():
 def test_without_backfill_suppression_can_leave_the_budget_short():
     signals = signals_of(layout_of("volume"))
     selection = Carve(suppression_radius=8, backfill=False).select(signals, 20)
-    assert (len(selection.annotation(Roles).retrieved), len(selection.kept)) == (1, 16)
+    assert len(selection.annotation(Roles).retrieved) == 1
+    assert len(selection.kept) == 16
 
 
 def test_each_ablation_leaves_out_its_part_and_no_other():

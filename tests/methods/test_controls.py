@@ -41,7 +41,9 @@ def test_manual_refuses_a_bad_list(text, cause):
 
 def test_knobs_are_parsed_from_text():
     carve = make_method("CARVE", {"backfill": "no", "fold_neighbours": "2", "slice_share": "1"})
-    assert (carve.backfill, carve.fold_neighbours, carve.slice_share) == (False, 2, 1.0)
+    assert carve.backfill is False
+    assert carve.fold_neighbours == 2
+    assert carve.slice_share == 1.0
 
 
 @pytest.mark.parametrize(

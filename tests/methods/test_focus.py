@@ -74,7 +74,8 @@ def test_the_overview_is_always_encoded_and_the_glance_is_charged(fresh, budget,
         return fresh.run(COFFEE, "?", method="focus", budget=budget, max_new_tokens=1, set=knobs)
 
     own, blind = run(), run(ablation="random")
-    assert (own.tokens.encoded, own.tokens.per_layer) == (encoded, [budget] * 4)
+    assert own.tokens.encoded == encoded
+    assert own.tokens.per_layer == [budget] * 4
     assert len(own.selection.never_encoded) == 320 - encoded
     assert max(own.selection.never_encoded) < 256
     assert own.reused == []
@@ -185,7 +186,8 @@ def test_the_page_gets_a_ranking_only_where_one_serves_every_budget(tiny, exampl
 def test_a_window_run_equals_the_stock_model_on_the_two_pictures(tiny, examples):
     run = started(tiny, examples["image"], "focus", 128, set={"window": True})
     x0, y0, x1, y1 = run.selection().annotation(CloserGlances).window
-    assert (x1 - x0, y1 - y0) == (220, 220)
+    assert x1 - x0 == 220
+    assert y1 - y0 == 220
     edge = run.family.longest_side("image", 1)
     pictures = [
         examples["image"].region(0, box, edge) for box in (run.sample.box, (x0, y0, x1, y1))

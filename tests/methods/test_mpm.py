@@ -59,4 +59,5 @@ def test_the_token_method_repeats_rounds_down_to_the_budget(keep):
         apply_selection(selection, signals["tokens"].float()), tokens.float()
     )
     stages = selection.annotation(MergeStages).owners
-    assert (len(stages), stages[-1]) == (rounds, selection.owner)
+    assert len(stages) == rounds
+    assert stages[-1] == selection.owner

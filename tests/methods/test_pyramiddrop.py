@@ -14,7 +14,8 @@ from tests.models.test_families import call_of, eager_copy, refusal, stock_atten
 
 def test_it_has_the_authors_layers_and_counts_on_llava():
     method = PyramidDrop()
-    assert (method.cuts(32), method.cuts(30)) == ((8, 16, 24), (7, 15, 22))
+    assert method.cuts(32) == (8, 16, 24)
+    assert method.cuts(30) == (7, 15, 22)
     assert [method.count_after(cut, 72, 576) for cut in range(3)] == [288, 144, 72]
     assert method.layer_average(72, 576, 32) == 270
 

@@ -105,7 +105,8 @@ def test_sparsevlm_cuts_after_the_authors_layers():
 def test_cuts_compose_into_the_fate_of_the_first_tokens():
     first, second = Selection.averaging([0, 0, -1, 3, 4]), Selection.averaging([2, -1, 2])
     whole = compose_cuts([first, second], (1, 3))
-    assert (whole.kept, whole.weights) == ([4], [0.25, 0.25, 0, 0, 0.5])
+    assert whole.kept == [4]
+    assert whole.weights == [0.25, 0.25, 0, 0, 0.5]
     assert whole.annotation(Cuts) == Cuts([1, 3], [[0, 0, -1, 3, 4], [4, 4, -1, -1, 4]])
 
 

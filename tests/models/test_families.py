@@ -354,7 +354,8 @@ def test_every_method_runs_in_half_precision_on_one_frame(family, examples):
         keywords = {"frames": 1, "max_new_tokens": 2, "positions": "compact"}
         with refusal(family, method.name):
             run = half.run(examples["video"], "?", method=method.name, **keywords)
-            assert (run.hardware.dtype, run.tokens.kept) == ("bfloat16", len(run.selection.kept))
+            assert run.hardware.dtype == "bfloat16"
+            assert run.tokens.kept == len(run.selection.kept)
 
 
 def test_skipping_a_block_equals_the_stock_model_with_that_block_as_the_identity(family, examples):

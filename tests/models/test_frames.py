@@ -31,7 +31,8 @@ def narrow(tmp_path_factory):
 def test_llava_takes_six_frames_unless_more_are_asked_for(tmp_path, examples):
     llava = ps.Inspector(save_tiny("llava", tmp_path, edge=96), device="cpu")
     run = llava.run(examples["video"], "What is shown?", max_new_tokens=1)
-    assert (run.tokens.total, run.input.notes) == (6 * 576, [f"12 frames {NOTE}"])
+    assert run.tokens.total == 6 * 576
+    assert run.input.notes == [f"12 frames {NOTE}"]
     with pytest.raises(ps.InputError, match="Use fewer frames"):
         llava.run(examples["video"], "What is shown?", frames=12)
     short = llava._engine.start(Request(examples["video"], "?", ps.Recipe(frame_range=(0, 3))))
@@ -59,7 +60,8 @@ def test_every_command_takes_the_frames_that_fit_and_says_so(prunescope, narrow,
     for file, words in commands.items():
         status, _, said = prunescope(*words, f"--model={narrow}", "--out", tmp_path / file)
         stored = json.loads((tmp_path / file / file).read_text())
-        assert (status, said.count(NOTE)) == (0, 1)
+        assert status == 0
+        assert said.count(NOTE) == 1
         assert (stored.get("asking") or stored["shared"])["frames"] == 6
     assert NOTE in prunescope("run", CHEST, "-q?", "--max-new-tokens=1", f"--model={narrow}")[2]
 
@@ -71,10 +73,8 @@ def test_the_page_shows_the_frames_that_were_run(narrow, examples):
     until(lambda: not session.state.status.busy)
     shown = session.state.shown
     assert list(shown.scene.sample.frames) == shown.a.answer.run.input.frames
-    assert (shown.a.overlay.scene, shown.scene.sample.notes) == (
-        shown.scene,
-        (f"12 frames {NOTE}",),
-    )
+    assert shown.a.overlay.scene == shown.scene
+    assert shown.scene.sample.notes == (f"12 frames {NOTE}",)
     session.change({})
     assert session.state.shown.scene is shown.scene
     session.close()

@@ -104,7 +104,8 @@ def test_only_what_is_loaded_is_fetched_and_then_the_hub_is_not_asked(server, ti
     assert opened() == Fingerprint.of(Path(tiny_model))
     assert server.fetched() == needed
     server.asked.clear()
-    assert (opened(), server.asked) == (Fingerprint.of(Path(tiny_model)), [])
+    assert opened() == Fingerprint.of(Path(tiny_model))
+    assert server.asked == []
 
 
 def pickled(tensors):
@@ -247,6 +248,7 @@ def test_the_embedder_needs_no_hub_once_it_is_cached(server, go_silent, tiny_mod
     first = Embedder(MODEL).fingerprint
     go_silent()
     server.asked.clear()
-    assert (Embedder(MODEL).fingerprint, server.asked) == (first, [])
+    assert Embedder(MODEL).fingerprint == first
+    assert server.asked == []
     with pytest.raises(ps.InputError, match="the hub did not send it"):
         Embedder("lab/other")

@@ -84,6 +84,7 @@ def test_tiles_divide_any_picture(tiny, height, width, tiles, grid):
     picture = Picture(np.zeros((height, width, 3), np.uint8), "blank")
     run = tiny.run(picture, "?", tiles=tiles, max_new_tokens=1)
     *details, whole = run.tiles
-    assert (whole.box, whole.overview) == ((0, 0, width, height), bool(details))
+    assert whole.box == (0, 0, width, height)
+    assert whole.overview == bool(details)
     assert (len({tile.box[1] for tile in details}), len({tile.box[0] for tile in details})) == grid
     assert run.tokens.per_layer[0] == len(run.layout) == 64 * len(run.tiles)

@@ -45,7 +45,8 @@ def test_a_loaded_model_answers_as_its_folder_does_and_is_left_as_it_was(family)
         assert run.model.startswith(expected.model)
         assert (run.model != expected.model) == (model.config.model_type in REARRANGED)
         assert run.selection.order == expected.selection.order
-    assert (snapshot(model, processor), torch.is_grad_enabled()) == (before, grad)
+    assert snapshot(model, processor) == before
+    assert torch.is_grad_enabled() == grad
 
 
 @pytest.mark.parametrize("encoder", [None, "int8"])
@@ -61,7 +62,8 @@ def test_after_an_edit_of_the_weights_nothing_cached_is_used(tiny_model, tmp_pat
     processor.save_pretrained(tmp_path)
     expected = ps.Inspector(tmp_path).run(COFFEE, "?", encoder=encoder, **SHORT)
     assert first.selection.order != second.selection.order == expected.selection.order
-    assert (second.reused, "in memory" in second.model) == ([], True)
+    assert second.reused == []
+    assert "in memory" in second.model
 
 
 def test_a_loaded_model_leaves_nothing_in_the_disk_cache(tiny_model, labelled, tmp_path):

@@ -90,7 +90,8 @@ def test_a_sweep_asks_with_the_options_and_says_so_first(written, prunescope, tm
 )
 def test_options_in_lists_or_columns(read, cells, letter):
     [question] = read(jsonl_bytes([{"image": None, "question": "Which?", **cells}]))
-    assert (question.options, question.answers) == (("dog", "cat"), (letter,))
+    assert question.options == ("dog", "cat")
+    assert question.answers == (letter,)
 
 
 @pytest.mark.parametrize(("answer", "letter"), [(1, "B"), ("1", "A"), (3, "C")])
@@ -143,7 +144,8 @@ def test_a_workbook_is_read_as_it_is_shown(tmp_path):
     sheet["C4"].number_format = "0%"
     book.save(tmp_path / "q.xlsx")
     [question] = read_questions(tmp_path / "q.xlsx")
-    assert (question.line, question.answers) == (4, ("5%",))
+    assert question.line == 4
+    assert question.answers == ("5%",)
 
 
 def pictured(*pictures):

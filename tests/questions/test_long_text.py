@@ -47,7 +47,8 @@ def test_a_long_label_is_never_asked_for_in_one_word(tmp_path, named, metric):
     (file := tmp_path / "q.json").write_text(json.dumps(list(rows)))
     long, short = read_questions(file, reading=Reading(metric=named))
     options = prompt_options(1)
-    assert (long.metric, prompt_of(long, options)) == (metric, "Say.")
+    assert long.metric == metric
+    assert prompt_of(long, options) == "Say."
     assert answer_length(long, options) >= 32
     assert ("word" in prompt_of(short, options)) == (named != "bleu")
 
@@ -80,5 +81,6 @@ def test_a_sweep_and_the_tuner_hold_a_long_metric_against_the_unpruned_answer(
 
     tuning = tiny.tune(rows, 99, trials=1, timed=1, minimise="end-to-end", **asking)._tuning
     [fast] = (one for one in tuning.finalists if one.role == "Fast preset")
-    assert (tuning.measure, tuning.minimised) == ("agreement", "end_to_end")
+    assert tuning.measure == "agreement"
+    assert tuning.minimised == "end_to_end"
     assert fast.loss.points * fast.loss.inputs % 100

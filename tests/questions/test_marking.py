@@ -240,5 +240,6 @@ def test_an_answer_has_room_unless_a_length_is_given():
 
 def test_the_preview_and_the_description_name_the_metric_and_the_rules():
     lines = ReadQuestions([MME], []).about(NOW)
-    assert (lines[0], lines[2]) == ("First prompt: Is it?", "Expected answer: yes")
+    assert lines[0] == "First prompt: Is it?"
+    assert lines[2] == "Expected answer: yes"
     assert lines[3] == "Metric: MME's accuracy and scores, under rules 2."

@@ -63,7 +63,8 @@ ROW = {"media": "Photos/café.png", "question": "Hot, or not?", "answers": ["yes
 def test_files_are_read_as_people_save_them(read, tmp_path, text, encoding):
     [question] = read(text, encoding)
     assert question.media == str(tmp_path / "Photos" / "café.png")
-    assert (question.text, question.answers) == ("Hot, or not?", ("yes", "2"))
+    assert question.text == "Hot, or not?"
+    assert question.answers == ("yes", "2")
 
 
 GOOD = 'title\nmedia,question,boxes,id\nPhotos/café.png,"Two\nlines?",,a\n\n'
@@ -161,7 +162,8 @@ def test_rows_that_fail_are_listed_and_the_others_go_on(read):
 def test_a_broken_line_of_json_lines_is_passed_over(read):
     failed, row = {}, json.dumps(ROW)
     found = read(f"{row}\n{row[:-9]}\n{row}\n", failed=failed.__setitem__)
-    assert ([question.line for question in found], list(failed)) == ([1, 3], [2])
+    assert [question.line for question in found] == [1, 3]
+    assert list(failed) == [2]
 
 
 def test_a_file_with_no_usable_row_is_refused(read):
@@ -192,13 +194,16 @@ def test_shared_ids_are_made_unique_whatever_is_filtered(read):
 def test_a_label_is_one_answer(read, label, answers, noted):
     notes = []
     [question] = read(f"media,question,answer\nPhotos/café.png,Why?,{label}", note=notes.append)
-    assert (question.answers, bool(notes)) == (answers, noted)
+    assert question.answers == answers
+    assert bool(notes) == noted
 
 
 def test_text_has_one_spelling_whichever_program_wrote_it(read):
     row = {"id": "7.0", "media": None, "question": "Cafe\u0301?", "answer": "the\u0301\ud800"}
     [question] = read(json.dumps(row), reading=Reading(where="question=CAFÉ*"))
-    assert (question.id, question.text, question.answers) == ("7", "Café?", ("thé?",))
+    assert question.id == "7"
+    assert question.text == "Café?"
+    assert question.answers == ("thé?",)
 
 
 def test_answer_wins_over_label(read):
@@ -239,7 +244,8 @@ def test_a_bad_flag_names_its_cause(read, reading, cause):
 
 def test_rows_without_a_picture_are_separate_inputs(read):
     found = read("media,question\n,Why?\n,How?")
-    assert ([question.media for question in found], len(by_input(found))) == (["", ""], 2)
+    assert [question.media for question in found] == ["", ""]
+    assert len(by_input(found)) == 2
     assert open_input(found[0]).frame(0).min() == 255
 
 

@@ -100,14 +100,19 @@ def test_recall_and_chance_over_masks(prunescope, tiny, tmp_path):
     scans = sorted(tmp_path.iterdir())
     status, table, _ = prunescope("lesions", *scans, "--masks", *flags, "--out", tmp_path / "out")
     cohort = Cohort.load(tmp_path / "out" / "cohort.json")
-    assert (status, list(cohort.failed)) == (0, ["=s5.nii"])
+    assert status == 0
+    assert list(cohort.failed) == ["=s5.nii"]
     assert "Left out '=s5.nii': No mask is named like" in table
 
     rows = {(row.setting, row.size): row for row in cohort.rows}
     small, large = rows["dive at 25%", "under 10 mm"], rows["dive at 25%", "10 mm and over"]
-    assert (small.lesions, small.sampled, small.recall, small.chance) == (5, 0, 0, 0)
+    assert small.lesions == 5
+    assert small.sampled == 0
+    assert small.recall == 0
+    assert small.chance == 0
     assert small.interval == small.any_interval == pytest.approx((0, 0.52), abs=0.01)
-    assert (large.sampled, large.voxels_sampled) == (1, 0.5)
+    assert large.sampled == 1
+    assert large.voxels_sampled == 0.5
     assert large.voxels_kept == pytest.approx(large.recall / 2)
     run = tiny.run(scans[0], "Is there a nodule?", budget=0.25, frames=3, crop="none")
     kept = np.zeros((24, 32), bool)
@@ -119,10 +124,13 @@ def test_recall_and_chance_over_masks(prunescope, tiny, tmp_path):
     assert large.interval[0] < large.recall < large.interval[1]
     fate = cohort.cases[0].lesions[1].fates["dive at 25%"]
     assert fate.chance_of_any == pytest.approx(1 - comb(192 - 15, 48) / comb(192, 48))
-    assert (rows["none", "all"].recall, rows["none", "all"].kl) == (0.5, pytest.approx(0, abs=1e-6))
+    assert rows["none", "all"].recall == 0.5
+    assert rows["none", "all"].kl == pytest.approx(0, abs=1e-6)
     with (tmp_path / "out" / "cohort.csv").open(encoding="utf-8-sig") as file:
         lines = list(csv.DictReader(file))
-    assert (len(lines), lines[0]["scan"], lines[0]["fate"]) == (20, "'=s0.nii", "never sampled")
+    assert len(lines) == 20
+    assert lines[0]["scan"] == "'=s0.nii"
+    assert lines[0]["fate"] == "never sampled"
 
 
 def test_points_keep_their_own_size_and_one_outside_costs_only_its_scan(prunescope, tmp_path):
@@ -132,7 +140,10 @@ def test_points_keep_their_own_size_and_one_outside_costs_only_its_scan(prunesco
     flags = ["--methods=none", "--frames=2", "--sampling=mask", "--out", tmp_path]
     status, text, _ = prunescope("lesions", "--points", table, *flags)
     [row] = json.loads((tmp_path / "cohort.json").read_text())["rows"]
-    assert (status, row["size"], row["recall"], row["interval"]) == (0, "6 to 12 mm", 1, None)
+    assert status == 0
+    assert row["size"] == "6 to 12 mm"
+    assert row["recall"] == 1
+    assert row["interval"] is None
     assert "Left out 'b': The point LPS 0,0,900 lies outside" in text
     assert "chosen with the labels" in text
 

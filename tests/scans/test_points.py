@@ -73,7 +73,9 @@ def test_points_join_a_mask_and_the_smaller_keeps_a_voxel(tmp_path):
     mask = with_points(organ, [(*MARKER, 1), (*MARKER, 12), (*MARKER, 1)], scan)
     assert mask.names == {255: "label 255", 256: "point 1", 257: "point 2"}
     assert mask.sizes.tolist() == np.bincount(mask.labels.ravel()).tolist()
-    assert (mask.labels[7, 6, 23], likeliest_lesion(mask), organ.labels.max()) == (256, 257, 255)
+    assert mask.labels[7, 6, 23] == 256
+    assert likeliest_lesion(mask) == 257
+    assert organ.labels.max() == 255
 
 
 def test_a_ball_shows_behind_a_smaller_label_and_is_counted_whole(tmp_path):

@@ -47,7 +47,8 @@ def test_lung_that_is_open_to_a_small_round_field_of_view_is_inside(padding):
     y, x = np.ogrid[-145:145, -145:145]
     voxels[:, np.hypot(y, x) > 145] = padding
     body = body_of(ps.load(voxels, spacing=(2.5, 0.7, 0.7)))
-    assert (body.box, body.share(7, (190, 227, 220, 257))) == ((0, 0, 290, 290), 1)
+    assert body.box == (0, 0, 290, 290)
+    assert body.share(7, (190, 227, 220, 257)) == 1
 
 
 def test_only_a_ct_is_cropped_by_default(examples):
@@ -76,7 +77,8 @@ def test_a_crop_equals_a_smaller_input_whose_boxes_lie_in_the_source(family, exa
     assert boxes - (x0, y0, x0, y0) == pytest.approx(np.array([at.box for at in plain.layout]))
     assert all(clipped(at.box, (x1, y1)) == at.box and at.box[0] >= x0 for at in run.layout)
     if kind != "video":  # whose prompt also tells the whole clip's length
-        assert (run.selection.kept, run.answer) == (plain.selection.kept, plain.answer)
+        assert run.selection.kept == plain.selection.kept
+        assert run.answer == plain.answer
 
 
 @pytest.mark.parametrize("crop", ["1,2,3", "5,5,5,9", "-1,0,4,4", "lung", (0, 0, 2.5, "x"), True])
@@ -138,14 +140,17 @@ def test_a_record_gives_its_sample_and_its_run_again(tiny, tmp_path, sampling):
     tiny.run(scan, "?", recipe=recipe, point=point).save(tmp_path / "run.json")
     run = ps.Run.load(tmp_path / "run.json")
     again = tiny.run(scan, "?", recipe=run.to_recipe(), point=run.mask.points)
-    assert (again.input, again.selection, again.mask) == (run.input, run.selection, run.mask)
+    assert again.input == run.input
+    assert again.selection == run.selection
+    assert again.mask == run.mask
     assert recorded_sample(scan, run.input).key == tiny._engine.start(tiny._latest).sample.key
     assert (run.mask.coverage[0].sampled > 0) == (sampling != "even")
 
 
 def test_a_record_of_the_first_release_is_repeated_uncropped():
     run = ps.Run.load(STORED / "run-1.json")
-    assert (run.input.kind, run.to_recipe().crop) == ("volume", "none")
+    assert run.input.kind == "volume"
+    assert run.to_recipe().crop == "none"
     assert take_sample(patient(), run.to_recipe().override(frame_range=(0, 3))).crop is None
 
 

@@ -82,7 +82,8 @@ def test_a_passage_that_suits_the_whole_picture_has_an_edge_to_every_region():
 
 def test_regions_keep_the_query_of_the_whole_picture_and_its_best_passage(answer):
     split, whole = answer(controller=False), answer(controller=False, regions=False)
-    assert (whole.regions, whole.whole_picture) == ([split.whole_picture], None)
+    assert whole.regions == [split.whole_picture]
+    assert whole.whole_picture is None
     assert split.passages[0].id == whole.passages[0].id
 
 
@@ -96,7 +97,8 @@ def test_answers_from_subsets_equal_runs_that_keep_those_tokens(engine, examples
     for kept, own in zip(subsets, written.answers, strict=True):
         manual = recipe.override(method="manual", set={"tokens": str(kept)})
         alone = engine.start(replace(other, recipe=manual)).answer()
-        assert (own.ids, own.prompt_tokens) == (alone.ids, alone.prompt_tokens)
+        assert own.ids == alone.ids
+        assert own.prompt_tokens == alone.prompt_tokens
         assert own.probability == pytest.approx(alone.probability, rel=1e-3)
 
 
@@ -110,7 +112,8 @@ def test_behind_focus_every_pass_reads_what_was_encoded_for_the_question(engine,
     found = ask(engine, index, request, parts, Monitor(steps.append))
     assert [step for step in steps if step.task.startswith("Encoding")] == []
     assert set(found.regions[0].tokens) < set(encoded)
-    assert (found.tokens.visual, found.tokens.total_visual) == (64, 320)
+    assert found.tokens.visual == 64
+    assert found.tokens.total_visual == 320
     plain = ask(engine, index, request, replace(parts, focus=False))
     glance = (found.tokens.all_passes - found.tokens.prompt) - (
         plain.tokens.all_passes - plain.tokens.prompt
@@ -141,7 +144,8 @@ def test_every_edge_on_equals_dense_attention_and_one_off_does_not(engine, answe
 
 def test_a_passage_with_no_edge_is_left_out_of_the_prompt(answer):
     everything, best = answer(), answer(edge=1)
-    assert (len(best.passages), len(best.left_out)) == (1, len(everything.passages) - 1)
+    assert len(best.passages) == 1
+    assert len(best.left_out) == len(everything.passages) - 1
     saved = sum(len(passage.text) + 1 for passage in best.left_out)  # a token for each byte
     assert everything.tokens.prompt - best.tokens.prompt == saved
 
@@ -149,12 +153,17 @@ def test_a_passage_with_no_edge_is_left_out_of_the_prompt(answer):
 def test_the_draft_answers_only_when_it_is_confident(answer):
     confidence = answer(draft=0).draft.confidence
     quick, slow = answer(draft=confidence), answer(draft=confidence * 1.01)
-    assert (quick.fast_path, quick.answer) == (True, quick.draft.answer)
-    assert (quick.passages, quick.regions, quick.timings_ms["retrieve"]) == ([], [], 0)
+    assert quick.fast_path is True
+    assert quick.answer == quick.draft.answer
+    assert quick.passages == []
+    assert quick.regions == []
+    assert quick.timings_ms["retrieve"] == 0
     assert quick.tokens.all_passes == quick.tokens.prompt
-    assert (slow.fast_path, len(slow.regions)) == (False, 3)
+    assert slow.fast_path is False
+    assert len(slow.regions) == 3
     forced = answer(draft=0, fast_path=False)
-    assert (forced.draft, forced.answer) == (None, slow.answer)
+    assert forced.draft is None
+    assert forced.answer == slow.answer
     assert slow.tokens.all_passes == forced.tokens.all_passes + quick.tokens.prompt
 
 
@@ -164,7 +173,9 @@ def test_no_draft_is_written_when_a_passage_matches_the_question(answer, index):
     cosines = index.embedder.passages([passage.text for passage in index.passages]) @ query
     assert declined.declined.passage == index.passages[cosines.argmax()].id
     assert declined.declined.cosine == pytest.approx(float(cosines.max()), abs=1e-4)
-    assert (declined.draft, declined.fast_path, declined.timings_ms["draft"]) == (None, False, 0)
+    assert declined.draft is None
+    assert declined.fast_path is False
+    assert declined.timings_ms["draft"] == 0
     assert "declined" in skip_report.as_lines(declined)[0]
     assert answer(draft=0, match=declined.declined.cosine + 0.01).fast_path
     assert answer(draft=0, match=0.01, retrieval=False).fast_path
@@ -173,10 +184,13 @@ def test_no_draft_is_written_when_a_passage_matches_the_question(answer, index):
 def test_the_dense_control_is_the_plain_model_on_the_passages(engine, index, examples):
     request = Request(examples["image"], "Which?", Recipe(max_new_tokens=4))
     dense = ask(engine, index, request, DENSE)
-    assert (len(dense.regions), len(dense.passages), dense.tokens.visual) == (1, 4, 320)
+    assert len(dense.regions) == 1
+    assert len(dense.passages) == 4
+    assert dense.tokens.visual == 320
     text = with_passages(request, Retrieval(dense.regions, dense.passages)).question
     plain = engine.start(replace(request, question=text))
-    assert (dense.answer, dense.tokens.prompt) == (plain.answer().text, len(plain.prompt.ids))
+    assert dense.answer == plain.answer().text
+    assert dense.tokens.prompt == len(plain.prompt.ids)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -196,16 +210,19 @@ def test_the_command_prints_its_record_and_each_part_switches_off(prunescope, tr
         return json.loads(out) if status == 0 else message
 
     found = asked("--weights", trained, "--no-fast-path", "--regions")
-    assert (found["fast_path"], found["budgets"]["by_controller"]) == (False, True)
+    assert found["fast_path"] is False
+    assert found["budgets"]["by_controller"] is True
     assert len(found["regions"]) == 3
     assert {p["id"] for p in found["passages"]} <= {
         i for r in (found["whole_picture"], *found["regions"]) for i in r["passages"]
     }
     assert min(found["timings_ms"][stage] for stage in ("encode", "retrieve", "answer")) > 0
     few = asked("--weights", trained, "--no-fast-path", "--no-regions", "--no-controller")
-    assert (len(few["regions"]), few["tokens"]["visual"]) == (1, 13)
+    assert len(few["regions"]) == 1
+    assert few["tokens"]["visual"] == 13
     assert "prunescope skip train" in asked()
     assert "focus needs one picture in detail tiles" in asked("--dense", "--focus")
     untrained = asked("--no-qvs", "--no-retrieval")
-    assert (untrained["tokens"]["visual"], untrained["passages"]) == (64, [])
+    assert untrained["tokens"]["visual"] == 64
+    assert untrained["passages"] == []
     assert "not fitted" in untrained["notes"][0]

@@ -57,4 +57,6 @@ def test_a_fact_among_passages_that_distract_reaches_the_answer(real, name):
 def test_a_question_that_needs_no_passage_takes_the_fast_path(real):
     index = PassageIndex(read_passages([assets.PASSAGES]), DEFAULT_EMBEDDER)
     found = ask(real._engine, index, about_the_cat("Is this a cat? Answer with one word."), Parts())
-    assert (found.answer, found.fast_path, found.passages) == ("Yes.", True, [])
+    assert found.answer == "Yes."
+    assert found.fast_path is True
+    assert found.passages == []

@@ -111,11 +111,13 @@ def test_the_command_resumes_and_keeps_splits_apart(
     for name in ("knowledge.safetensors", "development/results.jsonl"):
         assert (folder / name).read_bytes() == (trained / name).read_bytes()
     status, _, message = prunescope("skip", "train", labelled, *flags, "--out", folder)
-    assert (status, "other settings (steps)" in message) == (2, True)
+    assert status == 2
+    assert "other settings (steps)" in message
 
     training = read_versioned(folder / "training.json", TrainingPlan, "plan", 2).questions
     held = read_versioned(folder / "development/fitting.json", FittingPlan, "plan", 2).questions
-    assert (len(training), len(held)) == (8, 4)
+    assert len(training) == 8
+    assert len(held) == 4
     assert {q.fingerprint for q in training}.isdisjoint(q.fingerprint for q in held)
 
 
@@ -180,7 +182,8 @@ def test_drafts_are_taken_where_they_lose_nothing():
     unsure = [DraftOutcome(0.3, 0.4, -1)] * 2
     sure_but_wrong = [DraftOutcome(0.7, 0.95, -1)] * 4
     match, confidence = draft_thresholds([*harmless, *unsure, *sure_but_wrong])
-    assert (0.3 < match <= 0.7, confidence) == (True, 0.6)
+    assert 0.3 < match <= 0.7
+    assert confidence == 0.6
     assert draft_thresholds([*harmless[:2], *unsure, *sure_but_wrong]) is None
     hidden = [draft._replace(match=0.3) for draft in sure_but_wrong]
     assert draft_thresholds([*harmless, *hidden, *sure_but_wrong]) is None

@@ -39,7 +39,8 @@ def sweep(prunescope, tiny, tmp_path, monkeypatch):
 def test_a_gpu_worker_gets_its_share_of_the_cores(sweep, flags, reserved):
     nodes = [{"CPU": 4.0}, {"CPU": 48.0, "GPU": 8.0}, {"CPU": 16.0, "GPU": 1.0}]
     (status, *_), found = sweep(nodes, "--frames=1", *flags)
-    assert (status, found) == (0, reserved)
+    assert status == 0
+    assert found == reserved
 
 
 @pytest.mark.parametrize(
@@ -59,5 +60,6 @@ def test_default_frames_follow_the_workers(sweep, tiny, tmp_path, monkeypatch, h
 
 def test_a_second_gpu_is_refused_with_the_reason(sweep):
     (status, _, said), reserved = sweep([{"CPU": 8.0, "GPU": 2.0}], "--device=cuda:1")
-    assert (status, reserved) == (2, {})
+    assert status == 2
+    assert reserved == {}
     assert "Ray gives each worker one GPU" in said

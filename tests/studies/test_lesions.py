@@ -12,14 +12,13 @@ from tests.samples import CHEST, COFFEE
 def test_a_nodule_is_a_ball_in_the_lung_and_changes_nothing_else(examples):
     scan = examples["volume"]
     slices = nodules.slab(scan, 12, 15, "lung")
-    assert (len(slices), set(np.diff(slices))) == (12, {3})
+    assert len(slices) == 12
+    assert set(np.diff(slices)) == {3}
     for site in nodules.draw_sites(scan, slices, "lung", 5, seed=0):
         planted = nodules.plant(scan, site, 20, "lung")
-        assert (site[0] in slices, scan.voxels[site] < -400, planted.voxels[site]) == (
-            True,
-            True,
-            40,
-        )
+        assert site[0] in slices
+        assert scan.voxels[site] < -400
+        assert planted.voxels[site] == 40
         reach = np.abs(np.argwhere(planted.voxels != scan.voxels) - site).max(axis=0) * scan.spacing
         assert reach == pytest.approx(10, abs=1.5)
         assert planted.fingerprint != scan.fingerprint
@@ -52,7 +51,8 @@ def test_recall_is_that_of_the_token_over_each_site(prunescope, examples, tmp_pa
     middle, everything, _ = report["rows"]
     assert middle["recall"] == np.mean([z == slices[1] for z, _, _ in sites])
     assert middle["interval"][0] < middle["recall"] < middle["interval"][1]
-    assert (middle["chance"], everything["recall"]) == (pytest.approx(1 / 3), 1)
+    assert middle["chance"] == pytest.approx(1 / 3)
+    assert everything["recall"] == 1
     assert "not a scan" in prunescope("lesions", COFFEE)[2]
 
 

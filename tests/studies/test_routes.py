@@ -45,7 +45,8 @@ def test_the_search_finds_the_optimum_that_independent_ranking_misses(seed):
 
 def test_a_small_space_is_tried_whole_so_its_optimum_is_always_found():
     found, _, visited = optima_found(12, 2, population=12, generations=3, exhaustive=None)
-    assert (found, visited) == (30, 66)
+    assert found == 30
+    assert visited == 66
 
 
 @pytest.mark.parametrize(
@@ -67,7 +68,9 @@ def test_crossover_and_mutation(first, second, seed):
     assert len(child) == 4
     assert {*first} & {*second} <= {*child} <= {*first, *second}
     mutant = evolution.mutate(child, 12, random.Random(seed))
-    assert (len(mutant), len({*child} ^ {*mutant}), sorted(mutant)) == (4, 2, list(mutant))
+    assert len(mutant) == 4
+    assert len({*child} ^ {*mutant}) == 2
+    assert sorted(mutant) == list(mutant)
     assert {*mutant} <= {*range(12)}
 
 
@@ -192,7 +195,8 @@ def test_a_search_freezes_its_routes_before_it_opens_the_sealed_split(
         lost = np.mean([right(q, None) - right(q, frozen.encoder) for q in sealed])
         assert frozen.sealed_damage == pytest.approx(100 * lost)
     assert np.diff(routes.contiguous.blocks).tolist() == [1]
-    assert (len(routes.random.averaged_over), routes.scout_best.visited) == (3, 15)
+    assert len(routes.random.averaged_over) == 3
+    assert routes.scout_best.visited == 15
     assert sum(value is not None for row in routes.interactions for value in row) == 30
 
     blocks.clear()

@@ -256,14 +256,16 @@ def test_other_weights_in_the_same_folder_are_refused(
     save_file(weights, model / "model.safetensors", {"format": "pt"})
     for command in commands:
         status, _, error = command("--model", model)
-        assert (status, "weights or configuration have changed" in error) == (2, True)
+        assert status == 2
+        assert "weights or configuration have changed" in error
 
 
 def test_old_timings_are_not_reported_for_other_tiles(sweep, tmp_path):
     sweep("--timed=1")
     (tmp_path / "out" / "results.jsonl").unlink()
     status, _, error = sweep("--timed=1", "--tiles=2")
-    assert (status, "other settings (tiles)" in error) == (2, True)
+    assert status == 2
+    assert "other settings (tiles)" in error
 
 
 def test_two_inputs_give_no_interval_and_no_advice(sweep, write):
@@ -289,7 +291,9 @@ def test_a_method_for_scans_is_timed_and_shown_with_the_scans_alone(sweep, write
 def test_rows_that_fail_are_listed_and_finished_rows_are_kept(sweep, write, answered, tmp_path):
     write("A?", "word " * 3990, {"media": "absent.png"}, "D?")
     status, out, _ = sweep()
-    assert (status, "Left out line 2:" in out, "Left out line 3:" in out) == (0, True, True)
+    assert status == 0
+    assert "Left out line 2:" in out
+    assert "Left out line 3:" in out
     answered.clear()
     write("A?", "B?", "C?", "D?", "E?")
     assert "Left out" not in sweep()[1]
@@ -309,7 +313,9 @@ def test_a_sweep_under_earlier_marking_rules_says_how_to_go_on(sweep, tmp_path):
 
 def test_an_impossible_knob_is_refused_before_any_answer(sweep, answered):
     status, _, error = sweep("--methods=dive", "--set=layer=2,99")
-    assert (status, "layer" in error.splitlines()[-1], answered) == (2, True, [])
+    assert status == 2
+    assert "layer" in error.splitlines()[-1]
+    assert answered == []
 
 
 def test_a_full_disk_loses_nothing(sweep, write, answered, tmp_path, monkeypatch):
@@ -326,7 +332,8 @@ def test_a_full_disk_loses_nothing(sweep, write, answered, tmp_path, monkeypatch
 
         patch.setattr(Path, "open", filling)
         status, _, error = sweep()
-    assert (status, "No space left" in error.splitlines()[-1]) == (2, True)
+    assert status == 2
+    assert "No space left" in error.splitlines()[-1]
     assert (tmp_path / "out" / "results.jsonl").read_text() == before
     assert list((tmp_path / "out").glob("*.part")) == []
     assert sweep()[0] == 0

@@ -74,11 +74,9 @@ def test_every_figure_follows_from_plain_runs(sweep, tiny, labelled, tmp_path):
     )
     assert row["interval"][0] < row["relative"] < row["interval"][1]
     assert row["lead"] == pytest.approx(100 * (accuracy - rows["random at 50%"]["accuracy"]))
-    assert (rows["none"]["interval"], rows["none"]["kl"], rows["no visual tokens"]["kept"]) == (
-        None,
-        0,
-        0,
-    )
+    assert rows["none"]["interval"] is None
+    assert rows["none"]["kl"] == 0
+    assert rows["no visual tokens"]["kept"] == 0
     assert rows["dive reversed at 50%"]["evidence_recall"] == pytest.approx(
         1 - rows["dive at 50%"]["evidence_recall"]
     )
@@ -165,12 +163,10 @@ def test_without_labels_clips_and_scans_are_compared_with_the_unpruned_model(
     assert prunescope("eval", questions, *grid, *QUICK, "--out", tmp_path)[0] == 0
     rows = rows_of(tmp_path)
     row = rows["slices at 50%"]
-    assert (row["questions"], row["accuracy"], row["relative"], row["kl_interval"]) == (
-        1,
-        None,
-        None,
-        None,
-    )
+    assert row["questions"] == 1
+    assert row["accuracy"] is None
+    assert row["relative"] is None
+    assert row["kl_interval"] is None
     assert rows["none on 2 frames"]["kl"] > 0
     labels = tiny.run(
         CHEST, "What?", method="slices", budget=0.5, frames=4, mask=CHEST_LABELS, sampling="even"
@@ -219,7 +215,8 @@ def test_a_version_1_sweep_opens_whole():
     rows = TypeAdapter(type(summary)).dump_python(summary, mode="json")["rows"]
     stored = list(rows_of(STORED / "sweep-1").values())
     assert list(map(without_intervals, rows)) == list(map(without_intervals, stored))
-    assert (summary.inputs, {row.loss_interval for row in summary.rows}) == (4, {None})
+    assert summary.inputs == 4
+    assert {row.loss_interval for row in summary.rows} == {None}
     assert "rules 1" in summary.marking
     assert cheapest(summary, 0, "gflop").setting == "dive at 50%"  # random is cheaper, but loses
     assert cheapest(summary, 100, "layer_average").setting == "no visual tokens"
@@ -270,7 +267,8 @@ def test_a_smaller_input_stands_beside_each_cut_before_the_encoder(
     grid = ["--methods=focus,pixelprune", "--budgets=40%", "--limit=2", "--timed=1"]
     status, out, _ = prunescope("eval", labelled, *grid, "--short-tokens=2", "--out", tmp_path)
     rows = rows_of(tmp_path)
-    assert (status, "Encoded" in out) == (0, True)
+    assert status == 0
+    assert "Encoded" in out
     assert [(name, row["encoded"]) for name, row in rows.items()][1:3] == [
         ("focus at 40%", 128),
         ("smaller input like focus at 40%", 64),
@@ -287,7 +285,9 @@ def test_a_smaller_input_stands_beside_each_cut_before_the_encoder(
 def test_a_sweep_of_the_fast_preset_has_the_parts_that_a_run_has(tiny, labelled):
     keywords = {"fast": True, "limit": 1, "timed": 0, "no_controls": True, "max_new_tokens": 1}
     row = tiny.evaluate(labelled, **keywords).to_frame().iloc[1]
-    assert (row["method"], row["budget"], row["encoded"]) == ("focus", 0.3, 96)
+    assert row["method"] == "focus"
+    assert row["budget"] == 0.3
+    assert row["encoded"] == 96
 
 
 def test_a_sweep_crops_a_ct_unless_it_is_told_not_to(prunescope, tmp_path):

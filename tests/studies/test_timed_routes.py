@@ -92,7 +92,8 @@ def test_a_timed_search_is_frozen_before_the_sealed_split_and_resumes(
 
     # Four blocks of six, whether or not the first was shared with the stock encoder.
     scouted = {one.encoder: one for one in routes.scouted}
-    assert (scouted["skip:1,2"].speedup, routes.beside[2].encoder_speedup.value) == (1.5, 1.5)
+    assert scouted["skip:1,2"].speedup == 1.5
+    assert routes.beside[2].encoder_speedup.value == 1.5
     assert routes.reached
     fast = [one for one in routes.scouted[3:] if one.speedup >= 1.3]
     assert scouted[routes.searched.encoder].kl <= min(one.kl for one in fast)
@@ -132,7 +133,9 @@ def test_a_small_space_is_tried_whole_and_a_missed_target_is_said(search, labell
     unlabelled.write_text("media,question\n" + "".join(rows))
     space = "--max-merges=0", "--max-skips=1", "--precisions=none", "--long-tokens=1"
     routes = search("--speedup=5", *space, questions=unlabelled)
-    assert (routes.tried, routes.possible, routes.reached) == (6, 6, False)
+    assert routes.tried == 6
+    assert routes.possible == 6
+    assert routes.reached is False
     assert routes.searched.encoder.startswith("skip:")
     assert routes.searched.points_lost is None
     assert "so the pick is the fastest" in report.about(routes)[0]
@@ -163,7 +166,8 @@ def test_the_views_offer_the_pick_its_rivals_and_the_front():
     offered = re.findall('data-pick="(.*?)"', report.sealed_table(routes))
     assert offered == ["mpm:1,2,5", "mpm:2,5", "int8", "skip:1,2"]
     drawn = {trace.name: set(trace.text) for trace in report.pareto_plot(routes).data}
-    assert (drawn["Pick"], drawn["Rivals"]) == ({offered[0]}, {*offered[1:]})
+    assert drawn["Pick"] == {offered[0]}
+    assert drawn["Rivals"] == {*offered[1:]}
     assert drawn["Pareto front"] == {*re.findall('data-pick="(.*?)"', report.front_table(routes))}
     assert "int8" in drawn["Tried"] - drawn["Pareto front"]
 

@@ -110,15 +110,18 @@ class World:
 @pytest.mark.parametrize("labelled", [True, False])
 def test_it_finds_the_known_best_and_searches_only_its_own_part(labelled):
     tuning = (world := World(labelled=labelled)).tune()
-    assert (tuning.verdict, tuning.measure) == ("held", "accuracy" if labelled else "agreement")
+    assert tuning.verdict == "held"
+    assert tuning.measure == ("accuracy" if labelled else "agreement")
     assert tuning.recipe == dive(0.3).override(window="lung")
     assert [(one.recipe, one.outcome) for one in tuning.finalists] == [
         *((UNPRUNED, None), (dive(0.3), "held"), (FAST, None), (ONE_TILE, None))
     ]
     assert tuning.finalists[1].speed_up == pytest.approx(1 / 0.35)
     trials = {trial.recipe: trial for trial in tuning.trials}
-    assert (trials[ONE_TILE].status, trials[ONE_TILE].loss.inputs) == ("lossy", 10)
-    assert (trials[dive(0.7)].status, trials[dive(0.7)].loss) == ("slow", None)
+    assert trials[ONE_TILE].status == "lossy"
+    assert trials[ONE_TILE].loss.inputs == 10
+    assert trials[dive(0.7)].status == "slow"
+    assert trials[dive(0.7)].loss is None
     held_out = {question.fingerprint for question in flat(parts_of(world.questions, 0)[1])}
     seen = [question.fingerprint in held_out for question, _ in world.order]
     assert seen == sorted(seen)
@@ -132,7 +135,8 @@ def test_a_choice_that_breaks_is_not_followed_by_a_bolder_one():
     world = World(lambda recipe: (steps(recipe)[0], bolder.get(recipe, steps(recipe)[1])))
     tuning = world.tune()
     assert [trial.recipe for trial in tuning.front] == [dive(0.2), dive(0.3)]
-    assert (tuning.verdict, tuning.recipe.method) == ("broke", "none")
+    assert tuning.verdict == "broke"
+    assert tuning.recipe.method == "none"
     assert not any(q.id in held_out for q, recipe in world.order if recipe == dive(0.2))
     assert "did not hold" in report.as_text(tuning)
     assert "So the recipe is the unpruned model." in report.as_text(tuning)
@@ -140,7 +144,8 @@ def test_a_choice_that_breaks_is_not_followed_by_a_bolder_one():
 
 def test_too_few_inputs_confirm_nothing_and_say_how_many_would():
     tuning = World(inputs=30).tune()
-    assert (tuning.verdict, tuning.chosen) == ("too few", UNPRUNED)
+    assert tuning.verdict == "too few"
+    assert tuning.chosen == UNPRUNED
     assert f"about {tuning.needed_inputs} inputs" in report.as_text(tuning)
     assert World(inputs=tuning.needed_inputs).tune().verdict == "held"
 
@@ -165,7 +170,9 @@ def test_more_trials_go_on_and_another_choice_counts_as_another_attempt():
     assert world.tune(trials=3, attempts=first.attempts) == first
     more = world.tune(attempts=first.attempts)
     assert {trial.recipe for trial in more.trials[:3]} == {trial.recipe for trial in first.trials}
-    assert (first.chosen, more.chosen, more.attempt) == (dive(0.3), dive(0.1), 2)
+    assert first.chosen == dive(0.3)
+    assert more.chosen == dive(0.1)
+    assert more.attempt == 2
     assert more.finalists[1].loss.interval[1] > 1.2 * first.finalists[1].loss.interval[1]
     assert "attempt 2" in report.as_text(more)
 
@@ -174,7 +181,8 @@ def test_failures_and_a_model_that_is_never_right_prove_nothing():
     faults = {dive(0.3): None, UNPRUNED: lambda q: None if q.id == "7" else 0}
     world = World(lambda recipe: (steps(recipe)[0], faults.get(recipe, steps(recipe)[1])), right=0)
     tuning = world.tune()
-    assert (tuning.measure, tuning.chosen) == ("agreement", dive(0.5))
+    assert tuning.measure == "agreement"
+    assert tuning.chosen == dive(0.5)
     assert tuning.search.questions + tuning.confirmation.questions == 399
     assert [trial.recipe for trial in tuning.trials if trial.status == "failed"] == [dive(0.3)]
     assert "line 7: &lt;b&gt;It broke." in report.as_fragment(tuning)
@@ -187,7 +195,8 @@ def test_the_space_is_what_the_model_and_the_inputs_can_take(tiny, labelled):
         return found
 
     pictures = space(picture := read_questions(labelled)[0])
-    assert (pictures.sizes, pictures.methods["focus"]) == ([FULL, (1, None)], [FULL])
+    assert pictures.sizes == [FULL, (1, None)]
+    assert pictures.methods["focus"] == [FULL]
     assert not {"fastvid", "blobs", "manual"} & pictures.methods.keys()
     assert list(pictures.references.values()) == ["Fast preset", "one tile"]
     assert pictures.precisions[-1] == tiny._engine.model.fast_precision
@@ -229,12 +238,14 @@ def test_a_stopped_tuning_resumes_and_its_recipe_repeats_the_confirmed_run(
     *_, stored = (one for one in results if one["setting"] == Arm(tuning.chosen).name)
     asked = by_id[stored["question"]].media, stored["question_text"]
     run = tiny.run(*asked, recipe=tmp_path / "recipe.json", max_new_tokens=1)
-    assert (run.answer, run.tokens.kept) == (stored["answer"], stored["kept"])
+    assert run.answer == stored["answer"]
+    assert run.tokens.kept == stored["kept"]
 
 
 def test_python_tunes_and_says_when_there_is_too_little_to_tell(tiny, labelled, capsys):
     found = tiny.tune(labelled, 1, trials=1, timed=1, tiles=1, short_tokens=1, limit=4)
-    assert (found.held, found.recipe) == (False, ps.Recipe(method="none", tiles=1))
+    assert found.held is False
+    assert found.recipe == ps.Recipe(method="none", tiles=1)
     assert "the recipe is the unpruned model" in repr(found)
     assert "2 inputs are too few" in capsys.readouterr().err
     with pytest.raises(ps.InputError, match="Did you mean 'trials'"):

@@ -84,7 +84,8 @@ def test_an_overlay_picture_darkens_exactly_the_dropped_tokens(tiny):
     centres = (np.arange(8) + 0.5) / 8
     rows, columns = (top + centres * (bottom - top)), (left + centres * (right - left))
     brightness = pixels[rows.astype(int)][:, columns.astype(int), 0].ravel()
-    assert (name, np.flatnonzero(brightness > 200).tolist()) == ("overlay.png", run.selection.kept)
+    assert name == "overlay.png"
+    assert np.flatnonzero(brightness > 200).tolist() == run.selection.kept
 
 
 @pytest.mark.parametrize("method", ["dive", "mpm"])
@@ -130,7 +131,8 @@ def test_speed_ups_and_bars_use_the_time_that_stages_first_took(tiny, examples):
         "saved 50%",
     ]
     bars = [bar for bar in plots.stage_bars({"A": pruned, "U": unpruned}).data if bar.hovertext]
-    assert (bars[1].x, bars[1].marker.pattern.shape) == ((0.8, 0.8), ("/", ""))
+    assert bars[1].x == (0.8, 0.8)
+    assert bars[1].marker.pattern.shape == ("/", "")
     assert bars[2].x == (0.1, 0)
 
 

@@ -54,7 +54,8 @@ def missing_glyphs(text):
 
 @pytest.mark.parametrize("text", ["", "Größe, кот, γάτα …", "two\nlines\t\u200d\U000e0100"])
 def test_the_first_font_is_enough_for_most_text(install, text):
-    assert (families_for(text), missing_note(text)) == (["DejaVu Sans"], None)
+    assert families_for(text) == ["DejaVu Sans"]
+    assert missing_note(text) is None
 
 
 def test_the_note_stays_until_installed_fonts_draw_everything(install):
@@ -62,12 +63,14 @@ def test_the_note_stays_until_installed_fonts_draw_everything(install):
     assert note.isascii()
     assert "U+732B" in note
     assert "Noto Sans CJK" in note
-    assert (families_for(TEXT), missing_glyphs(TEXT)) == (["DejaVu Sans"], 2)
+    assert families_for(TEXT) == ["DejaVu Sans"]
+    assert missing_glyphs(TEXT) == 2
     install("Tiny Chinese", "猫")
     assert "U+ACE0" in missing_note(TEXT)
     install("Tiny Korean", "고")
     assert families_for(TEXT) == ["DejaVu Sans", "Tiny Chinese", "Tiny Korean"]
-    assert (missing_note(TEXT), missing_glyphs(TEXT)) == (None, 0)
+    assert missing_note(TEXT) is None
+    assert missing_glyphs(TEXT) == 0
 
 
 def test_one_font_that_draws_it_all_is_preferred(install):

@@ -79,7 +79,8 @@ def repeat(prunescope, monkeypatch):
 def test_awkward_names_and_questions_arrive_whole(repeat, tiny_model, name, question):
     shutil.copy(COFFEE, name)
     run = repeat(Repeatable(tiny_model, [name], question, ps.Recipe(**SHORT)))
-    assert (run["input"]["name"], run["question"]) == (name, question)
+    assert run["input"]["name"] == name
+    assert run["question"] == question
 
 
 @pytest.mark.parametrize("budget", [1, 1.0])
@@ -102,7 +103,8 @@ def test_every_keyword_with_a_series_a_mask_and_a_dtype(repeat, tiny_model, tmp_
     as_text = recipe.override(set={"layer": "1"}, window="-160.5,240.0")
     assert recipe_of(make_parser().parse_args(words_of(one))) == as_text
     run = repeat(one)
-    assert (run["input"]["series"], run["hardware"]["dtype"]) == (2, "bfloat16")
+    assert run["input"]["series"] == 2
+    assert run["hardware"]["dtype"] == "bfloat16"
     assert run["mask"]["coverage"][0]["name"] == "marker"
     assert run["mask"]["points"] == [[-6, -12, 5, 4]]
 

@@ -96,10 +96,13 @@ def test_a_greedy_answer_is_that_of_run(api, fresh):
     reply = api.ask(asking("What?", data_url(api.pictures[0])), temperature=0, n=1)
     fresh._engine.clear_cache()
     run = fresh.run(api.pictures[0], "What?", recipe=RECIPE)
-    assert (answer(reply), reply.choices[0].finish_reason) == (run.answer, "length")
-    assert (reply.object, reply.model) == ("chat.completion", "tiny")
+    assert answer(reply) == run.answer
+    assert reply.choices[0].finish_reason == "length"
+    assert reply.object == "chat.completion"
+    assert reply.model == "tiny"
     usage, prompt = reply.usage, run.tokens.text + 16
-    assert (usage.prompt_tokens, usage.completion_tokens) == (prompt, 6)
+    assert usage.prompt_tokens == prompt
+    assert usage.completion_tokens == 6
     assert usage.total_tokens == prompt + 6
     assert usage.visual_tokens == {"total": 64, "encoded": 64, "kept": 16}
     assert [model.id for model in api.client.models.list()] == ["tiny"]
@@ -124,7 +127,8 @@ def test_a_stream_adds_up_to_the_answer_and_ends_at_a_stop(api, tiny):
     assert "".join(pieces) == whole[: whole.index(whole[8:11])].strip()
     assert len([piece for piece in pieces if piece]) > 2
     assert [chunk.choices[0].finish_reason for chunk in chunks[-2:]] == [None, "stop"]
-    assert (last.choices, len({chunk.id for chunk in (*chunks, last)})) == ([], 1)
+    assert last.choices == []
+    assert len({chunk.id for chunk in (*chunks, last)}) == 1
     assert 0 < last.usage.completion_tokens < 20
     raw = api.http.post("chat/completions", json={"messages": messages, "stream": True})
     assert raw.text.endswith("\n\ndata: [DONE]\n\n")
@@ -141,7 +145,8 @@ def test_max_tokens_is_clamped_to_the_room_that_is_left(api, tiny, monkeypatch):
     prompt = api.ask(asking("Long?")).usage.prompt_tokens
     monkeypatch.setattr(tiny._engine.family, "context_length", prompt + 9)
     reply = api.ask(asking("Long?"), max_tokens=32768)
-    assert (reply.usage.completion_tokens, reply.choices[0].finish_reason) == (9, "length")
+    assert reply.usage.completion_tokens == 9
+    assert reply.choices[0].finish_reason == "length"
     with pytest.raises(openai.BadRequestError, match="prompt is too long") as refusal:
         api.ask(asking("Long?" * 9), stream=True)
     assert refusal.value.code == "context_length_exceeded"
@@ -280,7 +285,8 @@ def test_the_key_is_checked_on_every_route(api, path):
     for given in ("", KEY, "Bearer wrong", f"Basic {KEY}"):
         for method in ("GET", "POST"):
             reply = api.http.request(method, path, headers={"Authorization": given})
-            assert (reply.status_code, reply.json()["error"]["code"]) == (401, "invalid_api_key")
+            assert reply.status_code == 401
+            assert reply.json()["error"]["code"] == "invalid_api_key"
 
 
 @pytest.mark.parametrize("path", ["../docs", "../redoc", "../openapi.json", "completions"])
@@ -361,7 +367,8 @@ def test_a_bad_body_is_a_400(api, given, param):
     content = given if isinstance(given, str) else json.dumps({"messages": asking("?")} | given)
     reply = api.http.post("chat/completions", content=content)
     error = reply.json()["error"]
-    assert (reply.status_code, error["type"]) == (400, "invalid_request_error")
+    assert reply.status_code == 400
+    assert error["type"] == "invalid_request_error"
     assert error["param"] == param
 
 
@@ -369,7 +376,8 @@ def test_a_body_has_a_size_limit_whether_or_not_it_states_its_length(api, monkey
     monkeypatch.setenv("PRUNESCOPE_MAX_API_BODY_BYTES", "1000")
     for content in (b" " * 3_000_000, iter([b" " * 600] * 2)):
         reply = api.http.post("chat/completions", content=content)
-        assert (reply.status_code, reply.json()["error"]["code"]) == (413, "request_too_large")
+        assert reply.status_code == 413
+        assert reply.json()["error"]["code"] == "request_too_large"
 
 
 def test_the_command_serves_its_recipe_on_loopback(prunescope, monkeypatch):
@@ -392,7 +400,8 @@ def test_the_command_serves_its_recipe_on_loopback(prunescope, monkeypatch):
     monkeypatch.setattr("prunescope.app.cli.api.make_server", serve_one_request)
     monkeypatch.setenv("PRUNESCOPE_API_KEY", KEY)
     status, _, log = prunescope("api", "--port=0", "--method=fastvid", "--max-new-tokens=3")
-    assert (status, [reply.status_code for reply in replies]) == (0, [401, 200])
+    assert status == 0
+    assert [reply.status_code for reply in replies] == [401, 200]
     assert replies[1].json()["usage"]["completion_tokens"] == 3
     assert "is at http://127.0.0.1:" in log
     assert "pass_video_url=True" in log

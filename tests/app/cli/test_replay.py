@@ -38,7 +38,8 @@ def edit(file, change):
 def test_the_recorded_dtype_is_kept_and_another_is_named(record, replay):
     file = record("--dtype=bfloat16", "--budget=9")
     run, verdict = replay(file)
-    assert (run["hardware"]["dtype"], verdict) == ("bfloat16", MATCHES)
+    assert run["hardware"]["dtype"] == "bfloat16"
+    assert verdict == MATCHES
     assert "in: dtype" in replay(file, "--dtype=float32")[1]
 
 
@@ -78,7 +79,8 @@ def test_a_plugins_record_asks_for_the_plugin(record, replay, tmp_path, monkeypa
 
 def test_a_budget_prunes_an_unpruned_record(record, replay):
     run, verdict = replay(record(), "--budget=9")
-    assert (run["recipe"]["method"], run["tokens"]["kept"]) == ("dive", 9)
+    assert run["recipe"]["method"] == "dive"
+    assert run["tokens"]["kept"] == 9
     assert "in: recipe, selection" in verdict
 
 

@@ -12,7 +12,8 @@ def test_run_prints_the_answer_alone(prunescope, tiny):
     status, out, err = prunescope(
         "run", COFFEE, "-q", "What?", "--method", "dive", "--budget", "64"
     )
-    assert (status, out) == (0, tiny.run(COFFEE, "What?", method="dive", budget=64).answer + "\n")
+    assert status == 0
+    assert out == tiny.run(COFFEE, "What?", method="dive", budget=64).answer + "\n"
     assert "64 of 320 tokens" in err
 
 
@@ -24,7 +25,8 @@ def test_json_holds_the_promised_fields(prunescope):
     assert [run["tokens"][key] for key in ("total", "kept", "layer_average")] == [192, 48, 120]
     assert sorted(run["selection"]["order"]) == run["selection"]["kept"]
     assert len(run["selection"]["owner"]) == len(run["layout"]) == 192
-    assert (run["layout"][73]["frame"], run["layout"][73]["box"]) == (60, [80, 45, 160, 90])
+    assert run["layout"][73]["frame"] == 60
+    assert run["layout"][73]["box"] == [80, 45, 160, 90]
     assert all(run["timings_ms"][stage] > 0 for stage in ("encode", "select", "prefill", "decode"))
 
 
@@ -47,7 +49,8 @@ def test_out_writes_a_record_that_replay_repeats(prunescope, tmp_path):
 
     status, again, err = prunescope("run", "--replay", tmp_path / "run.json", "--json")
     first, second = json.loads(out), json.loads(again)
-    assert (status, first["input"]["window"]) == (0, [-160, 240])
+    assert status == 0
+    assert first["input"]["window"] == [-160, 240]
     assert first | {"timings_ms": None} == second | {"timings_ms": None}
     assert "The replay matches the record." in err
 
@@ -88,7 +91,9 @@ def test_methods_lists_the_registry(prunescope):
 )
 def test_bad_input_gives_one_line_and_status_2(prunescope, words, cause):
     status, out, err = prunescope(*words)
-    assert (status, out, len(err.splitlines())) == (2, "", 1)
+    assert status == 2
+    assert out == ""
+    assert len(err.splitlines()) == 1
     assert cause in err
 
 

@@ -31,7 +31,8 @@ def test_the_record_is_saved_though_the_reader_has_gone(prunescope, tmp_path, mo
     with io.TextIOWrapper(os.fdopen(writer, "wb")) as pipe, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", pipe)
         status, _, _ = prunescope("run", COFFEE, "-q?", *SHORT, "--json", "--out", tmp_path)
-    assert (status, sorted(contents(tmp_path))) == (0, ["overlay.png", "run.json", "view.html"])
+    assert status == 0
+    assert sorted(contents(tmp_path)) == ["overlay.png", "run.json", "view.html"]
 
 
 @pytest.mark.parametrize("failing", [(Path, "write_bytes"), (Image.Image, "save")])
@@ -42,7 +43,9 @@ def test_a_full_disk_costs_neither_the_earlier_record_nor_the_answer(
     before = contents(tmp_path)
     monkeypatch.setattr(*failing, full_disk)
     status, out, err = prunescope("run", COFFEE, "-q?", *SHORT, "--json", "--out", tmp_path)
-    assert (status, json.loads(out)["question"], contents(tmp_path)) == (2, "?", before)
+    assert status == 2
+    assert json.loads(out)["question"] == "?"
+    assert contents(tmp_path) == before
     assert err.splitlines()[-1] == (
         f"prunescope: Cannot write to {str(tmp_path)!r}: No space left on device."
     )
@@ -78,4 +81,6 @@ def test_out_never_replaces_what_the_run_reads(prunescope, tmp_path):
         ["--replay", tmp_path / "run.json"],
     ):
         status, _, err = prunescope("run", *words, *SHORT, "--out", tmp_path)
-        assert (status, "which this run reads" in err, contents(tmp_path)) == (2, True, before)
+        assert status == 2
+        assert "which this run reads" in err
+        assert contents(tmp_path) == before

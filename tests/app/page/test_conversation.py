@@ -77,7 +77,8 @@ def test_pictures_share_a_budget_and_are_each_drawn_at_their_own_size(session, t
     media, side = state.input.media, state.shown.a
     assert [part.name for part in media.parts] == ["tall.png", "wide.png"]
     assert "'notes.txt'" in state.message.text
-    assert (side.answer.run.tokens.kept, side.answer.run.tokens.total) == (26, 128)
+    assert side.answer.run.tokens.kept == 26
+    assert side.answer.run.tokens.total == 128
     sent = [Image.open(io.BytesIO(frame_file(media, "axial", at)[0])).size for at in (0, 1)]
     assert sent == [(24, 72), (96, 32)]
     assert "cropped off" not in [
@@ -96,7 +97,8 @@ def test_pictures_share_a_budget_and_are_each_drawn_at_their_own_size(session, t
 def test_a_numbered_run_is_a_stack_until_it_is_taken_apart(session):
     names = [noise(f"shot{number}.png", (32, 32)) for number in (10, 9, 11)]
     inputs.open_upload(session, arrive(*names))
-    assert (session.state.input.media.kind, session.state.input.stacked) == ("video", True)
+    assert session.state.input.media.kind == "video"
+    assert session.state.input.stacked is True
     inputs.separate_pictures(session)
     parts = session.state.input.media.parts
     assert [part.name for part in parts] == ["shot9.png", "shot10.png", "shot11.png"]
@@ -117,7 +119,8 @@ def test_every_run_carries_the_unpruned_answers_and_the_export_repeats_it(sessio
     assert "record, for --replay" in report
     exec(html.unescape(re.search(r'id="repeat-python".*?>(.*?)</pre>', report, re.S)[1]), ran := {})
     for repeated, (run, _) in zip((ran["run_1"], ran["run_2"]), shown.runs().values(), strict=True):
-        assert (repeated.messages, repeated.answer) == (run.messages, run.answer)
+        assert repeated.messages == run.messages
+        assert repeated.answer == run.answer
         assert repeated.selection.owner == run.selection.owner
 
 
@@ -138,7 +141,8 @@ def test_turns_can_be_revisited_replaced_cleared_and_restored(session):
     followed(session, "Two?")
     third = followed(session, "Three?", "added.png").shown
     inputs.open_turn(session, 0)
-    assert (session.state.shown, listed(session)) == (first, (["What?", "Two?", "Three?"], 0))
+    assert session.state.shown == first
+    assert listed(session) == (["What?", "Two?", "Three?"], 0)
     inputs.open_turn(session, 1)
     session.change({"question": "Other?"})
     settled(session)
@@ -146,7 +150,8 @@ def test_turns_can_be_revisited_replaced_cleared_and_restored(session):
     inputs.open_earlier(session, third.id)
     assert listed(session) == (["What?", "Two?", "Three?"], 2)
     inputs.start_anew(session)
-    assert (len(settled(session).input.media.parts), listed(session)) == (2, (["What?"], 0))
+    assert len(settled(session).input.media.parts) == 2
+    assert listed(session) == (["What?"], 0)
 
 
 @pytest.mark.parametrize(
@@ -188,7 +193,8 @@ def test_the_next_question_and_its_picture_wait_in_the_session(session):
     state = settled(session)
     assert listed(session) == (["What?", "Later?"], 1)
     assert [part.name for part in state.input.media.parts] == ["wide.png", "added.png"]
-    assert (state.attached, state.settings.next_question) == ((), "")
+    assert state.attached == ()
+    assert state.settings.next_question == ""
 
 
 def test_a_follow_up_that_cannot_be_asked_loses_no_turn(session):

@@ -155,4 +155,5 @@ def test_a_card_runs_on_its_side_just_as_it_did_under_all_methods(session):
 def test_a_recipe_that_only_shrinks_the_input_is_not_compared_with_itself(session, tmp_path):
     load(session, Recipe(method="none", tiles=1, max_new_tokens=2), tmp_path)
     answer = settled(session).shown.a.answer
-    assert (answer.run.tokens.kept, answer.unpruned.tokens.kept) == (64, 320)
+    assert answer.run.tokens.kept == 64
+    assert answer.unpruned.tokens.kept == 320

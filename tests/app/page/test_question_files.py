@@ -82,7 +82,8 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_an_upload_opens_as_it_comes(upload, form):
     content = upload(*FORMS[form])()
-    assert (len({one.fingerprint for one in content.questions}), content.unusable) == (2, [])
+    assert len({one.fingerprint for one in content.questions}) == 2
+    assert content.unusable == []
 
 
 def test_an_upload_can_name_nothing_outside_itself(upload, tmp_path):

@@ -41,12 +41,11 @@ def test_each_example_opens_on_a_recording_of_todays_input_and_methods(title):
             side.run,
             make_method(OPENING_METHODS["page" if given.media.pages else given.media.kind][name]),
         )
-        assert (run.input.fingerprint, run.question) == (
-            given.media.fingerprint,
-            EXAMPLES[title].question,
-        )
+        assert run.input.fingerprint == given.media.fingerprint
+        assert run.question == EXAMPLES[title].question
         assert (run.mask and run.mask.fingerprint) == (given.mask and given.mask.fingerprint)
-        assert (run.recipe.title, run.recipe.knobs) == (method.title, knob_values(method))
+        assert run.recipe.title == method.title
+        assert run.recipe.knobs == knob_values(method)
         assert side.summary == method.summary
         assert kept_at(side, 20) == run.selection.kept
 
@@ -75,7 +74,8 @@ def test_the_first_screen_is_what_the_default_model_gives():
     )
     assert both.unpruned.answer == recording.unpruned.answer
     for run, side in zip(both.runs, recording.sides.values(), strict=True):
-        assert (run.answer, run.selection.owner) == (side.run.answer, side.run.selection.owner)
+        assert run.answer == side.run.answer
+        assert run.selection.owner == side.run.selection.owner
 
 
 @pytest.mark.parametrize("title", ["CT with labels", "Nodule"])

@@ -107,7 +107,9 @@ def test_after_a_failure_the_next_request_works(tiny_model, monkeypatch, error, 
     with monkeypatch.context() as patch:
         patch.setattr(Dive, "select", fail)
         failed = asked(session, question="What?")
-    assert (failed.message.failed, failed.shown, failed.settings.question) == (True, good, "What?")
+    assert failed.message.failed is True
+    assert failed.shown == good
+    assert failed.settings.question == "What?"
     assert message in failed.message.text
     assert asked(session).shown.a.answer.run.question == "What?"
 
@@ -208,7 +210,8 @@ def test_an_input_opens_although_a_control_holds_a_bad_value(tiny_model, typed, 
     session.edit(typed)
     inputs.open_example(session, "Chest CT")
     state = session.state
-    assert (state.shown.scene.input.media.kind, state.status.busy) == ("volume", False)
+    assert state.shown.scene.input.media.kind == "volume"
+    assert state.status.busy is False
     assert cause in state.message.text
     assert state.settings == state.settings.changed(typed)
 
@@ -219,14 +222,16 @@ def test_painted_tokens_go_with_a_word_when_their_ids_would_mean_other_pixels(ti
     assert asked(session, tiles=2, a=painted).shown.runs()["A"][0].selection.kept == [300]
     assert asked(session, tiles=2, percent=50).settings.painted("a")
     state = asked(session, tiles=1)
-    assert (state.shown.finished, state.settings.a.method) == (True, None)
+    assert state.shown.finished is True
+    assert state.settings.a.method is None
     assert "those you painted no longer apply" in state.message.text
     assert state.history[-2].settings.painted("a")
 
 
 def test_a_loaded_count_gives_way_to_the_slider():
     settings = Settings("m").changed({"count": 64})
-    assert (settings.count, settings.changed({"percent": 30}).count) == (64, None)
+    assert settings.count == 64
+    assert settings.changed({"percent": 30}).count is None
 
 
 def test_one_methods_crash_leaves_the_rest_of_all_methods(tiny_model, monkeypatch):
@@ -274,9 +279,11 @@ def test_the_unpruned_run_has_the_sides_precision_and_the_lighter_side_comes_fir
     session._publish = lambda state: (publish(state), states.append(state.shown))
     last = asked(session, tiles=None, percent=30, b={"method": "focus"}).shown
     first = next(shown for shown in states if shown.b.answer and shown.b.answer.run)
-    assert (first.a.overlay, first.b.unpruned) == (None, None)
+    assert first.a.overlay is None
+    assert first.b.unpruned is None
     a, b = last.answers().values()
     runs = a.run, b.run, b.unpruned, b.rival[0]
     assert [run.recipe.encoder for run in runs] == ["bf16"] * 4
     assert [bool(run.batched) for run in runs] == [True, False, True, False]
-    assert (last.a.overlay.overlay.drift, a.rival) == (None, None)
+    assert last.a.overlay.overlay.drift is None
+    assert a.rival is None

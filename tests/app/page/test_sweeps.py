@@ -99,7 +99,8 @@ def test_the_command_on_show_finds_nothing_left_to_do(swept, prunescope, monkeyp
     plan = open_sweep(root / name)[0].plan
     monkeypatch.chdir(root)
     status, out, _ = prunescope(*shlex.split(runner.command(ResultStore(root), name))[1:])
-    assert (status, open_sweep(root / name)[0].plan) == (0, plan)
+    assert status == 0
+    assert open_sweep(root / name)[0].plan == plan
     assert "Left out line 3" in out
     assert {file: lines(root / name, file) for file in before} == before
 
@@ -133,8 +134,10 @@ def test_a_question_opens_with_the_prompt_and_answers_of_the_sweep(swept, host, 
     for (run, _), id in zip(session.state.shown.runs().values(), (a, b), strict=True):
         result = result_of(sweep, question, id)
         assert "\nA. x\nB. y\n" in run.question
-        assert (run.question, run.answer) == (result.question_text, result.answer)
-        assert (run.tokens.kept, run.recipe.encoder) == (result.kept, None)
+        assert run.question == result.question_text
+        assert run.answer == result.answer
+        assert run.tokens.kept == result.kept
+        assert run.recipe.encoder is None
     full = result_of(sweep, question, "none")
     for answer, id in zip(session.state.shown.answers().values(), (a, b), strict=True):
         measured = result_of(sweep, question, id).kl
@@ -154,7 +157,8 @@ def test_a_question_on_several_pictures_opens_with_them_all(host, tmp_path):
     until(lambda: not session.state.status.busy)
     result = result_of(sweep, sweep.plan.questions[0], "random at 25%")
     run = session.state.shown.a.answer.run
-    assert (run.tokens.total, run.answer) == (128, result.answer)
+    assert run.tokens.total == 128
+    assert run.answer == result.answer
 
 
 def test_a_questions_settings_go_with_it_but_for_those_set_since(swept, host):
@@ -272,7 +276,8 @@ def test_a_sweep_gives_way_stops_within_a_step_and_resumes_after_a_restart(
         engine._warm_up()
     assert taken[0] not in taken[before:]
     runner.stop(store, name)
-    assert (ended(runner), taken[0] in taken[before:]) == ("Stopped.", False)
+    assert ended(runner) == "Stopped."
+    assert taken[0] not in taken[before:]
     leave.set()
 
     kept, restarted = lines(folder), SweepRunner(host)
@@ -292,7 +297,8 @@ def test_a_tuning_ends_in_a_recipe_that_opens_under_inspect(host, upload, tmp_pa
     open_tuned(session, folder)
     until(lambda: not session.state.status.busy)
     run, recipe = session.state.shown.a.answer.run, Tuning.open(folder).recipe
-    assert (run.recipe.method, run.to_recipe().tiles) == (recipe.method, 1)
+    assert run.recipe.method == recipe.method
+    assert run.to_recipe().tiles == 1
     assert run.question.startswith("Which?\nA. x")
 
     (folder / SETTINGS_FILE).unlink()  # as the command leaves it

@@ -41,7 +41,8 @@ def selecting(body, more=""):
 def test_the_tutorials_merging_method_runs(plugin, tiny):
     [name] = load_plugin(plugin(SELECTING))
     run = tiny.run(COFFEE, "?", method=name, budget=10, max_new_tokens=1)
-    assert (run.tokens.kept, len(run.selection.merged)) == (10, 310)
+    assert run.tokens.kept == 10
+    assert len(run.selection.merged) == 310
 
 
 def test_the_tutorials_method_with_three_cuts_runs(plugin, tiny):
@@ -100,7 +101,8 @@ def test_a_plugin_that_overwrites_its_signals_harms_no_other_run(plugin, fresh):
         plugin(scoring("[t.zero_() for t in s.tensors.values()]; return s['saliency']", reads))
     )
     run("mine")
-    assert (run("carve").selection, run("carve").answer) == (before.selection, before.answer)
+    assert run("carve").selection == before.selection
+    assert run("carve").answer == before.answer
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,8 @@ def rate_of(method, keep, total):
 )
 def test_a_share_becomes_the_engines_flags(method, knobs, engine, flags):
     served = serving_flags(Recipe(method=method, budget=0.2, set=knobs))
-    assert (served.engine, served.flags) == (engine, flags)
+    assert served.engine == engine
+    assert served.flags == flags
     assert "Qwen3-VL" in served.about
     assert served.about.endswith("We have not run them.")
 
@@ -94,5 +95,6 @@ def test_the_export_tab_shows_them_only_for_a_side_that_has_them(tiny_model):
     shown = asked(session, percent=25, a={"method": "dive"}, b={"method": "dart"}).shown
     html = exports.report("export", shown, host)
     [(side, flags)] = re.findall(r'<pre id="serving-(.)"[^>]*>(.*?)</pre>', html)
-    assert (side, flags.split()[3:5]) == ("b", ["--dartReductionRatio", "0.758"])  # 16 of 64
+    assert side == "b"
+    assert flags.split()[3:5] == ["--dartReductionRatio", "0.758"]  # 16 of 64
     assert serving_flags(Recipe(method="dart", budget=0.25)).about in html

@@ -89,12 +89,14 @@ def test_a_recipe_is_loaded_and_saved(ui, one_tile, tmp_path):
     ui.upload(tmp_path / "mine.json", into="recipe-b")
     expect(ui.page.locator("#message")).to_contain_text("hold for both sides")
     run = one_tile("fastv", 9, set={"layer": 1}, encoder="skip:2")
-    assert (ui.answer("b"), ui.selection("b")) == (f"{run.answer} …", run.selection.kept)
+    assert ui.answer("b") == f"{run.answer} …"
+    assert ui.selection("b") == run.selection.kept
     ui.page.click("#knobs-b summary")
     with ui.page.expect_download() as started:
         ui.page.locator("#knobs-b").get_by_text("Save the recipe").click()
     saved = ps.Recipe.load(started.value.path())
-    assert (saved.override(budget=9), round(64 * saved.budget)) == (recipe, 9)
+    assert saved.override(budget=9) == recipe
+    assert round(64 * saved.budget) == 9
 
     (tmp_path / "bad.json").write_text('{"metod": "dive"}')
     ui.upload(tmp_path / "bad.json", into="recipe-b")

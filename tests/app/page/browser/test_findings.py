@@ -48,7 +48,8 @@ def test_a_broken_question_opens_in_the_viewer(ui, findings):
     question, pruned, unpruned = sweep.broken_by(arm_named(sweep, "dive layer=1 at 8"))[0]
     with ui.settling():
         ui.page.locator("#broken").get_by_text(question.text, exact=True).click()
-    assert (ui.answer("a"), ui.answer("unpruned")) == (f"{pruned.answer} …", f"{unpruned.answer} …")
+    assert ui.answer("a") == f"{pruned.answer} …"
+    assert ui.answer("unpruned") == f"{unpruned.answer} …"
     assert len(ui.selection("a")) == 8
 
     ui.open_tab("Evaluate")

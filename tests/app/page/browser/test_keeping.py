@@ -106,7 +106,8 @@ def test_painted_tokens_and_all_else_outlast_a_budget_a_view_and_a_reload(ui, on
     ui.page.fill("#question textarea", "Not asked yet")
     before = on_screen()
     ui.reload()
-    assert (on_screen(), drawn_as_kept(ui, "pane-a")) == (before, painted)
+    assert on_screen() == before
+    assert drawn_as_kept(ui, "pane-a") == painted
 
     ui.example("Cat")
     expect(ui.page.locator("#message")).to_contain_text("painted on side A were for the last input")
@@ -114,7 +115,8 @@ def test_painted_tokens_and_all_else_outlast_a_budget_a_view_and_a_reload(ui, on
     ui.page.click("#history summary")
     with ui.settling():
         ui.page.get_by_role("button", name="At 45%: Manual against Random").click()
-    assert (on_screen()[1:], drawn_as_kept(ui, "pane-a")) == (before[1:], painted)
+    assert on_screen()[1:] == before[1:]
+    assert drawn_as_kept(ui, "pane-a") == painted
 
 
 def test_a_change_made_with_no_connection_is_run_when_it_returns(ui, one_tile):
@@ -124,7 +126,8 @@ def test_a_change_made_with_no_connection_is_run_when_it_returns(ui, one_tile):
     ui.page.unroute_all()
     ui.settle()
     run = one_tile("mpm", 0.4)
-    assert (ui.answer("b"), ui.selection("b")) == (f"{run.answer} …", run.selection.kept)
+    assert ui.answer("b") == f"{run.answer} …"
+    assert ui.selection("b") == run.selection.kept
 
 
 def test_a_run_goes_on_after_a_reload(ui, one_tile, gate):

@@ -57,11 +57,13 @@ def test_a_login_guards_the_page_and_a_failed_load_is_tried_again(browser, tiny_
             form = {"username": name, "password": password}
             return client.request.post(f"{server.address}login", form=form).status
 
-        assert (log_in("wrong"), log_in("a:b")) == (400, 200)
+        assert log_in("wrong") == 400
+        assert log_in("a:b") == 200
         ui = Driver(page, server.address)
         scene = f"{server.address}prunescope/{page.evaluate('prunescope.state.scene.path')}"
         for url in (scene, f"{scene}/frames/axial/0", f"{server.address}config"):
-            assert (page.request.get(url).status, stranger.request.get(url).status) == (200, 401)
+            assert page.request.get(url).status == 200
+            assert stranger.request.get(url).status == 401
         assert log_in("c", "al", stranger) == 200
         assert stranger.request.get(f"{scene}/frames/axial/0").status == 404
 
