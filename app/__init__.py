@@ -1,1 +1,1 @@
-"""The command line and the page. Wiring only."""
+"""The commands, the page and the endpoint. Wiring only."""

@@ -31,7 +31,7 @@ _FOCUS = Recipe(method="focus", budget=384, max_new_tokens=1)
 
 
 class Times(NamedTuple):
-    """In milliseconds."""
+    """The stages' times, in milliseconds."""
 
     first_token: float
     encoder: float
@@ -39,7 +39,7 @@ class Times(NamedTuple):
 
 
 def theirs(options: argparse.Namespace, picture: Path, prompt_tokens: int) -> Times:
-    """By its own clock, which leaves out loading and preparing the picture."""
+    """llama.cpp's times by its own clock, which leaves out loading and preparing the picture."""
     command = [
         *(options.build / "bin" / "llama-mtmd-cli", "-m", options.gguf, "--mmproj", options.mmproj),
         *("--image", picture, "-p", _STORY, "-n", _ANSWER_TOKENS, "-t", torch.get_num_threads()),

@@ -15,7 +15,7 @@ from prunescope.studies.statistics import Mean
 
 
 def milliseconds(work: Callable[[], object]) -> float:
-    """``work`` must end by reading its result on the host, which synchronises any device."""
+    """The time that ``work`` takes. It must end on the host, which synchronises any device."""
     start = time.perf_counter()
     work()
     return 1000 * (time.perf_counter() - start)
@@ -55,7 +55,7 @@ def peak_memory(pid: int) -> Iterator[Peak]:
 
 
 def measured(work: Callable[..., object], *arguments: object) -> tuple[object, float, int]:
-    """Its result, seconds and peak bytes above an idle process, in a process of its own."""
+    """The result, seconds and peak bytes above idle of ``work``, in a process of its own."""
     with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
         return fresh.submit(_measured_here, work, *arguments).result()
 

@@ -73,7 +73,7 @@ def optima_found(
 
 
 def least_damage(seed: int, population: int, generations: int) -> tuple[float, float]:
-    """At the target speed-up: of the tuner's proposals, and of as many random routes."""
+    """The least damage at the target speed-up, of the search and of as many random routes."""
     judge, chance = timed_landscape(seed), random.Random(seed)
     costs: dict[Recipe, float] = {}
     for _ in range(generations):

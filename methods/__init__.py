@@ -1,4 +1,4 @@
-"""One file or package for each method: tensors in, a Selection out.
+"""One file for each method: tensors in, a Selection out.
 
 The names in ``__all__`` are what a plug-in needs; docs/plugins.md describes them.
 """

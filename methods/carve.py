@@ -36,7 +36,7 @@ _TINY = 1e-12
 
 
 class TokenStack:
-    """Its slices are a scan's slices, a clip's frames, or a picture's tiles."""
+    """Tokens by slice: a scan's slices, a clip's frames, or a picture's tiles."""
 
     def __init__(self, signals: Signals, *, pooled: bool, nearer: bool) -> None:
         self.layout = layout = signals.layout
@@ -176,7 +176,7 @@ class Carve(Method):
         return self.fold(stack, anchoring, retrieved, scores)
 
     def anchor(self, stack: TokenStack, budget: int, reserved: Sequence[int] = ()) -> Anchoring:
-        """No ``reserved`` token becomes an anchor while its slice has another to offer."""
+        """Place the anchors. No ``reserved`` token is taken while its slice has another."""
         found = Anchoring(self._depth_windows(stack, budget), [], [])
         for window in found.windows:
             shares = np.array_split(range(window.budget), len(window.representatives) or 1)

@@ -51,7 +51,7 @@ class Server:
 def serve(
     *flags: str, command: tuple[str, ...] = (sys.executable, "-m", "prunescope"), **options: Any
 ) -> Iterator[Server]:
-    """``options`` go to `subprocess.Popen`."""
+    """Run the page's server for the block. ``options`` go to `subprocess.Popen`."""
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "server.log"
         with log.open("w") as output:
@@ -76,7 +76,7 @@ class PageReader:
         page.set_default_timeout(1000 * PATIENCE_SECONDS)
 
     def settle(self, seconds: float = 300, shown: str = "body") -> None:
-        """Only what is on show gets painted, so it waits for the element ``shown`` too."""
+        """Wait until the page is idle, and ``shown`` is on show, as only then is it painted."""
         self.page.wait_for_function(_SETTLED, arg=[self._condition, shown], timeout=1000 * seconds)
 
     def read(self, expression: str, shown: str = "body") -> Any:
@@ -87,7 +87,7 @@ class PageReader:
         return self.read(f"prunescope.state.{part}")
 
     def find(self, selector: str) -> Locator:
-        """For a read that does not retry, such as `inner_text` or `bounding_box`."""
+        """An element once the page is idle, for a read that does not retry."""
         self.settle()
         return self.page.locator(selector)
 
@@ -99,11 +99,11 @@ class PageReader:
         return self.page.text_content(f"#answer-{side}") or ""
 
     def selection(self, side: str, part: str = "kept") -> Any:
-        """Of what a side last painted."""
+        """A part of the selection that a side last painted."""
         return self.read(f"[...prunescope.shown('{side}').selection.{part}]", f"#pane-{side}")
 
     def slide(self, selector: str, value: float) -> None:
-        """It waits first, as only a paint sets a slider's range."""
+        """Set a slider once the page is idle, as only a paint sets its range."""
         self.find(selector).fill(str(value))
 
 
@@ -154,7 +154,7 @@ class Driver(PageReader):
             self.page.click(f"#{element}")
 
     def choose(self, control: str, option: str) -> None:
-        """``option`` is a value or a label."""
+        """Choose a menu's ``option``, by its value or its label."""
         with self.settling():
             self._reach(f"select#{control}, #{control} select").select_option(option)
 

@@ -29,7 +29,7 @@ _RESIDUAL_ROWS = 320  # one for each pick of a photo, so that its replay shows e
 
 
 def record(host: ModelHost, example: assets.Example) -> Recording:
-    """By a session of the page itself, so that it holds what a visitor would get."""
+    """Record an example through a session of the page, so that it is what a visitor would get."""
     host.engine(host.names[0], Monitor())
     session = Session(host)
     inputs.open_example(session, example.title)

@@ -34,7 +34,7 @@ ENVIRONMENT.policies["json.dumps_function"] = lambda value, **_: to_json(value).
 
 
 class Macros:
-    """Those of one template. They return plain strings, so `+` and `join` escape nothing more."""
+    """One template's macros. They return plain strings, so `+` and `join` escape nothing more."""
 
     def __init__(self, template: str, environment: Environment = ENVIRONMENT) -> None:
         self._file = f"{template}.jinja"

@@ -122,7 +122,7 @@ class ChatBody(BaseModel):
         return body
 
     def request(self, recipe: Recipe, media_root: Path | None) -> Request:
-        """It opens the pictures and clips."""
+        """The request for the engine, with its pictures and clips opened."""
         sampling = self.temperature, self.top_p, self.top_k, self.repetition_penalty, self.seed
         decoding = decoding_options(*sampling, self.stop)
         length = self.max_completion_tokens or self.max_tokens or recipe.max_new_tokens

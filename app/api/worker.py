@@ -69,7 +69,7 @@ class Worker:
             self._changed.notify()
 
     def withdraw(self, job: Completion) -> None:
-        """It leaves the line at once, or the model at its next step."""
+        """Take a job off the line at once, or off the model at its next step."""
         job.monitor.stop.set()
         with self._changed, suppress(ValueError):
             self._open.discard(job)

@@ -99,7 +99,7 @@ class _Server(uvicorn.Server):
 
 
 def make_server(app: ASGIApp, on_stop: Callable[[], None]) -> uvicorn.Server:
-    """Its ``run([listener])`` serves until Ctrl-C or SIGTERM, and then first calls ``on_stop``."""
+    """A server whose ``run([listener])`` calls ``on_stop`` at Ctrl-C or SIGTERM, and then ends."""
     config = uvicorn.Config(
         app,
         interface="asgi3",

@@ -42,7 +42,7 @@ def request_of(flags: argparse.Namespace, recipe: Recipe) -> Request:
 
 
 def with_own_prompt(request: Request, flags: argparse.Namespace, engine: Engine) -> Request:
-    """If no question was given, and the model has one."""
+    """The request with the model's own prompt, if it has one and no question was given."""
     own = engine.model.own_prompt
     return replace(request, question=own) if own and flags.question is None else request
 
@@ -66,7 +66,7 @@ def engine_of(flags: argparse.Namespace, report: Callable[[Progress], None]) -> 
 
 @contextmanager
 def workers_of(flags: argparse.Namespace) -> Iterator[Workers]:
-    """No model is loaded, and no cluster joined, until there is work."""
+    """The workers that the flags ask for. They load nothing until there is work."""
     plugins = tuple(str(Path(plugin).expanduser().resolve()) for plugin in flags.plugin)
     scorers = WeightSource.at(flags.weights)
     spec = ModelSpec(model_name(flags.model), flags.device, flags.dtype, plugins, scorers)

@@ -110,7 +110,7 @@ def fill_from_record(flags: argparse.Namespace, run: RunRecord) -> argparse.Name
 
 
 def request_like(run: RunRecord, flags: argparse.Namespace, recipe: Recipe) -> Request:
-    """With the record's input, unless another is given, and its earlier turns and sampling."""
+    """The record's request, with its earlier turns, and its input unless another is given."""
     media, mask = inputs_of(flags, recipe, partial(_input_of, run))
     request = Request(media, flags.question, recipe)
     if run.messages:

@@ -94,11 +94,11 @@ class Method(ABC):
         return sum(counts) / depth
 
     def fixed_count(self, total: int) -> int | None:
-        """For a method that takes no budget: the count kept, or the most, if it is not exact."""
+        """The count kept by a method that takes no budget, or the most, if it is not exact."""
         return None
 
     def next_glance(self, signals: Signals, keep: int) -> Box | None:
-        """Before the encoder: a region to glance at too. Its tokens are taken off ``keep``."""
+        """A further region to glance at before encoding. Its tokens are taken off ``keep``."""
         return None
 
     @abstractmethod
@@ -106,7 +106,7 @@ class Method(ABC):
         """Reduce the N tokens to ``keep``, which is the `count_after` this cut."""
 
     def ranking(self, signals: Signals) -> Ranking:
-        """For a nested method: its order over all N tokens, which serves every budget."""
+        """A nested method's order over all N tokens, which serves every budget."""
         everything = self.select(signals, len(signals.layout))
         return Ranking(everything.order or [], everything.scores)
 

@@ -16,7 +16,7 @@ LOW_PRECISIONS = ("bf16", "int8")
 
 @dataclass(frozen=True)
 class PatchMerging(ABC):
-    """It is never given a CLS token, which stays as it is."""
+    """A way to merge patches inside the encoder. It is never given a CLS token."""
 
     name: ClassVar[str]
     title: ClassVar[str]
@@ -53,7 +53,7 @@ class InsideBlocks(PatchMerging):
     def merge(
         self, patches: Tensor, keys: Tensor, sizes: Tensor, *, after_cls: bool
     ) -> tuple[Tensor, Tensor]:
-        """As `BetweenBlocks.merge`, given the block's keys and how many patches each row holds."""
+        """Merge as `BetweenBlocks` does, given the block's keys and each row's patch count."""
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ _plugins: dict[str, type[Method]] = {}
 
 
 def token_methods() -> dict[str, type[Method]]:
-    """By name: the published methods first, then the controls, then plug-ins."""
+    """Every method by name: the published ones first, then the controls, then plug-ins."""
     _load_entry_points()
     return built_in_methods() | _plugins
 

@@ -105,7 +105,7 @@ def compose_cuts(selections: Sequence[Selection], layers: Sequence[int]) -> Sele
 
 
 def in_source_ids(selection: Selection, first: Selection) -> Selection:
-    """``selection`` is among the tokens that ``first`` kept before the encoder."""
+    """``selection``, made among the tokens that ``first`` kept, in the ids of the whole input."""
     ids, total = first.kept, len(first.owner)
 
     def renamed(tokens: Iterable[int]) -> list[int]:

@@ -6,7 +6,7 @@ from prunescope.methods.framework.registry import token_methods
 
 
 def serving_flags(recipe: Recipe | None, total: int | None = None) -> ServingFlags | None:
-    """None unless an engine ships the method, and the budget is a known share that removes any.
+    """The flags for an engine that ships the method, if the budget is a known share under 1.
 
     Given the ``total`` of tokens, the rate makes the engine keep the very count that we ask for.
     """

@@ -91,7 +91,7 @@ class Signals:
 
     @property
     def ids(self) -> list[int]:
-        """For each token that is here, its id in ``layout``."""
+        """The id in ``layout`` of each token that is here."""
         return list(range(len(self.layout)) if self.survivors is None else self.survivors)
 
     @property

@@ -88,7 +88,7 @@ def density_peaks(distance: Tensor, neighbours: int) -> Tensor:
 
 
 def redundancy_curve(picks: Tensor) -> list[float]:
-    """For each prefix of ``picks``: the mean of each one's highest cosine to another. 0 for one."""
+    """The redundancy of each prefix of ``picks``, which is 0 for a single pick."""
     unit = normalize(picks.float(), dim=1)
     totals = unit.new_zeros(len(unit))
     for start in range(0, len(unit), _ROWS_AT_ONCE):

@@ -13,7 +13,7 @@ _MOST_STOPS, _LONGEST_STOP = 16, 1000
 
 @dataclass(frozen=True)
 class DecodingOptions:
-    """As in transformers' `generate`. Use `decoding_options` for a user's values."""
+    """How answers are drawn, as in `generate`. `decoding_options` checks a user's values."""
 
     temperature: float = 0.0
     top_p: float = 1.0
@@ -48,7 +48,7 @@ def decoding_options(
     seed: object = None,
     stop_strings: object = None,
 ) -> DecodingOptions:
-    """None is the default. With no seed one is drawn, so that the record can name it."""
+    """Checked options, where None is the default. A missing seed is drawn, for the record."""
     heat = _number("temperature", temperature, 0, 0, 100)
     share = _number("top_p", top_p, 1, 0, 1)
     count = 0 if top_k is None else max(0, require_integer("top_k", top_k))

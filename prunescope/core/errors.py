@@ -44,7 +44,7 @@ def unknown(what: str, name: object, choices: Iterable[str]) -> InputError:
 
 
 def is_unset(value: object) -> bool:
-    """None, False or empty, as ``flag and value`` can leave an optional argument."""
+    """Whether an optional argument is None, False or empty, as ``flag and value`` can leave it."""
     return value is None or value is False or (isinstance(value, str | list | tuple) and not value)
 
 

@@ -111,7 +111,7 @@ def write_atomically(path: FilePath, content: bytes) -> None:
 
 
 def make_folder(folder: Path) -> None:
-    """Also tests that it can be written to, which is worth knowing before long work."""
+    """Make a folder, and test that it is writable, which is worth knowing before long work."""
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

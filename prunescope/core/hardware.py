@@ -40,7 +40,7 @@ def named_dtype(name: str | torch.dtype | None) -> torch.dtype | None:
 
 
 def default_dtype(device: torch.device, *, fits_float16: bool = True) -> torch.dtype:
-    """For a model whose values outgrow float16, bfloat16 is taken even where it is emulated."""
+    """The device's fastest dtype, or a wider one for a model whose values outgrow float16."""
     if (dtype := _fastest_dtype(device)) != torch.float16 or fits_float16:
         return dtype
     try:
@@ -104,14 +104,14 @@ def trim_heap() -> None:
 
 
 def all_finite(*tensors: Tensor) -> bool:
-    """It waits for the device, so ask once a pass and not once a layer."""
+    """Whether no value overflowed. It waits for the device, so ask only once a pass."""
     # The extremes carry any NaN, and are found far sooner than a flag for each value.
     ends = [end.float() for tensor in tensors if tensor.numel() for end in tensor.aminmax()]
     return not ends or bool(torch.stack(ends).isfinite().all())
 
 
 def require_finite(*tensors: Tensor, dtype: torch.dtype, precision: str | None) -> None:
-    """``dtype`` is the model's, and ``precision`` any lower one that its encoder was given."""
+    """Refuse overflowed values, naming the model's ``dtype`` or the encoder's ``precision``."""
     if all_finite(*tensors):
         return
     remedies = [f"drop {precision} from the encoder"] if precision else []

@@ -130,7 +130,7 @@ class TokenLayout:
 
 
 def layout_kind(kind: MediaKind) -> MediaKind:
-    """To a method an album is a picture with more tiles, as its frames need not be alike."""
+    """The kind that a method sees. An album is a picture with more tiles, as its frames differ."""
     return "image" if kind == "album" else kind
 
 

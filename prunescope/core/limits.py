@@ -27,7 +27,7 @@ class Limit:
         raise InputError(f"{self.variable} must be a number such as 5000 or 2e9, not {text!r}.")
 
     def check(self, amount: int, subject: str) -> None:
-        """``subject`` opens the refusal, as in ``The question has``."""
+        """Refuse an excess. ``subject`` opens the message, as in ``The question has``."""
         if amount > self.value:
             raise self.refusal(f"{subject} {amount:,} {self.unit}")
 
@@ -58,7 +58,7 @@ ALL = tuple(found for found in list(globals().values()) if isinstance(found, Lim
 
 
 def check_variables() -> None:
-    """For a server's start: a mistyped one is for its operator to hear of, not a visitor."""
+    """Refuse a mistyped limit at a server's start, so that its operator hears and not a visitor."""
     for limit in ALL:
         _ = limit.value
 

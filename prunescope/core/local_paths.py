@@ -28,7 +28,7 @@ Originals = dict[str, dict[str, str]]
 
 
 class Aliases:
-    """Those of one file. No two things get the same one."""
+    """The names that stand for paths in one stored file. No two things get the same one."""
 
     def __init__(self) -> None:
         self._given = defaultdict[str, dict[str, str]](dict)

@@ -33,7 +33,7 @@ so its weights must be too many for the processor's cache."""
 
 
 def linear(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """As `torch.nn.functional.linear`."""
+    """`torch.nn.functional.linear`, by the kernel that is fastest here."""
     learns = values.requires_grad or (weight.requires_grad and torch.is_grad_enabled())
     plain = weight.is_cpu and not (learns or torch.is_autocast_enabled("cpu"))
     if not plain or weight.numel() < _SMALLEST_WEIGHT or weight.dtype not in KERNELS:

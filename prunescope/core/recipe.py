@@ -147,7 +147,7 @@ class Recipe:
         return {name: value for name, value in values.items() if value != _DEFAULTS[name]}
 
     def override(self, **keywords: Unpack[RecipeKeywords]) -> "Recipe":
-        """With ``keywords`` in place of its own. Knobs add up, unless the method changes."""
+        """A copy with these ``keywords``. Knobs add up, unless the method changes."""
         new, values = Recipe(**keywords), self.to_dict()
         if self.method == UNPRUNED and not new.method and (new.budget or new.fast):
             values |= {"method": None, "budget": None}  # or the budget would have no effect
@@ -214,7 +214,7 @@ class Recipe:
 
 
 def method_name(recipe: Recipe) -> str:
-    """With no method, a budget means the default method, and no budget means no pruning."""
+    """The method that runs. With none named, a budget means the default, and none no pruning."""
     unnamed = UNPRUNED if recipe.budget is None else DEFAULT_METHOD
     return unnamed if recipe.method is None else recipe.method
 
@@ -225,7 +225,7 @@ def takes_whole_preset(recipe: Recipe) -> bool:
 
 
 def with_preset(recipe: Recipe, preset: Recipe | None = None) -> Recipe:
-    """If it asks for Fast: with the preset's method, budget and encoder where it has none."""
+    """A Fast recipe with the preset's method, budget and encoder where it has none."""
     if not recipe.fast:
         return recipe
     return replace(Recipe(**(preset or FAST["image"]).to_dict() | recipe.to_dict()), fast=False)

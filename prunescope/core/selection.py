@@ -69,7 +69,7 @@ class MergeStages:
 
 @dataclass(frozen=True)
 class Cuts:
-    """For a method that cuts more than once: every token's owner from each of ``layers`` on."""
+    """Every token's owner from each of ``layers`` on, for a method that cuts more than once."""
 
     layers: list[int]
     owners: list[list[int]]
@@ -170,7 +170,7 @@ class Selection:
 
     @classmethod
     def averaging(cls, owner: list[int], scores: list[float] | None = None) -> Self:
-        """As `merging`, with each kept token the plain mean of all that it owns."""
+        """A selection in which each kept token is the plain mean of all that it owns."""
         sizes = Counter(owner)
         return cls.merging(owner, [(into != DROPPED) / sizes[into] for into in owner], scores)
 
@@ -256,7 +256,7 @@ def token_roles(selection: Selection) -> NDArray[np.uint8]:
 
 
 def unmerged(selection: Selection) -> NDArray[np.bool_]:
-    """For each token: whether it is kept, with nothing merged into it."""
+    """Whether each token is kept, with nothing merged into it."""
     whole = np.equal(selection.owner, range(len(selection.owner)))
     whole[[selection.owner[token] for token in selection.merged]] = False
     whole[[term.into for term in selection.further_terms]] = False
@@ -264,7 +264,7 @@ def unmerged(selection: Selection) -> NDArray[np.bool_]:
 
 
 def role_maps(pruning: Pruning, size: tuple[int, int]) -> dict[int, NDArray[np.uint8]]:
-    """For each frame that is sampled, or in a slab, the role of the token over each pixel's centre.
+    """The role of the token over each pixel's centre, for each frame that the model was given.
 
     Where the overview tile overlaps the others, a pixel takes the higher of its two roles.
     """

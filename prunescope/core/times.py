@@ -43,7 +43,7 @@ def _seconds(text: str) -> float | None:
 
 
 def time_text(seconds: float, digits: int = 3) -> str:
-    """As in 4:10, 0:01.5 or 1:04:10. viewers/canvas/store.js writes it alike."""
+    """A time as 4:10, 0:01.5 or 1:04:10. viewers/canvas/store.js writes it alike."""
     whole, _, fraction = f"{seconds:.{digits}f}".partition(".")
     minutes, second = divmod(int(whole), 60)
     start = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else str(minutes)

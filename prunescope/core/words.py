@@ -39,7 +39,7 @@ def without_tags(text: str) -> str:
 
 
 def plain_text(text: str) -> str:
-    """With no tags, and with single spaces."""
+    """The text with no tags, and with single spaces."""
     return " ".join(_TAG.sub(" ", text).split())
 
 
@@ -74,6 +74,6 @@ def changes(text: str, other: str) -> tuple[Change, ...]:
 
 
 def changed_words(text: str, other: str) -> list[bool]:
-    """For each piece of ``text``: whether it is a word that ``other`` lacks there."""
+    """Whether each piece of ``text`` is a word that ``other`` lacks there."""
     changed = {at for change in changes(text, other) for at in change.own}
     return [at in changed and not is_tag(piece) for at, piece in enumerate(split_words(text))]

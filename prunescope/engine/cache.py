@@ -35,7 +35,7 @@ _SPARE_SHARE = 1 / 16
 
 
 class Key:
-    """Each key holds just what shapes its stage. A cache serves one model."""
+    """The name of a stage's result, which holds just what shapes it. A cache serves one model."""
 
     partition: ClassVar[Partition] = "language"
 

@@ -129,7 +129,7 @@ class Context:
     _charged: dict[Key, Any] = field(default_factory=dict)
 
     def untimed(self) -> "Context":
-        """For work that shares the cache, but is no part of this run's time."""
+        """A context for work that shares the cache, but is no part of this run's time."""
         return replace(self, clock=Clock(self.clock.device), _charged={})
 
     @contextmanager
@@ -170,7 +170,7 @@ class Context:
         return key in self._charged
 
     def has(self, key: Key) -> bool:
-        """As `holds`, but it only looks."""
+        """Whether a result is cached. Unlike `holds`, it only looks."""
         return key in self._charged or self.cache.get(key, self.uses_disk) is not None
 
     def store(self, key: Key, value: object, stage: Stage, clock: Clock) -> None:

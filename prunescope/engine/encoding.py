@@ -89,7 +89,7 @@ class _Patches:
         )
 
     def owners(self, patch_rows: Tensor) -> Tensor:
-        """For each patch, the first patch of its group, or -1 if it is not encoded."""
+        """The first patch of each patch's group, or -1 if it is not encoded."""
         groups = self.row_of[patch_rows] + 1
         return _first_of_each(groups)[groups].where(groups > 0, -1)
 

@@ -13,7 +13,7 @@ from prunescope.core.defaults import DEFAULT_METHOD
 from prunescope.core.errors import TooLongError
 from prunescope.core.progress import Monitor, Progress, ignore
 from prunescope.core.recipe import Recipe
-from prunescope.core.selection import Ranking, Selection
+from prunescope.core.selection import Selection
 from prunescope.engine.cache import DiskCache, StageCache, method_of
 from prunescope.engine.context import Clock, Context, NotEncodedError, exclusive
 from prunescope.engine.execution import Execution, versions
@@ -138,7 +138,7 @@ class Engine:
     def start_baseline(
         self, unpruned: Request, runs: Sequence[Execution], monitor: Monitor | None = None
     ) -> Execution:
-        """If it is too long, a smaller input of as many tokens as the largest of ``runs`` reads."""
+        """Start the unpruned run or, if it is too long, one as long as the largest run."""
         try:
             return self.start(unpruned, monitor)
         except TooLongError:
@@ -152,10 +152,6 @@ class Engine:
                 return self.start(request, may_encode=False).selection()
         except NotEncodedError:
             return None
-
-    def rank(self, request: Request, monitor: Monitor | None = None) -> Ranking:
-        """A nested method's order over all tokens. It is no part of any run's time."""
-        return self.start(request, monitor).ranking()
 
     def _warm_up(self) -> None:
         """First calls page the weights in and pick kernels. No method should pay for that."""

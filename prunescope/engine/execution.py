@@ -112,7 +112,7 @@ class Execution(Stages):
 
     @property
     def timings(self) -> Timings:
-        """Of the stages so far."""
+        """The times of the stages so far."""
         return self.context.clock.timings
 
     @property
@@ -135,7 +135,7 @@ class Execution(Stages):
         return tokens
 
     def rival(self) -> Request | None:
-        """For a cut before the encoder: fewer tiles or frames, with about as many tokens encoded.
+        """The request for fewer tiles or frames that encode as much as this cut before the encoder.
 
         None for any other recipe, and for an input that cannot be made smaller.
         """

@@ -72,7 +72,7 @@ def _middle_layers(vision: Vision) -> list[int]:
 
 
 def glance_at(vision: Vision, question: str) -> Glimpse:
-    """At a picture's overview tile, or at its only one.
+    """Glance at a picture's overview tile, or at its only one.
 
     The tile's encoding is the one that a run goes on to use. The rest counts as selection.
     """
@@ -126,7 +126,7 @@ def _in_one_pass(
 
 
 def glance_within(prompt: Prompt, box: Box) -> Glimpse:
-    """At one region of the prompt's picture, shrunk to a tile."""
+    """Glance at one region of the prompt's picture, shrunk to a tile."""
     vision = prompt.vision
     assert vision.sample
     left, top, right, bottom = vision.sample.box
@@ -192,7 +192,7 @@ class Window:
         return cls(prompt, glimpse, full)
 
     def selection(self) -> Selection:
-        """As for any smaller input. What lies under none of the tokens that go on is dropped."""
+        """The selection on the whole picture. What lies under no token that goes on is dropped."""
         vision, seen = self.prompt.vision, self.glimpse.seen
         places = torch.tensor([(place.frame, *place.box) for place in vision.kept_layout.places])
         nearest = drawn_on(self.full, places)

@@ -86,7 +86,7 @@ class TrainedScorer(Protocol):
 class ScorerSource(Protocol):
     @property
     def digest(self) -> str | None:
-        """Of the weights that the user gave, if any."""
+        """The digest of the weights that the user gave, if any."""
 
     def load(self, model: ModelInfo) -> TrainedScorer:
         """Raises InputError if it has none for this model."""

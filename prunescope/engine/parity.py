@@ -99,7 +99,7 @@ def stock_inputs(run: Execution) -> Any:
 
 @torch.no_grad()
 def equals_stock(run: Execution) -> Verdict:
-    """For an unpruned run: its prompt, its logits and its answer."""
+    """Whether an unpruned run has the stock model's prompt, logits and answer."""
     inputs, family = stock_inputs(run), run.family
     if not inputs["input_ids"][0].cpu().equal(run.prompt.ids):
         return False, "the prompt differs from the processor's"
@@ -153,7 +153,7 @@ def equals_shorter(run: Execution) -> Verdict:
 
 @torch.no_grad()
 def decoded_logits(run: Execution, ids: list[int]) -> Tensor:
-    """Those from which each of ``ids`` would be chosen, fed a token at a time."""
+    """The logits from which each of ``ids`` would be chosen, fed a token at a time."""
     prefilled = run.prefilled()
     continuation = Continuation(run.family, [prefilled.past])
     later = (continuation.feed([[token]])[0] for token in ids[:-1])

@@ -66,7 +66,7 @@ class Prompt:
         )
 
     def only(self, kept: Sequence[int], encoded: Sequence[int], positions: Positions) -> "Prompt":
-        """With the ``kept`` visual tokens alone, made by encoding just the ``encoded`` ones."""
+        """The prompt with only the ``kept`` tokens, made by encoding the ``encoded`` ones."""
         if len(kept) == len(self.vision.layout):
             return self
         subset = Subset(tuple(kept), tuple(encoded), positions)

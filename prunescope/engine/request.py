@@ -48,7 +48,7 @@ class Request:
         recipe: Recipe,
         decoding: DecodingOptions = GREEDY,
     ) -> "Request":
-        """For the answer to the last of ``messages``, which name each of the input's parts once."""
+        """The request to answer the last of ``messages``, which name each part once."""
         messages = _checked_messages(messages, len(media.parts))
         question = latest_question(messages)
         as_run = question and messages == (Message("user", (0, question)),)
@@ -63,7 +63,7 @@ class Request:
 
 
 def default_question(media: Media) -> str:
-    """For a model with no prompt of its own."""
+    """What to ask a model that has no prompt of its own."""
     return PAGE_QUESTION if media.document else assets.PLAIN_QUESTION
 
 

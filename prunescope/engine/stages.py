@@ -60,7 +60,7 @@ class Stages:
     scorer: Callable[[], TrainedScorer]
 
     def prefilled(self) -> Prefilled:
-        """Every stage in order, up to the logits of the answer's first token."""
+        """Run every stage in order, up to the logits of the answer's first token."""
         prompt = self.prompt  # a method may choose what is encoded
         prompt.vision.crops()  # the encoder, with its merges and skips, and the projector
         for cut in range(len(self.cuts)):
@@ -86,7 +86,7 @@ class Stages:
 
     @cached_property
     def prompt(self) -> Prompt:
-        """As the first layer reads it. A glance's tile is encoded whether it is chosen or not."""
+        """The prompt that the first layer reads. A glance's tile is encoded, chosen or not."""
         if self.window:
             return self.window.prompt
         if not self.regions:
@@ -123,7 +123,7 @@ class Stages:
 
     @cached_property
     def glimpses(self) -> list[Glimpse]:
-        """At the overview, and then at each region that the method asks for."""
+        """The glances: at the overview, and then at each region that the method asks for."""
         if self.window:
             return [self.window.glimpse]
         if not (self._glanced and 0 < self._regions_asked < len(self.layout)):
@@ -182,7 +182,7 @@ class Stages:
         return PrefillKey(self.prompt.key, pruning if self.cuts else None)
 
     def selection(self) -> Selection:
-        """By the ids of the full input. It runs only what the methods need to read."""
+        """The selection, in the full input's ids. It runs only what the methods need to read."""
         if self.cuts:
             by_cut = [self.selection_at(cut) for cut in range(len(self.cuts))]
             chosen = compose_cuts(by_cut, self.cuts)
@@ -215,7 +215,7 @@ class Stages:
         return self.context.cached(key, select)
 
     def signal(self, name: Signal) -> Tensor:
-        """As the method would get it at its first cut."""
+        """A signal, as the method would get it at its first cut."""
         return self.signals([name])[name]
 
     def signals(self, names: Iterable[Signal], cut: int = 0) -> Signals:

@@ -54,7 +54,7 @@ class Vision:
         context: Context,
         check_length: Callable[[int, int], None] = lambda visual, text: None,
     ) -> "Vision":
-        """``check_length`` gets a long sample's estimated tokens, before its frames are decoded."""
+        """Prepare a sample. ``check_length`` gets a long one's estimated tokens beforehand."""
         long = [one for one in sample.parts if len(one.frames) > max(4, family.most_frames)]
         overflows = False
         for one in long:
@@ -85,7 +85,7 @@ class Vision:
 
     @property
     def placeholders(self) -> list[Sequence[Placeholder]]:
-        """For each picture or clip of the prompt."""
+        """The placeholders of each picture or clip of the prompt."""
         if self.window:
             return [[one for part in self.parts for one in part.placeholders]]
         return [one.placeholders for one in ([self.segments] if self.segments else self.parts)]
@@ -134,12 +134,12 @@ class Vision:
 
     @cached_property
     def kept_layout(self) -> TokenLayout:
-        """Of the tokens that go on to the language model."""
+        """The layout of the tokens that go on to the language model."""
         return self.layout.only(self.subset.kept) if self.subset else self.layout
 
     @cached_property
     def keys(self) -> dict[int, EncodingKey]:
-        """For each crop that has anything to encode, by its index."""
+        """The cache key of each crop that has anything to encode, by its index."""
         whole = (EncodingKey(crop.key, self.plan, pooled=self.pooled) for crop in self.raw_crops)
         keys = dict(enumerate(whole))
         if self.subset is None:
@@ -166,7 +166,7 @@ class Vision:
         return {index: self.crop(index) for index in self.keys}
 
     def crop(self, index: int, *, alone: bool = False) -> EncodedCrop:
-        """Unless it is wanted ``alone``, an accelerator encodes the next crops along with it."""
+        """One encoded crop. Unless it is ``alone``, an accelerator encodes the next ones too."""
         return self.context.cached(self.keys[index], partial(self._encode, index, alone))
 
     def missing(self) -> dict[EncodingKey, int]:
@@ -215,7 +215,7 @@ class Vision:
         )
 
     def assemble(self, by_crop: Sequence[Tensor]) -> Tensor:
-        """Any values for each crop's tokens, n x C -> N x C in the order of the layout."""
+        """Join any values for each crop's tokens, n x C -> N x C, in the order of the layout."""
         left = iter(by_crop)
         rows = [self.family.assemble(one, [*islice(left, len(one.crops))]) for one in self.parts]
         return rows[0] if len(rows) == 1 else torch.cat(rows)
@@ -232,7 +232,7 @@ class Vision:
         return self.kept_rows(self.assembled(lambda crop: crop.tokens))
 
     def injections(self) -> tuple[Tensor, ...]:
-        """Each has N rows."""
+        """The features that are added to later layers, each with N rows."""
 
         def into(layer: int) -> Tensor:
             return self.assembled(lambda crop: crop.injections[layer])

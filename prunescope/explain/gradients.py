@@ -28,7 +28,7 @@ class _GradientKey(Key):
 
 
 class Gradients:
-    """It holds a graph of one pass over the answer, so let go of it when done."""
+    """Gradients of an answer to its tokens' gates. It holds a graph, so let go of it when done."""
 
     def __init__(self, run: Execution) -> None:
         assert not run.cuts

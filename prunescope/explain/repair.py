@@ -82,7 +82,7 @@ class RepairSearch:
         return self._known[key]
 
     def grow(self, candidates: list[int], evidence_for: Callable[[list[int]], list[float]]) -> None:
-        """Each round adds the tokens with most evidence for the places that are still missed."""
+        """Add, in rounds, the tokens with most evidence for the places that are still missed."""
         tokens: list[int] = []
         # With no token the real answer is known to differ, even if a forced pass misses nothing.
         while len(tokens) < len(candidates) and self._has_runs():
@@ -140,7 +140,7 @@ class Reruns:
         return [place for place, token in enumerate(ids) if best[place] != token]
 
     def answer(self, returned: Iterable[int]) -> Answer:
-        """In a lower precision a draft could round its way to the answer that is wanted."""
+        """The answer with these tokens back. In low precision a draft could round its way to it."""
         return self._with(returned).answer(
             uses_drafts=self._base.family.model.dtype == torch.float32
         )
@@ -178,7 +178,7 @@ class _Trial(Execution):
 
     @cached_property
     def cuts(self) -> tuple[int, ...]:
-        """As in any run, the method is bypassed if it would keep all that it is given."""
+        """The layers that cut: none, if the method would keep all that it is given."""
         subset, kept = self.vision.subset, self.returned.union(self.base.selection().kept)
         return () if len(kept) == len(subset.kept if subset else self.layout) else self.base.cuts
 

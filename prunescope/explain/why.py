@@ -60,7 +60,7 @@ def evidence_of(gradient: Tensor) -> Tensor:
 
 
 def places_of_words(so_far: Sequence[str]) -> list[list[int]]:
-    """From the answer after each of its tokens: which of those tokens spell each of its words."""
+    """The tokens that spell each word of an answer, given its text after each token."""
     text = so_far[-1]
     # A token that holds only the first bytes of a character shows as a replacement character.
     ends = list(accumulate((len(commonprefix([part, text])) for part in so_far), max))  # noqa: RUF071
@@ -78,7 +78,7 @@ def places_of_words(so_far: Sequence[str]) -> list[list[int]]:
 def answered_pair(
     engine: Engine, request: Request, unpruned: Request, monitor: Monitor
 ) -> tuple[Execution, Execution]:
-    """Both with their answers, which come from the cache if they are still there."""
+    """A run and its unpruned twin, both answered, from the cache if they are still there."""
     if (own := engine.start(request, monitor)).overflows:
         raise InputError("This input is too long for the model unpruned, so that has no answer.")
     reference = engine.start(unpruned, monitor)

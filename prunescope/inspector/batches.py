@@ -55,7 +55,7 @@ class BatchRow(Stages):
         return self.states[cut]
 
     def selection_at(self, cut: int) -> Selection:
-        """It is made once, also for beams and for decoding with no cache."""
+        """The selection at a cut, made once, also for beams and for decoding with no cache."""
         if cut not in self.chosen:
             self.chosen[cut] = super().selection_at(cut)
         return self.chosen[cut]

@@ -463,7 +463,7 @@ def monitoring(
     *,
     long: bool = False,
 ) -> Iterator[Monitor]:
-    """With no ``on_progress`` a bar shows on stderr: at once if ``long``, else after a second."""
+    """A monitor for a call. Its default bar shows at once if ``long``, else after a second."""
     for name, callback in (("on_progress", on_progress), ("on_text", on_text)):
         if callback is not None and not callable(callback):
             raise InputError(f"{name} must be a function or None, not {callback!r:.60}.")

@@ -90,7 +90,7 @@ class ReadQuestions:
             raise InputError("--sampling mask needs labels, and no question has a mask.")
 
     def about(self, options: PromptOptions) -> list[str]:
-        """To show before the model loads."""
+        """Lines on the questions, to show before the model loads."""
         lines = failure_lines(self.unusable)
         for name, questions in groupby(self.questions, lambda question: question.benchmark):
             lines += [f"Benchmark: {name}"] * bool(name)
@@ -106,7 +106,7 @@ class Options:
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Self:
-        """From a Python call's keywords, where None is as good as leaving one out."""
+        """Options from a Python call's keywords, where None is as good as leaving one out."""
         names = [field.name for field in fields(cls)]
         for name in keywords.keys() - set(names):
             raise unknown("keyword", name, names)
@@ -180,7 +180,7 @@ class QuestionOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class SamplingOptions(QuestionOptions):
-    """For work that asks every question in one way, and sweeps no frames or tiles."""
+    """How inputs are sampled, for work that sweeps no frames or tiles."""
 
     frames: object = None
     tiles: object = None

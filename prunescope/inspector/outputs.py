@@ -82,7 +82,7 @@ def run_comparison(
     folder: Path | None,
     monitor: Monitor,
 ) -> Comparison:
-    """Each of ``recipes`` beside the unpruned ``request``, written to any ``folder``."""
+    """Run each of ``recipes`` beside the unpruned ``request``, and write them to any ``folder``."""
     full, *requests = (
         replace(request, recipe=in_precision(recipe, precision))
         for recipe in (request.recipe, *recipes)
@@ -152,7 +152,7 @@ def _files_beside(folder: Path, main: str) -> list[Path]:
 def overlay_of(
     engine: Engine, request: Request, execution: Execution, monitor: Monitor, *, scrubs: bool = True
 ) -> Overlay:
-    """It needs no answer. Unless it ``scrubs``, it is for the request's own budget alone."""
+    """A run's overlay, which needs no answer. Unless it ``scrubs``, it serves one budget alone."""
     recipe, pruning = execution.recipe, execution.select()
     method, total, present = recipe.method, len(pruning.layout), execution.present
     share = recipe.budget if isinstance(recipe.budget, float) else min(1, recipe.budget / total)

@@ -77,7 +77,7 @@ def run_sweep(
     given: SweepOptions,
     note: Callable[[str], None],
 ) -> Evaluation:
-    """``questions`` are one or more benchmarks, and ``base`` supplies whatever is not swept."""
+    """Sweep one or more benchmarks. ``base`` supplies whatever is not swept."""
     if base.frame_range or base.time_range:
         raise InputError(
             "A sweep takes no frame_range or time_range. Give a question its own start and end."

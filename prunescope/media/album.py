@@ -17,7 +17,7 @@ _PADDING = 128
 
 
 class Album(Media):
-    """Its frames are those of its parts, in turn.
+    """Several pictures or clips as one input, whose frames are those of its parts in turn.
 
     The model is given each part as it is. To be drawn, a frame is padded on the right and below to
     the album's size, so that a box in a part's own pixels holds in the album too.

@@ -59,7 +59,7 @@ class Media(ABC):
         return self.size
 
     def size_of(self, index: int) -> tuple[int, int]:
-        """That of frame ``index`` without the padding that an album gives it."""
+        """The size of a frame, without the padding that an album gives it."""
         return self.size
 
     @property

@@ -46,7 +46,7 @@ class Clip(Media):
         return self.label_of(index)
 
     def frames_in(self, times: TimeRange) -> range:
-        """Those that are on show from the start until just before the end."""
+        """The frames that are on show from the start until just before the end."""
         start, end = times
         # A player shows the length in whole seconds.
         if start >= self.duration or end > self.duration + 1:

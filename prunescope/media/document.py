@@ -25,7 +25,7 @@ class Document:
     notes: Sequence[str] = ()
 
     def open(self, pages: Pages = 1, paths: tuple[str, ...] = ()) -> Media:
-        """Those pages as one input."""
+        """Open those pages as one input."""
         numbers = self.numbers(pages)
         limits.PAGES.check(len(numbers), "That would open")
         parts = []
@@ -87,7 +87,7 @@ def with_pages(media: Media, pages: Pages | None) -> Media:
 
 
 def pages_text(numbers: Sequence[int]) -> str:
-    """As they would be typed: ``2-3,7``."""
+    """Page numbers as they would be typed: ``2-3,7``."""
     groups = groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
     runs = ([number for _, number in run] for _, run in groups)
     return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

@@ -73,7 +73,7 @@ def formats_of(files: list[Path]) -> Formats:
 
 
 def refuse_unread_formats(files: list[Path]) -> None:
-    """For files of which none can be read: name the format of one, if it is known."""
+    """Refuse files of which none can be read by the name of their format, if one is known."""
     for path in files:
         if found := unread_format(path):
             raise InputError(f"{path.name!r} cannot be read ({found}): convert it to NIfTI.")

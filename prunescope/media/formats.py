@@ -62,7 +62,7 @@ def open_paths(paths: list[Path], series: int | None) -> Media:
 def open_bytes(
     content: bytes, series: int | None, name: str = "bytes", longest: int | None = None
 ) -> Media:
-    """``longest`` lets a picture whose side is several times that be shrunk as it is read."""
+    """Open a file's content. A picture several times ``longest`` is shrunk as it is read."""
 
     def read(folder: Path) -> Media:
         (folder / name).write_bytes(content)

@@ -76,7 +76,7 @@ def load(
 
 
 def bytes_of(source: object) -> bytes | None:
-    """None unless ``source`` is bytes, or a file that is open in binary mode."""
+    """The content of ``source``, if it is bytes or a file that is open in binary mode."""
     if isinstance(source, io.BytesIO):
         return source.getvalue()  # all of it, even just after it was written
     if isinstance(source, io.BufferedIOBase | io.RawIOBase):
@@ -97,7 +97,7 @@ def paths_of(source: object) -> list[Path]:
 
 
 def scheme_of(source: object) -> str | None:
-    """In lower case. None for whatever is not a URL, such as a path."""
+    """A URL's scheme in lower case, or None for anything else, such as a path."""
     found = isinstance(source, str) and re.match(
         r"(?i)(data|file):|([a-z][\w+.-]{1,30})://", source
     )
@@ -118,7 +118,7 @@ def content_of(url: str) -> bytes:
 
 
 def path_of(url: str) -> Path:
-    """``#`` and ``?`` are taken as part of the name, as many programs leave them unescaped."""
+    """A file URL's path. ``#`` and ``?`` count as part of it, as many programs leave them bare."""
     if not (found := re.fullmatch(r"(?is)file:(?://(?:localhost)?)?(/(?!/).*)", url)):
         raise InputError(f"{url!r:.60} is not a local file, as in file:///folder/photo.jpg.")
     return Path(url2pathname(found[1].replace("#", "%23").replace("?", "%3F")))

@@ -100,7 +100,7 @@ class StoredGrid(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """As 3D Slicer lists it in a header."""
+    """A segment, as 3D Slicer lists it in a header."""
 
     name: str
     channel: int
@@ -144,7 +144,7 @@ def first_of_several(count: int) -> list[str]:
 
 
 def check_shape(shape: Sequence[int], name: str) -> None:
-    """``shape`` is planes, rows, columns."""
+    """Refuse an empty or oversized shape of planes, rows and columns."""
     if min(shape) < 1:
         raise InputError(f"{name!r} is damaged: its header gives it no voxels.")
     limits.VOXELS.check(math.prod(shape), f"{name!r} has")

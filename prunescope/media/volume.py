@@ -265,7 +265,7 @@ def rectangular(scan: StoredScan, *, labels: bool) -> tuple[StoredScan, Grid | N
 
 
 def labels_on(grid: Grid, labels: NDArray[Any], affine: Affine) -> NDArray[Any]:
-    """For each voxel of ``grid``, the label at the same place in the patient, or 0."""
+    """The label at the same place in the patient as each voxel of ``grid``, or 0."""
     shape, target = grid
     if labels.shape == shape and np.allclose(affine, target, atol=1e-3):
         return labels

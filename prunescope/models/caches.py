@@ -29,7 +29,7 @@ class Past:
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """The cache's size in bytes."""
         states = tree_leaves([vars(layer) for layer in self.layers])
         return sum(one.nbytes for one in states if _has_batch_axis(one))
 

@@ -53,7 +53,7 @@ _LOADER: Any = transformers.AutoModelForImageTextToText
 def open_family(
     model: str, device: torch.device, dtype: torch.dtype | None, report: Callable[[Progress], None]
 ) -> Family:
-    """``model`` is a folder or a hub id. No code that comes with a checkpoint is ever run."""
+    """Load a folder or a hub id. No code that comes with a checkpoint is ever run."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     with refusing(model):

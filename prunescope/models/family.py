@@ -202,11 +202,11 @@ class Family:
         return self.model.base_model.get_image_features(**self._placed(crop), return_dict=True)
 
     def assemble(self, part: Prepared, by_crop: list[Tensor]) -> Tensor:
-        """Any values for each crop's tokens, n x C -> N x C in the order of the layout."""
+        """Join any values for each crop's tokens, n x C -> N x C, in the order of the layout."""
         return torch.cat(by_crop)
 
     def newlines(self, part: Prepared) -> Tensor:
-        """For each of the part's placeholders in the prompt: whether it is only a newline."""
+        """Whether each of the part's placeholders in the prompt is only a newline."""
         return torch.zeros(len(part.layout), dtype=torch.bool)
 
     def block_pixels(self, crop: Crop, kind: MediaKind) -> Tensor:
@@ -233,11 +233,11 @@ class Family:
         return by_channel.view(len(crop.tile), 3, -1)
 
     def overview_placeholder(self, count: int) -> Placeholder:
-        """For a picture that is only its overview tile of ``count`` tokens."""
+        """The placeholder for a picture that is only its overview tile of ``count`` tokens."""
         return Placeholder("image", self.processor.image_token * count)
 
     def joined(self, segments: Sequence[Prepared], whole: Visuals) -> list[Placeholder]:
-        """For a clip or scan that was prepared a few frames at a time. ``whole`` has no pixels."""
+        """The placeholders of a clip that was prepared in segments. ``whole`` has no pixels."""
         return [one for segment in segments for one in segment.placeholders]
 
     def prompt_ids(self, parts: Sequence[Sequence[Placeholder]], messages: Conversation) -> Tensor:

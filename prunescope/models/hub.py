@@ -59,7 +59,7 @@ _CAUSES = {
 def snapshot_of(
     model: str, check: Callable[[Path], object], report: Callable[[Progress], None]
 ) -> Path:
-    """``check`` sees the config first, so that nobody waits for gigabytes that cannot be used."""
+    """A model's folder, fetched if need be. ``check`` sees the config before any weights come."""
     cached = cached_snapshot(model)
     with suppress(errors.CachedRepoTreeNotFoundError):  # `from_pretrained` may leave no list
         if cached and not _missing(model, cached):
@@ -85,7 +85,7 @@ def snapshot_of(
 
 
 def cached_snapshot(model: str) -> Path | None:
-    """That of the main branch, if it has its settings, all its weights and a vocabulary."""
+    """The main branch's cached folder, if it has its settings, all its weights and a vocabulary."""
     with suppress(FileNotFoundError, errors.HFValidationError):
         found = client.snapshot_download(
             model, allow_patterns=_ESSENTIAL, ignore_patterns="*/*", local_files_only=True
@@ -98,7 +98,7 @@ def cached_snapshot(model: str) -> Path | None:
 
 
 def asked(request: Callable[[], _T], *, briefly: bool = False) -> _T:
-    """In a thread that can be left behind, as the client's own time limits have gaps."""
+    """Ask the hub in a thread that can be left behind, as the client's time limits have gaps."""
     seconds = _WAIT_SECONDS_IF_CACHED if briefly else _WAIT_SECONDS
     try:
         with ThreadPool(1) as pool:
@@ -110,7 +110,7 @@ def asked(request: Callable[[], _T], *, briefly: bool = False) -> _T:
 
 
 def loaded_files(folder: Path, names: Collection[str] | None = None) -> set[Path]:
-    """``names`` are all that the checkpoint has, if ``folder`` holds only some. It has the config.
+    """The files that transformers loads. ``names`` lists all, if ``folder`` has only some.
 
     Until the index of a sharded checkpoint is in ``folder``, that stands for its shards.
     """

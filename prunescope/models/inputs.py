@@ -43,7 +43,7 @@ class ChatTemplate:
         self.marker_ids: list[int] = list(added.values())
 
     def text(self, messages: Conversation, types: Sequence[Sequence[str]]) -> str:
-        """Each part of the input stands as its placeholders, of the ``types`` image or video."""
+        """The prompt's text, with each part of the input as placeholders of the ``types`` given."""
 
         def content(message: Message) -> Iterator[dict[str, str]]:
             for item in _joined(message.content):
@@ -59,7 +59,7 @@ class ChatTemplate:
             raise InputError(f"This model cannot take the messages: {one_line(error)}.") from error
 
     def ids(self, messages: Conversation, parts: Sequence[Sequence[Placeholder]]) -> list[int]:
-        """As the processor would give them, without its work on the pixels."""
+        """The prompt's ids as the processor would give them, without its work on the pixels."""
         text = self.text(messages, [[one.type for one in part] for part in parts])
         given = [placeholder for part in parts for placeholder in part]
         by_type = ([one.text for one in given if one.type == name] for name in ("image", "video"))
@@ -134,7 +134,7 @@ class Visuals:
         return cls(kind, frames, range(count), (0, 0, side, side))
 
     def within(self, longest: int | None) -> Self:
-        """With frames that are at most ``longest`` pixels along either side."""
+        """The same, with frames that are at most ``longest`` pixels along either side."""
         height, width = self.frames[0].shape[:2]
         if longest is None or (scale := longest / max(height, width)) >= 1:
             return self
@@ -199,7 +199,7 @@ class Crop:
         return self.token_rows.view(self.tile.rows, -1, side, side).transpose(1, 2).flatten()
 
     def by_content(self) -> Self:
-        """With a key by which a frame is encoded once, whatever is sampled or changed around it."""
+        """The crop with a key by which a frame is encoded once, whatever is sampled around it."""
         digest = hashlib.sha256(self.pixels.contiguous().numpy().data)
         return replace(self, digest=digest.hexdigest())
 

@@ -120,7 +120,7 @@ class LanguageModel:
         return create(self.module.config, hidden, real.to(hidden.device), cache, layer_idx=index)
 
     def dense_mask(self, index: int, hidden: Tensor, real: Tensor, cache: Any = None) -> Tensor:
-        """As `mask`, but B x 1 x queries x keys of booleans, whatever the implementation."""
+        """`mask` as B x 1 x queries x keys of booleans, whatever the implementation."""
         create = self._masks[self.kinds[index]]
         config = copy.copy(self.module.config)
         config._attn_implementation = "sdpa"
@@ -149,7 +149,7 @@ class LanguageModel:
         return found[0]
 
     def flops(self, lengths: Sequence[int]) -> int:
-        """For the first layers, on sequences of these lengths."""
+        """The estimated FLOPs of the first layers, on sequences of these lengths."""
         width = self.module.config.hidden_size
         active = getattr(self.module.config, "num_experts_per_tok", None)
         return sum(

@@ -22,7 +22,7 @@ _CIRCLE = 1_000_000  # MMBench adds this to the index of each circular copy
 
 
 class Builder:
-    """``rows`` are all of the file's, by role, so that no id depends on a filter."""
+    """Makes questions from rows. It gets all of the file's, so that no id depends on a filter."""
 
     def __init__(
         self, rows: Sequence[Cells], metric: str, finder: Finder, note: Callable[[str], None]

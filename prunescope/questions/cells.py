@@ -32,7 +32,7 @@ _BY_ID = re.compile(rf"(?:coco_\w+_0*(\d+)|0+(\d+)|.+?)\.(?:{FILE_SUFFIXES})")
 
 
 def text_of(cell: object) -> str:
-    """With accents joined to their letters, as a model knows them, and no lone surrogates."""
+    """A cell's text, with accents joined to their letters, and no lone surrogates."""
     text = "" if (value := filled(cell)) is None else str(value)
     return unicodedata.normalize("NFC", text.encode(errors="replace").decode())
 
@@ -99,7 +99,7 @@ def seems_a_list(label: Any) -> bool:
 
 
 def options_of(given: Any) -> tuple[str, ...]:
-    """From A on, without letters of their own. One that is left out keeps its place."""
+    """The options from A on, without letters of their own. One that is left out keeps its place."""
     if isinstance(given, dict):
         given = list(given.get("text") or (given[key] for key in sorted(given)))
     if (cells := as_list(given)) is None:
@@ -117,7 +117,7 @@ def options_of(given: Any) -> tuple[str, ...]:
 
 
 def letter_of(label: str, options: tuple[str, ...], first: int | None, *, by_text: bool) -> str:
-    """From a letter, an option's text, or its number if options are numbered from ``first``.
+    """The right option's letter, from a letter, its text, or its number counted from ``first``.
 
     With ``by_text``, a label that is both a letter and an option's text means that option.
     """
@@ -143,7 +143,7 @@ def number_of(label: str) -> int | None:
 
 
 def boxes_of(given: Any, *, sized: bool = False) -> tuple[Box, ...]:
-    """As corners. With ``sized``, the last two numbers of each are its width and height."""
+    """Boxes as corners. With ``sized``, the last two numbers of each are its width and height."""
     try:
         parts = re.findall(r"""[^\s,;|()\[\]'"]+""", str(given))
         numbers = [float(part) for part in parts if part.lower() not in NO_VALUE]

@@ -41,7 +41,7 @@ def read_subtitles(path: str) -> list[Cue]:
 
 
 def with_subtitles(prompt: str, cues: Sequence[Cue], seconds: Sequence[float]) -> str:
-    """``seconds`` are the times of the frames."""
+    """The prompt after the subtitles that are on show at the frames' ``seconds``."""
     shown = [text for start, end, text in cues if any(start <= at < end for at in seconds)]
     return "\n".join(["The video's subtitles:", *shown, "", prompt]) if shown else prompt
 

@@ -91,7 +91,7 @@ def answer_length(question: Question, options: PromptOptions) -> int | None:
 
 
 def preview(questions: Sequence[Question], options: PromptOptions) -> dict[str, str]:
-    """By title: what to show before the model loads, so that a misread file is seen at once."""
+    """What to show before the model loads, by title, so that a misread file is seen at once."""
     own = " (or the model's own, if it has one)" * (questions[0].text == PAGE_QUESTION)
     expected = expected_text(questions[0]) or "none is given"
     return {
@@ -138,7 +138,7 @@ def request_of(
     recipe: Recipe,
     mask: Mask | None = None,
 ) -> Request:
-    """``mask`` is the question's, if the caller has it open already."""
+    """The request that asks a question. ``mask`` is its own, if the caller has that open."""
     recipe = shuffled_for(question.fingerprint, recipe) if question.media else _NO_PICTURE
     complete = recipe.override(
         frames=recipe.frames or options.frames,
@@ -175,7 +175,7 @@ def fitted_options(
     model: ModelInfo,
     note: Callable[[str], None],
 ) -> PromptOptions:
-    """With the model's own defaults for what the user did not name."""
+    """The options with the model's own defaults for what the user did not name."""
     if model.own_prompt:
         length = options.long_tokens if _given(options, "long_tokens") else PAGE_TOKENS
         options = replace(options, tiles=options.tiles or model.own_tiles, long_tokens=length)

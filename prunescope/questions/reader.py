@@ -74,7 +74,7 @@ def read_questions(
     reading: Reading = _AS_IT_COMES,
     failed: Callable[[int, str], None] | None = None,
 ) -> list[Question]:
-    """Every row is checked, and the files of those that are drawn are opened.
+    """Read a question file, checking every row, and opening the files of those that are drawn.
 
     A row that cannot be used is refused, or else left out and given to ``failed``: its line and
     the cause.
@@ -219,7 +219,7 @@ def category_in_name(path: Path, metric: str) -> str | None:
 def page_rows(
     path: Path, pages: Pages | None, *, text_layer: bool
 ) -> list[tuple[int, Cells | str]] | None:
-    """As `read_rows` gives them. None unless ``path`` is a document, or a folder of PDFs."""
+    """A row for each page, if ``path`` is a document or a folder of PDFs."""
     if not (files := _documents_in(path)):
         if pages is not None or text_layer:
             raise InputError(f"--pages and --text-layer are for a document, and not {path.name!r}.")

@@ -32,7 +32,7 @@ _DEEPEST = 4
 def read_rows(
     path: Path, columns: Columns, note: Callable[[str], None]
 ) -> list[tuple[int, Cells | str]]:
-    """As `Rows`. Where a format has no lines, its rows are counted instead."""
+    """A file's rows by their lines, or by their count where a format has no lines."""
     try:
         rows = list(_rows(path, columns, note))
     except NoHeaderError as error:
@@ -49,7 +49,7 @@ def read_rows(
 
 
 def seems_to_hold_questions(path: Path) -> bool:
-    """By its columns, and quickly: of a text or Parquet file, only the start is read."""
+    """Whether a file has the columns of questions. Of text or Parquet, only the start is read."""
     names = Columns(None).names
     try:
         if is_parquet(path):
@@ -156,7 +156,7 @@ def is_workbook(path: Path) -> bool:
 
 
 def workbook_rows(path: Path, names: Mapping[str, str], required: Sequence[str]) -> Rows:
-    """From the first sheet that has a header. The arguments are those of `text_rows`."""
+    """The rows of the first sheet that has a header. The arguments are those of `text_rows`."""
     for sheet in _sheets(path):
         header: list[str] = []
         for number, cells in enumerate(sheet, 1):

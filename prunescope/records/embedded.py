@@ -63,7 +63,7 @@ def parquet_columns(path: Path) -> list[str]:
 
 
 def parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
-    """With an `Embedded` in place of each picture."""
+    """The rows, with an `Embedded` in place of each picture."""
     name = str(path.resolve())
 
     def light(cell: Any, row: int, column: str, item: int = 0) -> Any:

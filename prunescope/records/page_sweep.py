@@ -16,7 +16,7 @@ Origin = Literal["example", "results", "upload"]
 
 @dataclass(frozen=True, kw_only=True)
 class PageSweep:
-    """From ``model`` on, these are the command's flags. An empty one is left out."""
+    """The settings of a page's sweep. From ``model`` on they are flags, left out if empty."""
 
     format_version: int = FORMAT_VERSION
     command: Literal["eval", "tune"]

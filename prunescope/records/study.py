@@ -94,7 +94,7 @@ class Arm:
 
     @cached_property
     def name(self) -> str:
-        """For display, as in ``dive at 10%``."""
+        """The name for display, as in ``dive at 10%``."""
         if (budget := self.recipe.budget) is None:
             return self.series
         amount = f"{100 * budget:g}%" if isinstance(budget, float) else budget

@@ -108,7 +108,7 @@ class Summary:
 
 @dataclass(frozen=True, kw_only=True)
 class Failures:
-    """Those of the latest run."""
+    """The rows that the latest run left out."""
 
     format_version: int = FORMAT_VERSION
     failed: list[Failure]
@@ -127,7 +127,7 @@ COSTS = {
 
 
 def cheapest(summary: Summary, loss: float, cost: str) -> Row | None:
-    """Of those that answered all that the unpruned model did, and lose at most ``loss`` points."""
+    """The cheapest row that loses at most ``loss`` points, on every answerable question."""
     answered = summary.rows[0].questions if summary.failed else summary.questions
     within = [
         row

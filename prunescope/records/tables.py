@@ -84,7 +84,7 @@ def read_table(
 
 
 def text_rows(text: str, path: Path, names: Mapping[str, str], required: Sequence[str]) -> Rows:
-    """``names`` gives the standard name of each `plain` heading, by which the header is found."""
+    """The rows of a text file. ``names`` gives the standard name of each `plain` heading."""
     if not text.strip():
         raise InputError(f"{path.name!r} is empty.")
     text = re.sub(r"(?m)^```\w*$", "", text)  # a fence, as pasted from a chat
@@ -111,13 +111,13 @@ def is_header(cells: Iterable[object], names: Mapping[str, str], required: Seque
 
 
 def filled(cell: Any) -> Any:
-    """Without spaces around it, or None if it is empty."""
+    """A cell without spaces around it, or None if it is empty."""
     value = cell.strip() if isinstance(cell, str) else cell
     return None if value in ("", []) or value != value else value  # pandas writes NaN for none
 
 
 def folded(text: str) -> str:
-    """For comparing names in any case. macOS stores an accent apart from its letter."""
+    """A name for comparing in any case. macOS stores an accent apart from its letter."""
     return unicodedata.normalize("NFC", text.casefold())
 
 
@@ -135,7 +135,7 @@ def read_text(path: Path, note: Note = ignore) -> str:
 
 
 def read_start(path: Path) -> str:
-    """Without a character that the cut may have split, which would hide the file's encoding."""
+    """A file's start, without a character that the cut may have split and so hide its encoding."""
     return as_text(_read(path, _START_BYTES).rstrip(bytes(range(128, 256))), path)
 
 
@@ -159,7 +159,7 @@ def as_text(content: bytes, path: Path, note: Note = ignore) -> str:
 
 
 def as_csv(header: Sequence[str], rows: Sequence[Sequence[object]]) -> bytes:
-    """With a BOM, so that Excel reads UTF-8, and with no text that it would run as a formula."""
+    """A CSV with a BOM, so that Excel reads UTF-8, and no text that it would run as a formula."""
 
     def inert(cell: object) -> object:
         risky = isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell)

@@ -126,13 +126,13 @@ class Tuning:
 
 
 def fastest_first(trials: list[Trial]) -> list[Trial]:
-    """Only the complete ones."""
+    """The complete trials, the fastest first."""
     complete = [trial for trial in trials if trial.status == "complete"]
     return sorted(complete, key=lambda trial: -(trial.speed_up or 0))
 
 
 def speed_front(fastest_first: Iterable[_T], loss: Callable[[_T], float]) -> list[_T]:
-    """Those that lose less than every faster one, in the same order."""
+    """The trials that lose less than every faster one, in the same order."""
     front, least = [], math.inf
     for item in fastest_first:
         if loss(item) < least:

@@ -18,7 +18,7 @@ _NEAR_ENOUGH = 0.05  # of the best chance
 
 
 class Controller(nn.Module):
-    """For each choice of budgets: the logit that its answer is right."""
+    """An MLP that gives each choice of budgets the logit that its answer is right."""
 
     centre: Tensor
     scale: Tensor
@@ -79,7 +79,7 @@ class FittedParts:
 
     @staticmethod
     def beside(weights: Weights) -> "FittedParts | None":
-        """None if QVS was trained alone, or again since."""
+        """The parts fitted with these weights. None if QVS was trained alone, or again since."""
         if not (path := weights.folder / FILE).exists():
             return None
         about, tensors = read_tensors(path, Calibration, "file of fitted parts", WEIGHTS_VERSION)

@@ -17,7 +17,7 @@ from prunescope.models import hub
 
 
 class Embedder:
-    """It stays on the CPU, which leaves an accelerator's memory to the VLM."""
+    """A text embedder. It stays on the CPU, which leaves an accelerator's memory to the VLM."""
 
     def __init__(self, name: str) -> None:
         # Here, as it takes seconds, which a command that retrieves nothing should not wait for.
@@ -34,7 +34,7 @@ class Embedder:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of what is loaded, as sentence-transformers alone knows which files it has read."""
+        """A digest of what is loaded, as only sentence-transformers knows which files it read."""
         model = self._model
         vocabulary = sorted(model.tokenizer.get_vocab().items())
         settings = [

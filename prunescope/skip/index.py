@@ -53,7 +53,7 @@ class PassageIndex:
         self._vectors = vectors
 
     def nearest(self, queries: Tensor, count: int) -> list[list[int]]:
-        """For each unit row: its ``count`` best passages, by their place in `passages`."""
+        """The ``count`` best passages for each unit row, by their place in `passages`."""
         return (queries @ self._vectors.T).topk(min(count, len(self.passages))).indices.tolist()
 
     def best_match(self, query: Tensor) -> tuple[Passage, float]:

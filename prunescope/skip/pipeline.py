@@ -251,7 +251,7 @@ class SubsetAnswers:
 def answer_from_subsets(
     base: Execution, request: Request, subsets: Sequence[Sequence[int]]
 ) -> SubsetAnswers:
-    """Of ``request``, only the question, its masks and the answer's length are used."""
+    """Answer from each subset of tokens. Only the request's question, masks and length are used."""
     runs = [_run_on(base, request, kept) for kept in subsets]
     answer_together(runs)
     spent = sum(run.timings.prefill for run in runs) + max(run.timings.decode for run in runs)
@@ -278,7 +278,7 @@ def retrieve(
     count: int,
     edge_threshold: float,
 ) -> Retrieval:
-    """``described`` has the whole picture first, and then its regions, if any."""
+    """Find passages for ``described``: the whole picture first, and then any regions."""
     queries = [f"{one.words}: {question}" for one in described]
     vectors = index.embedder.queries(queries)
     nearest = index.nearest(vectors, count)

@@ -72,7 +72,7 @@ Work = list[tuple[Question, list[Arm]]]
 def work_on(
     job: Job[_E], options: PromptOptions, shares_blocks: bool, engine: Engine, work: Work
 ) -> Iterator[tuple[str, Arm, _E | str]]:
-    """For each question and arm: the question's id, the arm, and its entry or why it has none."""
+    """Each question's id, each arm, and its entry or why it has none."""
     engine = engine.with_empty_cache(keep_blocks=True) if shares_blocks else engine
     media = cache(partial(open_input, work[0][0]))
     masks = cache(lambda path: load_mask(path, media()))

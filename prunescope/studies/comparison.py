@@ -27,7 +27,7 @@ class Side:
     divergence: Divergence
 
     def rival(self, engine: Engine, monitor: Monitor) -> tuple[RunRecord, Divergence] | None:
-        """For a cut before the encoder: the run on a smaller input that encodes about as much."""
+        """The run on a smaller input that encodes about as much as a cut before the encoder."""
         if (request := self.run.rival()) is None:
             return None
         (rival := engine.start(request, monitor)).answer(uses_drafts=True)
@@ -35,7 +35,7 @@ class Side:
 
 
 def in_precision(recipe: Recipe, precision: str | None) -> Recipe:
-    """In the low precision that all runs share, the unpruned one too, unless it names its own."""
+    """The recipe in the low precision that all runs share, unless it names its own."""
     if precision not in (None, *LOW_PRECISIONS):
         raise unknown("precision", precision, LOW_PRECISIONS)
     if not precision or recipe.fast or resolve(recipe).encoder.precision:

@@ -27,7 +27,7 @@ def listed(given: object, what: str) -> list[object]:
 
 
 def counts_of(given: object, what: str) -> list[int]:
-    """``what`` is frames or tiles."""
+    """Checked counts of ``what``, which is frames or tiles."""
     counts = listed(given, f"count of {what}")
     return [require_count(what, int(str(n)) if str(n).isdecimal() else n) for n in counts]
 

@@ -25,7 +25,7 @@ _P = TypeVar("_P", bound=str)
 def split(
     questions: Sequence[Question], seed: int, parts: Sequence[_P], turns: Sequence[int]
 ) -> dict[_P, Inputs]:
-    """Each cell's inputs are shared out among ``parts``, as ``turns`` would deal them.
+    """Share out each cell's inputs among ``parts``, as ``turns`` would deal them.
 
     They are shuffled by content, so added or reordered rows leave most inputs where they were.
     """
@@ -61,7 +61,7 @@ def few(questions: Sequence[Question], count: int) -> list[Question]:
 
 
 def cells_of(questions: Sequence[Question]) -> dict[str, str]:
-    """By question id. A capability's small cells are pooled, with its largest if still too few."""
+    """Each question's cell. Small cells are pooled, with their capability's largest if too few."""
     cells = {}
     for capability in {question.capability for question in questions}:
         own = [question for question in questions if question.capability == capability]
@@ -78,7 +78,7 @@ def cells_of(questions: Sequence[Question]) -> dict[str, str]:
 def cell_means(
     values: Floats, questions: Sequence[Question], cells: Mapping[str, str]
 ) -> dict[str, float]:
-    """``values`` has one for each question."""
+    """Each cell's mean of ``values``, which has one for each question."""
     own = np.array([cells[question.id] for question in questions])
     return {cell: float(values[own == cell].mean()) for cell in np.unique(own).tolist()}
 
@@ -86,7 +86,7 @@ def cell_means(
 def mean_over_cells(
     values: Floats, questions: Sequence[Question], cells: Mapping[str, str], bounds: Interval
 ) -> tuple[float, Interval | None]:
-    """With its interval. Every cell weighs the same, and NaN marks a question left out."""
+    """The mean over cells, with its interval. NaN marks a question that is left out."""
     sizes = Counter(cells[question.id] for question in questions)
     weights = [1 / sizes[cells[question.id]] for question in questions]
     inputs = [question.fingerprint for question in questions]

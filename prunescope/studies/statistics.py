@@ -58,7 +58,7 @@ class Mean:
         return float(above / below) if below else None
 
     def interval(self, confidence: float = CONFIDENCE, inputs: int | None = None) -> Interval:
-        """With ``inputs``, as it would be on so many inputs like these."""
+        """The mean's interval, or with ``inputs``, as it would be on so many inputs like these."""
         kinds, counts = _kinds_of(self._sums)
         shapes = counts * (inputs or self.inputs) / self.inputs
         above, below = (np.random.default_rng(0).gamma(shapes, size=(_DRAWS, len(kinds))) @ kinds).T
@@ -117,7 +117,7 @@ def _kinds_of(sums: Floats) -> tuple[Floats, NDArray[np.intp]]:
 
 
 def median_of(values: Sequence[float]) -> tuple[float, Interval | None]:
-    """With its 95% interval from the order of the values, which needs six of them."""
+    """The median, with a 95% interval from the order of the values, which needs six of them."""
     low, high = map(float, quantile_test(values).confidence_interval())
     has_width = math.isfinite(high - low) and low < high
     return float(np.median(values)), (low, high) if has_width else None

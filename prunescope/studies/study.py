@@ -157,7 +157,7 @@ class Study(Generic[_E]):
     def latencies(
         self, questions: Iterable[Question], arm: Arm, round: str | None = None
     ) -> dict[Question, Latency]:
-        """Those from the machine that timed last."""
+        """An arm's latencies, from the machine that timed last."""
         found = {q: self._found(self._latencies, q, arm, self._hardware, round) for q in questions}
         return {question: latency for question, latency in found.items() if latency}
 
@@ -258,7 +258,7 @@ class AnswerStudy(Study[Result]):
         self._mark = cache(marking.by_function)
 
     def values(self, questions: Sequence[Question], arm: Arm, measure: str) -> Floats:
-        """For each question: its ``agreement`` or a field of its result, or NaN if it has none."""
+        """Each question's ``agreement`` or a field of its result, or NaN if it has none."""
 
         def value(question: Question, own: Result | None, full: Result | None) -> float | None:
             if own and self.metric and measure == "score" and question.answers:
@@ -283,7 +283,7 @@ def question_digest(question: Question) -> str:
 
 
 def code_digest(recipe: Recipe) -> str | None:
-    """Of what its methods compute. None if they are built in, and as they were first released."""
+    """A digest of what a recipe's methods compute. None if they are built in, and unrevised."""
     parts: list[bytes] = []
     methods = resolve(recipe).methods
     for method in methods:

@@ -73,7 +73,7 @@ class Sweep:
 
     @staticmethod
     def open(folder: Path) -> "Sweep":
-        """As it is stored. Reading one needs no model and no plug-in."""
+        """Read a stored sweep, which needs no model and no plug-in."""
         plan = Plan.load(folder / PLAN_FILE, "sweep")
         code = plan.code
         if code is None:  # format 1 held one result for each question and recipe
@@ -99,7 +99,7 @@ class Sweep:
         return sorted(broken, key=lambda found: -found[1].kl)
 
     def summary(self, against: str | None = None) -> Summary:
-        """Each row's lead is over the series ``against``, at the same budget."""
+        """The table, with each row's lead over the series ``against`` at the same budget."""
         plan, whole = self.plan, _Columns(self.study, self.plan.questions)
         timed = {q: one for own in whole.latencies.values() for q, one in own.items()}
 

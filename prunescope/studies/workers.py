@@ -39,7 +39,7 @@ class ModelSpec:
 
 
 class Workers:
-    """This process alone. Unless its ``engine`` is given, that is loaded when first needed."""
+    """Does a study's work in this process. Its ``engine`` is given, or loaded when first needed."""
 
     def __init__(
         self,
@@ -51,12 +51,12 @@ class Workers:
 
     @property
     def engine(self) -> Engine:
-        """In this process, even if the other work is on a cluster."""
+        """The engine of this process, even if the other work is on a cluster."""
         self._engine = self._engine or self.spec.open(self.report)
         return self._engine
 
     def keep_encodings_in(self, folder: Path) -> None:
-        """They are made from the user's inputs, so they lie with the results and go with them."""
+        """Store encodings with the results, as they are made from the user's inputs."""
         self.spec = replace(self.spec, encodings=folder.absolute() / "encodings")
         self._engine = self._engine and self._engine.with_empty_cache(disk=self.spec.encodings)
 
@@ -71,7 +71,7 @@ class Workers:
             yield from job(self.engine, task)
 
     def describe(self, recipes: Sequence[Recipe] = ()) -> ModelInfo:
-        """Also refuses any of ``recipes`` whose encoder reduction the model cannot take."""
+        """Describe the model, and refuse any of ``recipes`` whose encoder change it cannot take."""
         [model] = self.run(_describe, [recipes])
         return model
 

@@ -37,7 +37,7 @@ FAMILIES: dict[str, Callable[..., TinyParts]] = {
 
 
 def save_tiny(family: str, folder: Path, **changes: Any) -> Path:
-    """``changes`` are arguments of the family's function."""
+    """Save a tiny checkpoint. ``changes`` are arguments of the family's function."""
     processor, config, generation = FAMILIES[family](**changes)
     tokenizer = processor.tokenizer
     config.tie_word_embeddings = False

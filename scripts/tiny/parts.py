@@ -46,6 +46,6 @@ def byte_tokenizer(
 
 
 def named_tokenizer(named: dict[str, str], *markers: str, **more: Any) -> Any:
-    """For a processor that asks for its markers by name. These are numbered first."""
+    """A tokenizer for a processor that asks for its markers by name. These are numbered first."""
     extra = {f"{name}_token": token for name, token in named.items()}
     return byte_tokenizer(*named.values(), *markers, extra_special_tokens=extra, **more)

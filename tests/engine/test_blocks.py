@@ -204,7 +204,7 @@ def test_a_token_method_chooses_among_what_was_encoded(tiny, method, first):
     assert max(run.tokens.per_layer) <= run.tokens.encoded
     assert run.recipe.encoder == first
     if method.nested:
-        ranking = tiny._engine.rank(Request(media, "?", run.to_recipe()))
+        ranking = tiny._engine.start(Request(media, "?", run.to_recipe())).ranking()
         assert ranking.order[:12] == chosen.order
         assert sorted(ranking.order) == alone.selection.kept
 
@@ -233,7 +233,7 @@ def test_ranking_and_selecting_encode_only_the_overview(fresh, examples, monkeyp
     request = Request(examples["image"], QUESTION, ps.Recipe(method="focus", budget=100))
     assert fresh._engine.select_if_encoded(request) is None
     crops.clear()
-    order = fresh._engine.rank(request).order
+    order = fresh._engine.start(request).ranking().order
     assert fresh._engine.select_if_encoded(request).order == order[:100]
     assert [crop.patches.overview for crop in crops] == [True]
 

@@ -52,12 +52,12 @@ class Overlay:
 
     @property
     def frames(self) -> list[int]:
-        """Those that its tokens lie on. Another side may have been shown others."""
+        """The frames that its tokens lie on. Another side may have been shown others."""
         tiles = self.pruning.layout.tiles
         return sorted({frame for tile in tiles for frame in (tile.frame, *tile.later_frames)})
 
     def subject(self, media: Media, selection: Selection | None = None) -> Subject:
-        """``selection`` is that of another budget. A ranking serves every budget by itself."""
+        """What to draw, with any ``selection`` of another budget. A ranking serves every budget."""
         if ranking := self.ranking:
             total = len(self.pruning.layout)
             picks = Selection.keeping(ranking.order, total, ordered=True, scores=ranking.scores)
@@ -67,7 +67,7 @@ class Overlay:
 
 
 def describe_input(sample: Sample, mask: Mask | None, lesion: int | None = None) -> Description:
-    """``lesion`` is the label to go to first."""
+    """The input as the browser gets it. ``lesion`` is the label to go to first."""
     media = sample.media
     return {
         "kind": media.kind,
@@ -161,7 +161,7 @@ def describe_view(subject: Subject, view: str, step: int | None = None) -> Descr
 def describe_finding(
     subject: Subject, found: ExplanationRecord | RepairRecord, word: int | None
 ) -> Description:
-    """As a view of the run's own selection. ``word`` counts those of the unpruned answer."""
+    """Why? or Repair as a view of the run's selection. ``word`` counts in the unpruned answer."""
     caption, frame = found.summary, None
     if isinstance(found, RepairRecord):
         drawing = repair_view(subject, found.tokens)

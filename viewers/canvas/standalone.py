@@ -30,7 +30,7 @@ class ViewSide:
 
 
 def view_html(sample: Sample, mask: Mask | None, sides: Mapping[str, ViewSide]) -> str:
-    """It holds the sampled frames, and neither the input's name nor its path."""
+    """A page that holds the sampled frames, and neither the input's name nor its path."""
     seen = {*sample.frames, *(frame for side in sides.values() for frame in side.overlay.frames)}
     content: dict[str, object] = {
         "scripts/viewers/canvas/palette.json": PALETTE,

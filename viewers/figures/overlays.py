@@ -38,7 +38,7 @@ _SIZE = 9.5  # points
 
 
 class NotebookFigure(Figure):
-    """It shows in a notebook even if pyplot was never imported."""
+    """A figure that shows in a notebook even if pyplot was never imported."""
 
     def _repr_png_(self) -> bytes:
         rendered(self).save(content := io.BytesIO(), "PNG")

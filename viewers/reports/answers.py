@@ -39,7 +39,7 @@ def clickable_words(unpruned: RunRecord, answers: Mapping[str, str]) -> str:
 
 
 def differences(pairs: Mapping[str, tuple[RunRecord, RunRecord]]) -> str:
-    """``pairs`` gives each side's run and its unpruned run."""
+    """The words in which answers differ. ``pairs`` gives each side's run and its unpruned run."""
     sides = [(side, run.answer) for side, (run, _) in pairs.items()]
     compared = [sides] * (len(sides) == 2)
     compared += [[(side, a.answer), ("Unpruned", b.answer)] for side, (a, b) in pairs.items()]

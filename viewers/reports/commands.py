@@ -59,7 +59,7 @@ def command_for(one: Repeatable) -> str:
 
 
 def python_for(sides: Sequence[Repeatable]) -> str:
-    """It prints each answer, and leaves the runs in ``run_1``, ``run_2`` and so on."""
+    """A program that prints each answer, and leaves the runs in ``run_1``, ``run_2`` and so on."""
     plugins = dict.fromkeys(path for side in sides for path in _paths(side.plugins))
     lines = ["import prunescope as ps", ""]
     lines += [_call("ps.methods.load_plugin", repr(path)) for path in plugins]

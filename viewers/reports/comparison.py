@@ -59,7 +59,7 @@ def comparison_cells(
     rivals: Sequence[tuple[RunRecord | None, Divergence | None]],
     unpruned: RunRecord,
 ) -> Cells:
-    """Any rival follows its run. Long answers give way to their starts and their edit scores."""
+    """A row for each run and any rival. A long answer gives way to its start and its edit score."""
     is_long = is_long_answer(unpruned.answer)
 
     def row(name: str, run: RunRecord, kl: float) -> dict[str, str]:

@@ -35,7 +35,7 @@ _LATEX |= {"†": r"\dag{}", "–": "--", "\n": " ", "\r": " "}
 
 
 def unmatched(rows: Sequence[Row]) -> list[Row]:
-    """Those that miss their budget over the layers, where the rows at that budget differ."""
+    """The rows that miss their budget over the layers, where those at that budget differ."""
     found = []
     for group in _by_budget(rows):
         averages = [row.layer_average for row in group]

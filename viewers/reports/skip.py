@@ -23,7 +23,7 @@ _DASHES = ("none", "7 4", "2 3")
 
 
 def as_lines(found: SkipAnswer) -> list[str]:
-    """For a terminal. Texts are quoted, so that no control character in them is obeyed."""
+    """The answer for a terminal. Texts are quoted, so that no control character is obeyed."""
     regions = [
         f"{name}: {region.words!r} finds {', '.join(map(repr, region.passages))}"
         for name, region in _queries(found).items()

@@ -48,7 +48,7 @@ _COLUMNS = {
 
 
 def main_cells(summary: Summary, rows: Sequence[Row] | None = None) -> Cells:
-    """By default, of the recipes that were run on every kind of input."""
+    """The main table, by default of the recipes that were run on every kind of input."""
     rows = [row for row in summary.rows if not row.kinds] if rows is None else rows
     unlabelled = "" if summary.labelled else "agreement_interval"
     saves_encoding = any(row.encoded not in (None, row.total) for row in rows)

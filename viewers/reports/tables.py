@@ -37,7 +37,7 @@ def percent(share: float | None, interval: Interval | None = None) -> str:
 
 
 def filled_columns(rows: Sequence[Mapping[str, str]]) -> Cells:
-    """Without the columns that hold only dashes."""
+    """A table without the columns that hold only dashes."""
     titles = rows[0] if rows else {}
     header = [title for title in titles if any(row[title] != "–" for row in rows)]
     return header, [[row[title] for title in header] for row in rows]
@@ -52,7 +52,7 @@ def text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def standalone(title: str, lines: Sequence[str], views: Sequence[go.Figure | str]) -> str:
-    """``lines`` are text, and each of ``views`` is a figure or HTML."""
+    """A report that needs no network. ``lines`` are text, and ``views`` are figures or HTML."""
     bare = {"include_plotlyjs": False, "full_html": False}
     parts = (v if isinstance(v, str) else v.to_html({"displaylogo": False}, **bare) for v in views)
     return REPORTS.document(title, lines, get_plotlyjs(), parts)

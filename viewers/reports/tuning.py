@@ -181,7 +181,7 @@ def pareto_plot(tuning: Tuning) -> go.Figure:
 
 
 def as_text(tuning: Tuning, served: ServingFlags | None = None) -> str:
-    """``served`` is for the chosen recipe, if a serving engine ships its method."""
+    """The tuning for a terminal, with the flags ``served`` if an engine ships the chosen method."""
     tables = _tables(tuning, every_trial=False)
     parts = [f"{title}:\n{text_table(*cells)}" for title, cells in tables.items()]
     parts += ["\n".join(about(tuning)), "\n".join(verdict(tuning))]

@@ -43,7 +43,7 @@ def token_counts(run: RunRecord, unpruned: RunRecord | None = None) -> str:
 
 
 def baseline_name(unpruned: RunRecord, run: RunRecord) -> str:
-    """It has fewer frames or tiles than a run that fits the model only once it is pruned."""
+    """The unpruned run's name, with its size if it had to be smaller than the run."""
     if run.tokens.total <= unpruned.tokens.total:
         return "Unpruned"
     count, fewer = len(unpruned.input.frames), smaller_input(run).lower()

@@ -97,7 +97,7 @@ def listed(boxes: ArrayLike) -> list[list[float]]:
 
 
 def part_of(boxes: Boxes, centre: float, size: float) -> Boxes:
-    """In each box, a smaller one. Both arguments are shares of its sides."""
+    """A smaller box in each box. Both arguments are shares of its sides."""
     low, sides = boxes[:, :2], boxes[:, 2:] - boxes[:, :2]
     return np.hstack([low + (centre - size / 2) * sides, low + (centre + size / 2) * sides])
 
@@ -160,7 +160,7 @@ class Subject:
 
     @cached_property
     def unencoded(self) -> NDArray[np.bool_]:
-        """For a ranking: the tokens that are not encoded unless they are picked."""
+        """The tokens of a ranking that are not encoded unless they are picked."""
         return np.isin(range(len(self.roles)), self.selection.never_encoded)
 
     @cached_property
@@ -186,7 +186,7 @@ class Subject:
         return replace(self, pruning=replace(self.pruning, selection=selection))
 
     def after_stage(self, count: int) -> "Subject":
-        """As it stood after that many of `stages`."""
+        """The subject as it stood after that many of `stages`."""
         untouched = np.where(self.unencoded, DROPPED, range(len(self.roles))).tolist()
         owners = [untouched, *self.stages][min(count, len(self.stages))]
         lasting = NeverEncoded | Glance | CloserGlances | MergeStages | Cuts
@@ -215,7 +215,7 @@ class Subject:
         return [self.layer(*part, tokens=part[1].tolist(), while_kept=False) for part in parts]
 
     def absent_keys(self, dropped: str = "dropped") -> list[LegendKey]:
-        """For the tokens under `veils`."""
+        """The legend's keys for the tokens under `veils`."""
         order = self.selection.order if self.ranking else None
         last_picked = dict.fromkeys(np.flatnonzero(self.roles == Role.DROPPED).tolist(), 10**9)
         last_picked |= {token: rank for rank, token in enumerate(order or [])}

@@ -74,7 +74,7 @@ def label_colour(label: int) -> str:
 
 
 def frame_outlines(mask: Mask, media: Media, frame: int) -> dict[int, list[Line]]:
-    """For a slab, around all that each label takes up at any depth in it."""
+    """Each label's outlines on a frame, or around all that it takes up in a slab."""
     if isinstance(mask, Events):
         border = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)], float) * media.size
         return {label: [border] for label, frames in mask.frames.items() if frame in frames}
@@ -83,7 +83,7 @@ def frame_outlines(mask: Mask, media: Media, frame: int) -> dict[int, list[Line]
 
 
 def outlines(planes: NDArray[np.unsignedinteger]) -> dict[int, list[Line]]:
-    """Of a stack of planes, as seen through all of them."""
+    """Each label's outlines in a stack of planes, as seen through all of them."""
     step = math.ceil(max(planes.shape[1:]) / _LARGEST_SIDE)
     planes, found = planes[:, ::step, ::step], {}
     for label, box in enumerate(scipy.ndimage.find_objects(planes), 1):

@@ -185,7 +185,7 @@ def _one_for_each_piece(boxes: Boxes, owners: Ids, ids: Ids) -> Ids:
 
 
 def cell_colours(media: Media, tiles: list[Tile]) -> list[NDArray[np.uint8]]:
-    """For each tile, one RGB row for each cell of its grid."""
+    """Each tile's mean colours, with one RGB row for each cell of its grid."""
     colours, frame, image = [], None, Image.Image()
     for tile in tiles:
         if tile.frame != frame:

@@ -94,7 +94,7 @@ def glances_of(subject: Subject) -> list[tuple[Tile, list[float]]]:
 
 
 def glances_view(subject: Subject, step: int | None) -> Drawing:
-    """After ``step`` glances. The step after the last glance adds what was chosen."""
+    """The first ``step`` glances. The step after the last adds what was chosen."""
     every = glances_of(subject)
     taken, chosen = every[:step], step is None or step > len(every)
 

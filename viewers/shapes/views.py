@@ -34,7 +34,7 @@ def default_view(subject: Subject) -> str:
 
 
 def draw(subject: Subject, view: str, step: int | None = None) -> Drawing:
-    """``step`` counts glances or the encoder's stages for their views, picks, or else stages."""
+    """Draw a view. ``step`` counts its glances, encoder stages, picks, or else stages."""
     if view == "encoder":
         return groups.encoder_view(subject, step)
     if view == "glances":

@@ -40,7 +40,7 @@ def _drawn(cohort: Cohort, form: dict[str, str]) -> dict[str, str]:
 
 
 def open_lesion(session: Session, cohort: Cohort, pick: str, a: str, b: str) -> None:
-    """``pick`` is ``CASE:LABEL``."""
+    """Open a cohort's lesion under Inspect. ``pick`` is ``CASE:LABEL``."""
     from prunescope.questions.prompts import shuffled_for
 
     recipes = {Arm(recipe).name: recipe for recipe in cohort.recipes}

@@ -37,7 +37,7 @@ def comparable(sweep: Sweep, arm: Arm) -> list[Arm]:
 
 
 def open_broken(session: Session, sweep: Sweep, question_id: str, a: str, b: str) -> None:
-    """``a`` and ``b`` are the keys of the sweep's arms for the two sides."""
+    """Open a sweep's question under Inspect, with the arms ``a`` and ``b`` on the two sides."""
     plan, arm, other = sweep.plan, sweep.arm(a), sweep.arm(b)
     question = next((one for one in plan.questions if one.id == question_id), None)
     if not (question and (result := sweep.study.results([question], arm)[0])):
@@ -69,7 +69,7 @@ def open_broken(session: Session, sweep: Sweep, question_id: str, a: str, b: str
 
 
 def open_tuned(session: Session, folder: Path) -> None:
-    """On the first of its questions, since the recipe may suit no other kind of input.
+    """Open a tuned recipe on its first question, as it may suit no other kind of input.
 
     The recipe stays when another input is opened, to be tried on that.
     """

@@ -122,7 +122,7 @@ class SweepDraft:
 
     @property
     def content(self) -> sweeps.Content | None:
-        """Of the file that was last read."""
+        """What the file that was last read holds."""
         return self._read[1] if self._read else None
 
 

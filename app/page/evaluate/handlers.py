@@ -30,7 +30,7 @@ def show_questions(form: Form, session: OwnSession, store: OwnStore, _: Runner) 
 
 @router.post("/upload")
 def take_upload(entries: Uploaded, session: OwnSession, _: Runner) -> dict[str, str]:
-    """Like `start`, it replies with new values for the form."""
+    """Add uploaded files to the draft, and reply with new values for the form."""
     from prunescope.app.page.evaluate.form import SweepDraft
 
     session.held(SweepDraft).take(entries)

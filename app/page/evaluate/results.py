@@ -40,7 +40,7 @@ _PAGE = macros("evaluate/evaluate")
 
 
 def show(form: dict[str, str], store: ResultStore, runner: SweepRunner) -> Reply:
-    """While the revision stays, this reads no file, so it does not slow a sweep that is timed."""
+    """The chosen result. It reads no file while the revision stays, so as not to slow a timing."""
     revision, running = runner.revision(store), runner.running_in(store)
     if form.get("revision") == revision:
         progress = _status(store, runner, form.get("sweep", ""))
@@ -173,7 +173,7 @@ def open_sweep(folder: Path) -> tuple[Sweep, Summary]:
 
 @lru_cache(maxsize=2)
 def read_sweep(folder: Path, changed: tuple[int, ...]) -> tuple[Sweep, Summary]:
-    """It takes seconds, so it is kept until the files have ``changed``."""
+    """A sweep and its summary, which take seconds, so are kept until the files ``changed``."""
     with exclusive():
         sweep = Sweep.open(folder)
         return sweep, sweep.summary("random")

@@ -147,7 +147,7 @@ def _had_questions(path: Path, changed: int) -> bool:
 
 @dataclass(frozen=True)
 class Content(ReadQuestions):
-    """Of a question file."""
+    """What a question file holds."""
 
     notes: list[str]
 

@@ -31,7 +31,7 @@ router = APIRouter()
 
 @router.get("/state")
 async def state(session: OwnSession, host: Host, after: int = 0, activity: str = "") -> Response:
-    """It waits a while for something newer than the caller has."""
+    """The session's state, after waiting a while for something newer than the caller has."""
     deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
     while after and time.monotonic() < deadline:
         await asyncio.sleep(_POLL_SECONDS)

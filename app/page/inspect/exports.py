@@ -67,7 +67,7 @@ def offered(found: Pair, outlined: Outlined | None = None) -> dict[str, Export]:
 
 
 def recipe_of(answer: SideAnswer) -> Recipe:
-    """As it was asked, but with what this machine filled in: the preset, precision and frames."""
+    """A side's recipe, with what this machine filled in: the preset, precision and frames."""
     assert answer.run
     asked, ran = answer.query.recipe, answer.run.to_recipe()
     if asked.fast:

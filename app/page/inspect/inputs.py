@@ -35,7 +35,7 @@ _SHARED_SIZE = {"tiles": None, "frames": None}
 
 
 def uploaded(files: Upload, notices: list[str]) -> Input:
-    """As `load` opens them, but pictures that are no numbered run make an album."""
+    """The input that an upload makes. Pictures that are no numbered run make an album."""
     with explained(name := name_of(paths := files.checked())):
         formats = formats_of(paths)
         several = len(formats) > 1 and set(formats.values()) == {"picture"}
@@ -53,7 +53,7 @@ def unstacked(given: Input, notices: list[str]) -> Input:
 
 
 def extended(given: Input, files: Upload, notices: list[str]) -> Input:
-    """With these pictures after its own, so that its tokens keep their ids."""
+    """The input with these pictures after its own, so that its tokens keep their ids."""
     if any(part.kind != "image" for part in given.media.parts):
         raise InputError("A picture can be added to other pictures, but not to a clip or scan.")
     media = _joined(given.media.parts, files.checked(), notices)
@@ -114,7 +114,7 @@ def open_pages(session: Session, pages: str) -> None:
 
 
 def add_pictures(session: Session, entries: Entries) -> None:
-    """To the turn on show, which is asked again."""
+    """Add pictures to the turn on show, and ask it again."""
     notices = list[str]()
     with arrived(entries) as files:
         open_input(session, extended(session.state.input, files, notices), {}, notices)
@@ -304,7 +304,7 @@ def follow_up(session: Session) -> None:
 
 
 def open_turn(session: Session, number: int) -> None:
-    """As it was answered. The turns after it stay listed."""
+    """Show a turn as it was answered. The turns after it stay listed."""
     if number not in range(len(turns := session.state.turns)):
         raise InputError("That turn is no longer in the conversation.")
     session.go_to(turns[number], later=turns[number + 1 :])

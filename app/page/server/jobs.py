@@ -27,7 +27,7 @@ class Status:
 
 
 def explained(error: Exception) -> str:
-    """For the user. An error that is our own fault goes to the log too."""
+    """An error in words for the user. One that is our own fault goes to the log too."""
     if isinstance(error, InputError):
         return str(error)
     if out_of_memory(error):
@@ -69,11 +69,11 @@ class JobQueue:
         self._jobs: list[Job] = []
 
     def submit(self, job: Job, prepare: Callable[[], Callable[[], None]]) -> None:
-        """``prepare`` runs at once, so it can refuse with no wait. It returns the work to queue."""
+        """Queue the work that ``prepare`` returns. That runs at once, so it can refuse at once."""
         self.start_in_background(job, lambda: self._in_turn(job, prepare()))
 
     def start_in_background(self, job: Job, work: Callable[[], None]) -> None:
-        """Any model work in it must have a `BackgroundMonitor`."""
+        """Run ``work`` in a thread. Any model work in it must have a `BackgroundMonitor`."""
         threading.Thread(target=self._run, args=(job, work), daemon=True).start()
 
     @property
@@ -128,7 +128,7 @@ class JobQueue:
 
 
 class BackgroundMonitor(Monitor):
-    """It pauses in `check`, which the engine calls between steps, where no clock is running."""
+    """A monitor that pauses for other jobs, between steps, where no clock is running."""
 
     def __init__(self, job: Job, queue: JobQueue) -> None:
         super().__init__(stop=job.quiet_monitor().stop)

@@ -77,7 +77,7 @@ def recording_of(example: assets.Example) -> Recording | None:
 
 
 def comparison_for(given: Input, settings: Settings, login: str | None) -> Pair | None:
-    """If ``given`` is an example, and the settings ask what was recorded for it."""
+    """The recorded pair, if ``given`` is an example and the settings ask what was recorded."""
     if given.turns:
         return None
     for example in assets.EXAMPLES:

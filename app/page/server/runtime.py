@@ -64,7 +64,7 @@ class Runtime:
         return engine.with_empty_cache(disk=cache_folder() / "examples", only_under=assets.FOLDER)
 
     def catalogue(self, models: list[str]) -> dict[str, Any]:
-        """For the browser's menus."""
+        """The choices for the browser's menus."""
         encoders = {name: f"Merge patches with {found.title}" for name, found in MERGINGS.items()}
         for name, method in block_methods().items():
             encoders[make_encoder(name).spec or name] = f"{method.title} first"

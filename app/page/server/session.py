@@ -36,7 +36,7 @@ Visitor = tuple[str | None, str]
 
 
 class Session:
-    """It runs one task at a time, and a new one takes the place of the last."""
+    """One tab's state and its one task, which a new task replaces."""
 
     def __init__(self, host: ModelHost, login: str | None = None) -> None:
         self.host = host

@@ -67,7 +67,7 @@ class Query:
         return self.model, own.tiles, own.frames, ranges, own.crop, own.sampling
 
     def conversation(self, parts: int) -> Conversation:
-        """Each of the input's ``parts`` comes before the first question that it was there for."""
+        """The messages, with each of ``parts`` before the first question that it was there for."""
         messages, shown = list[Message](), 0
         for turn in (*self.earlier, Turn(self.question, "", parts)):
             asked = Message("user", (*range(shown, turn.parts), turn.question.strip()))
@@ -243,14 +243,14 @@ class Loan:
     own: Settings
 
     def returned(self, settings: Settings) -> Settings:
-        """With the visitor's own value in each control that they have not set since."""
+        """The settings with the visitor's own value in each control not set since."""
         values = _restored(asdict(settings), asdict(self.lent), asdict(self.own))
         if self.lent.count:  # it has become a share since, by no doing of the visitor's
             values["percent"] = self.own.percent
         return _SETTINGS.validate_python(values)
 
     def without_limit(self, settings: Settings) -> Settings:
-        """With the visitor's own answer length, for a question of their own."""
+        """The settings with the visitor's own answer length, for a question of their own."""
         return replace(settings, max_new_tokens=self.returned(settings).max_new_tokens)
 
 

@@ -79,7 +79,7 @@ class Input:
         return bool(self.turns) or (self.media.kind == "album" and not self.media.document)
 
     def media_at(self, turn: int) -> Media:
-        """Without the pictures that were added after that turn."""
+        """The input as it was at that turn, without the pictures that were added later."""
         return self.turns[turn].scene.input.media if turn < len(self.turns) else self.media
 
 
@@ -111,7 +111,7 @@ class Finding(Published):
 
 @dataclass(frozen=True)
 class SideAnswer:
-    """It is filled in from the top down, as its job goes on."""
+    """One side's answer, filled in from the top down as its job goes on."""
 
     query: Query
     text: str = ""
@@ -128,7 +128,7 @@ class SideAnswer:
 
 @dataclass(frozen=True)
 class SideState:
-    """Each part may belong to an earlier query, which it names, until the job replaces it."""
+    """What one side shows. A part may be of an earlier query, until the job replaces it."""
 
     overlay: SceneOverlay | None = None
     answer: SideAnswer | None = None
@@ -165,7 +165,7 @@ class Pair(Published):
         return {name: self.settings.query(name, given.media, given.earlier) for name in SIDES}
 
     def as_turn(self) -> Turn:
-        """Of a finished one."""
+        """This finished pair as a turn of a conversation."""
         answer = self.answers()["a"]
         assert answer.unpruned
         parts = len(self.scene.input.media.parts)
@@ -254,11 +254,11 @@ class State:
 
     @property
     def own_settings(self) -> Settings:
-        """Without those that came with the input."""
+        """The settings without those that came with the input."""
         return self.input.loan.returned(self.settings) if self.input.loan else self.settings
 
     def showing(self, comparison: Pair, later: tuple[Pair, ...]) -> "State":
-        """With all that is known of ``comparison`` already. Turns that it ends go to History."""
+        """The state with all that is known of ``comparison``. Turns it ends go to History."""
         for name in SIDES:
             known = self._known_side(comparison, name)
             if known and known != comparison.side(name):
@@ -280,7 +280,7 @@ class State:
         return max(curves, key=len, default=())
 
     def remembering(self, comparison: Pair | None = None) -> "State":
-        """With ``comparison``, or else the shown one, as the newest in the history."""
+        """The state with ``comparison``, or else the shown one, as the newest in the history."""
         newest = comparison or self.shown
         history = [*(found for found in self.history if found.key != newest.key), newest]
         # What was made by hand has room of its own, so that browsing never pushes it out.
@@ -292,7 +292,7 @@ class State:
         return replace(self, history=kept, survey=survey, benchmark=timed)
 
     def remembering_stroke(self, before: Pair, name: SideName) -> "State":
-        """With the shown painting in the place that it had ``before`` a stroke on that side.
+        """The state with the shown painting where it was in History ``before`` a stroke.
 
         Undo leads back to that. It keeps a place of its own only for the sake of its findings.
         """
@@ -308,7 +308,7 @@ class State:
         return replace(self, history=others).remembering(entry)
 
     def with_last_good(self) -> "State":
-        """In place of an unfinished comparison. A new input or turn stays: it has no older one."""
+        """The state with the last finished comparison of this input and turn, if there is one."""
         wanted = self.input.media, self.input.turns
         same = [c for c in self.history if (c.scene.input.media, c.scene.input.turns) == wanted]
         return replace(self, shown=same[-1]) if same and not self.shown.finished else self

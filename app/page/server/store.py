@@ -77,7 +77,7 @@ class ResultStore:
         return _pick("sweep", name, self.sweeps())
 
     def new_folder(self, title: str) -> tuple[str, Path]:
-        """For a sweep: the name that it will be offered under, and its empty folder."""
+        """The name that a new sweep will be offered under, and its empty folder."""
         if not self.root:
             raise InputError(NO_FOLDER)
         stem = re.sub(r"[\W_]+", "-", title)[-50:].strip("-")

@@ -47,7 +47,7 @@ class Task:
             self.update(fitted)
 
     def request(self, query: Query) -> Request:
-        """In the precision that every run shares, unless its encoder names another."""
+        """A query's request, in the shared precision unless its encoder names another."""
         recipe = in_precision(query.recipe, self.host.runtime().precision(query.precision))
         given = self.shown.scene.input
         media = given.media_at(len(query.earlier))

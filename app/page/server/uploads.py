@@ -91,7 +91,7 @@ def _remove(folder: Path, originals: list[tuple[Path, os.stat_result]]) -> None:
 
 
 def upload_names(paths: Sequence[str]) -> list[str]:
-    """For a command: an upload by the name of its file or folder. Any other file keeps its path."""
+    """Names for a command: an upload's own, and any other file's path."""
     return list(dict.fromkeys(map(_given_name, map(Path, paths))))
 
 

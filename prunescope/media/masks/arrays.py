@@ -25,7 +25,7 @@ _BY_QFORM = "The mask and the scan agree by a qform, so they were matched index 
 def matched(
     stack: Stack, scan: Volume, *, any_order: bool = False, numbered: bool = False
 ) -> Stack:
-    """``any_order`` marks an array, whose axes may run as nibabel's or as SimpleITK's do.
+    """Lay a mask with no geometry on the scan by index. With ``any_order``, its axes may be turned.
 
     ``numbered`` marks a file for each slice, which may follow the slices' numbers or their places.
     """
@@ -135,7 +135,7 @@ def _with_channels_from_z(stack: Stack) -> Stack:
 
 
 def shown_stack(values: NDArray[Any], name: str, media: Media) -> Stack:
-    """``values`` are indexed as ``media`` is shown, with any channels first or last."""
+    """A mask from ``values`` indexed as ``media`` is shown, with any channels first or last."""
     shape, affine = grid_of(media)
     wanted = shape[1:] if media.kind == "image" else shape
     colours = values.shape in ((*wanted, 3), (*wanted, 4)) and values.dtype == np.uint8
@@ -148,7 +148,7 @@ def shown_stack(values: NDArray[Any], name: str, media: Media) -> Stack:
 
 
 def stored_stack(values: NDArray[Any], name: str, scan: Volume) -> Stack:
-    """``values`` are indexed as the file of ``scan`` is."""
+    """A mask from ``values`` that are indexed as the file of ``scan`` is."""
     shape = scan.stored.shape
     if values.ndim == 2 and 1 in shape:
         values = values[None]

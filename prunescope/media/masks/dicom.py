@@ -56,7 +56,7 @@ _NUDGE = 1e-4  # of a voxel, for outlines that run through centres
 
 
 def read_drawn(paths: list[Path], name: str, media: Media) -> Labels | None:
-    """None if there is no SEG or RTSTRUCT among ``paths``."""
+    """The labels of any SEG or RTSTRUCT among ``paths``."""
     found = []
     for path in paths:
         with suppress(InputError):  # as the scan's reader passes over it, and says so

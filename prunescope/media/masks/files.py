@@ -139,7 +139,7 @@ def _opened(path: Path, found: Format, media: Media) -> Iterator[Stack]:
 
 
 def label_names(paths: list[Path]) -> list[str]:
-    """Without the words that all start or end with. Files of one name are told by their folders."""
+    """The files' names without the words that all share. Namesakes are told by their folders."""
     if len(paths) == 1:
         return [lone_name(paths[0])]
     counts = Counter(map(_stem, paths))
@@ -155,7 +155,7 @@ def label_names(paths: list[Path]) -> list[str]:
 
 
 def lone_name(path: Path) -> str:
-    """With no other file to compare it to, a longer name keeps only its words of anatomy."""
+    """A lone file's name as a label. A longer one keeps only its words of anatomy."""
     if (stem := _stem(path)).isalpha():
         return "" if _NO_NAME.fullmatch(stem) else stem
     return "".join(w for w in _words(stem) if _ANATOMY.fullmatch(_bare(w))).strip(_SEPARATORS)

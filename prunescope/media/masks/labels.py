@@ -34,7 +34,7 @@ _MOST_NAMED = 5
 
 
 def names_near(mask: Path, among: list[Path], notes: list[str]) -> dict[int, str]:
-    """From the first that holds any: a file of the mask's name, one of ``among``, a data set's."""
+    """Labels' names from a file of the mask's name, or else one of ``among``, or a data set's."""
     mask = mask.absolute()
     datasets = [folder / _DATASET for folder in mask.parents[:2]]
     for path in (mask.parent / f"{stem_of(mask)}.json", *among, *datasets):
@@ -63,7 +63,7 @@ def read_names(path: Path) -> dict[int, str]:
 
 
 def plain(name: str) -> str:
-    """On one line, and without the padding that exports leave."""
+    """A name on one line, and without the padding that exports leave."""
     return " ".join(re.sub(r"[\0-\x1f]", " ", name).split())
 
 
@@ -101,7 +101,7 @@ def grid_of(media: Media) -> tuple[tuple[int, ...], Affine]:
 
 
 def as_whole(plane: NDArray[Any], notes: list[str], slope: float = 0) -> NDArray[Any] | None:
-    """In the smallest type, or None if the values are not labels.
+    """A plane as whole numbers in the smallest type, or None if its values are not labels.
 
     A file that scales its values by ``slope`` can miss a whole number by half of that.
     """
@@ -129,7 +129,7 @@ def gathered(
     notes: list[str],
     slope: float = 0,
 ) -> NDArray[Any]:
-    """As bytes while the labels fit, whatever type the file has."""
+    """The planes as one array, of bytes while the labels fit, whatever type the file has."""
     values = allocate(shape, np.uint8, name)
     for index, stored in enumerate(planes):
         if (plane := as_whole(stored, notes, slope)) is None:
@@ -143,7 +143,7 @@ def gathered(
 
 
 def joined(regions: list[VoxelSet], name: str, media: Media, notes: list[str]) -> Labels:
-    """Where regions overlap, the smaller keeps the voxel, so that a lesion shows in its organ."""
+    """Regions as one label map. The smaller keeps a voxel, so that a lesion shows in its organ."""
     numbers = [region.number or 0 for region in regions]
     # A number past 255 would double the memory.
     if len(set(numbers)) < len(numbers) or not all(0 < number < 256 for number in numbers):
@@ -205,7 +205,7 @@ def listing(what: str, names: list[str]) -> list[str]:
 
 
 def no_overlap(marked: NDArray[np.float64], name: str, media: Media) -> InputError:
-    """``marked`` are points round what the mask marks, in RAS."""
+    """The error for a mask that misses the scan. ``marked`` are points round it, in RAS."""
     return InputError(
         f"The mask {name!r} does not overlap {media.name!r}, so it marks nothing inside it. "
         f"The mask lies at {extent(marked)} mm (LPS), and the scan at "
@@ -214,7 +214,7 @@ def no_overlap(marked: NDArray[np.float64], name: str, media: Media) -> InputErr
 
 
 def extent(points: NDArray[np.float64]) -> str:
-    """Of points in RAS, as text in LPS."""
+    """The extent of points in RAS, as text in LPS."""
     axes = zip("xyz", (points @ LPS_TO_RAS[:3, :3]).T, strict=True)
     return ", ".join(f"{axis} {round(mm.min())} to {round(mm.max())}" for axis, mm in axes)
 

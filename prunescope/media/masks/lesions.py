@@ -38,7 +38,7 @@ class Location:
 
 
 def locate(mask: Mask, label: int, shown: Sequence[range]) -> Location:
-    """``shown`` has the source frames behind each sampled one. It prefers one of those."""
+    """Where to show a label, if possible on one of the source frames in ``shown``."""
     areas = mask.areas[:, label]
     seen = [frame for slab in shown for frame in slab if areas[frame]]
     frame = max(seen, key=lambda at: areas[at]) if seen else int(areas.argmax())
@@ -66,7 +66,7 @@ def likeliest_lesion(mask: Mask) -> int:
 
 
 def diameter_of(mask: Mask, label: int, spacing: Sequence[float]) -> float:
-    """In mm: a point's own, or that of a ball with the label's volume."""
+    """A lesion's diameter in mm: a point's own, or that of a ball with the label's volume."""
     if label in mask.point_labels:
         return mask.point_labels[label][3]
     return math.cbrt(6 * mask.size_of(label) * math.prod(spacing) / math.pi)
@@ -135,7 +135,7 @@ def _coinciding(
 
 
 def region_of(values: NDArray[Any], label: int, box: Box, affine: Affine) -> VoxelSet:
-    """``box`` holds all of ``label``, and ``affine`` describes ``values``."""
+    """The voxels of ``label``, which all lie in ``box``. ``affine`` describes ``values``."""
     region, start = VoxelSet(), shifted(affine, tuple(side.start for side in box))
     for index, plane in enumerate(values[box]):
         region.add(plane == label, start, index)
@@ -145,7 +145,7 @@ def region_of(values: NDArray[Any], label: int, box: Box, affine: Affine) -> Vox
 def parts_of(
     regions: Sequence[VoxelSet], shape: tuple[int, ...], affine: Affine, room: int
 ) -> list[VoxelSet]:
-    """Of all that ``regions`` mark on a grid. More parts than ``room`` are refused."""
+    """The connected parts of all that ``regions`` mark on a grid. Over ``room`` are refused."""
     ends = apply_affine(np.linalg.inv(affine), np.concatenate([one.corners() for one in regions]))
     low = np.floor(ends.min(axis=0)).clip(0, shape).astype(int)
     size = tuple((np.ceil(ends.max(axis=0) + 1).clip(0, shape).astype(int) - low).tolist())

@@ -186,7 +186,7 @@ def _outside(scan: Volume, point: Point) -> InputError:
 
 @dataclass(frozen=True, eq=False)
 class Events(Mask):
-    """Its ``labels`` are blank and take no memory, as a clip can have a hundred thousand frames."""
+    """Marked stretches of a clip. Its ``labels`` are blank, so that a long clip takes no memory."""
 
     frames: Mapping[int, range] = field(default_factory=dict)
     """By label."""

@@ -46,7 +46,7 @@ class VoxelSet:
     volume: float = 0
 
     def add(self, inside: Bools, affine: Affine, index: int = 0) -> None:
-        """``inside`` is plane ``index`` of the grid that ``affine`` describes."""
+        """Add the voxels ``inside`` plane ``index`` of the grid that ``affine`` describes."""
         if not (rows := np.flatnonzero(inside.any(axis=1))).size:
             return
         inside = inside[rows[0] : rows[-1] + 1]

@@ -45,7 +45,7 @@ def read_stack(stack: Stack, media: Media) -> Labels:
 
 
 def on_scan(mask: Volume, values: NDArray[Any], scan: Volume, found: Labels) -> Labels:
-    """``values`` lie on the grid of ``mask``."""
+    """Move ``values`` from the grid of ``mask`` to that of the scan."""
     values, affine = reorient(values, mask.affine, scan.plane)
     moved = labels_on(grid_of(scan), values, affine)
     notes = found.notes + [f"Mask: {note}" for note in mask.notes if note not in scan.notes]

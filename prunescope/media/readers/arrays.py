@@ -55,7 +55,7 @@ def open_array(path: Path) -> NDArray[Any]:
 
 
 def with_pixels(paths: list[Path]) -> list[Path]:
-    """Without those that hold text, objects or a few numbers about the others."""
+    """The arrays that hold pixels, and not text, objects or a few numbers about the others."""
     headers = {path: _header(path) for path in paths if path.stem.lower() not in _GEOMETRY_KEYS}
     return [p for p, (shape, dtype) in headers.items() if len(shape) > 1 and dtype.kind in "buif"]
 
@@ -77,7 +77,7 @@ def read_arrays(paths: list[Path], name: str) -> Media:
 
 
 def as_stack(channels: NDArray[Any], name: str) -> Stack:
-    """``channels`` is channels x planes x rows x columns."""
+    """A stack from an array of channels x planes x rows x columns."""
     count, *shape = channels.shape
     check_shape(shape, name)
     planes = ((c, k, channels[c, k]) for c, k in np.ndindex(count, shape[0]))
@@ -163,7 +163,7 @@ class Frames(Clip):
 
 
 def as_array(source: Any) -> NDArray[Any] | None:
-    """None unless ``source`` is an array or a tensor of numbers."""
+    """``source`` as an array, if it is an array or a tensor of numbers."""
     # A caller with a tensor has imported it already. Another thread may be only halfway there.
     torch = sys.modules.get("torch")
     if torch and hasattr(torch, "Tensor") and isinstance(source, torch.Tensor):
@@ -175,7 +175,7 @@ def as_array(source: Any) -> NDArray[Any] | None:
 
 
 def read_scan(voxels: NDArray[Any], spacing: Any) -> Volume:
-    """``voxels`` are HU, indexed as those of an axial `Volume` are."""
+    """A scan from ``voxels`` in HU, indexed as those of an axial `Volume` are."""
     millimetres = list(spacing) if np.iterable(spacing) else []
     if len(millimetres) != 3 or not all(map(_is_positive, millimetres)):
         raise InputError(f"spacing must be three lengths in mm, as (z, y, x), not {spacing!r:.60}.")

@@ -39,7 +39,7 @@ _UNTIMED_MILLISECONDS = 100
 
 
 def read_dicom(study: DicomStudy, name: str, wanted: int | None, *, labels: bool = False) -> Media:
-    """``wanted`` counts the series from 1. With none, it is the longest, and a scan if any is."""
+    """Read series ``wanted``, counted from 1, or else the longest, which is a scan if any is."""
     own = {n: one for n, one in enumerate(study.series, start=1) if one.role != "labels"}
     if not own:
         raise _nothing_to_show(study, name)

@@ -138,7 +138,7 @@ def _damaged(path: Path, error: Exception) -> InputError:
 
 
 def label_kind(header: Dataset) -> str | None:
-    """None unless the file is a SEG or an RTSTRUCT."""
+    """Whether the file is a SEG or an RTSTRUCT, or None."""
     sop_class, modality = header.get("SOPClassUID"), header.get("Modality")
     if sop_class == _STRUCTURE_SET or modality == "RTSTRUCT":
         return "RTSTRUCT"

@@ -30,7 +30,7 @@ _UNSPECIFIED = "US"
 
 
 def read_scan(series: Series, name: str) -> StoredScan:
-    """``series`` is of one phase, in order if its frames state their places."""
+    """Read a series of one phase, which is in order if its frames state their places."""
     frames, first, notes = list(series.frames), series.frames[0], list(series.notes)
     along_row, down_column = _AXIAL if first.axes is None else first.axes
     normal = np.cross(along_row, down_column)

@@ -64,7 +64,7 @@ class _Part:
 
 
 def find_phases(frames: list[Frame], modality: str) -> Phases:
-    """``frames`` are parallel, and state their positions."""
+    """Part a series into its phases. ``frames`` are parallel, and state their positions."""
     parts, nouns = [frames], []
     for tag, (noun, certain) in _REASONS.items():
         finer = [found for part in parts for found in _parted(part, tag, certain, modality)]

@@ -167,7 +167,7 @@ def _run(paths: list[Path], number: re.Pattern[str], fewest: int) -> _Run:
 
 
 def numbered_frames(paths: list[Path], name: str) -> FrameStack | None:
-    """None unless the pictures are numbered, and of one size."""
+    """The pictures as frames, if they are numbered and of one size."""
     if not (run := (found := in_order(paths)).paths):
         return None
     sizes = set()
@@ -185,7 +185,7 @@ def numbered_frames(paths: list[Path], name: str) -> FrameStack | None:
 
 
 def numbered_arrays(paths: list[Path], name: str) -> Stack | None:
-    """None unless the arrays are numbered, and each is one plane."""
+    """The arrays as a stack, if they are numbered and each is one plane."""
     found = in_order(paths)
     if not (run := found.paths) or (first := open_array(run[0])).ndim != 2:
         return None

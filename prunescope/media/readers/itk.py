@@ -89,7 +89,7 @@ class ItkProcess:
             return ItkHeader(**self._ask([str(path.absolute()), image_io]))
 
     def planes(self, header: ItkHeader, name: str) -> Iterator[NDArray[Any]]:
-        """Each is rows x columns x components. One time point follows another."""
+        """A file's planes, each rows x columns x components, one time point after another."""
         with self._watched(name, _PATIENCE_SECONDS + header.values / _SLOWEST_VOXELS_A_SECOND):
             dtype = np.dtype(self._ask("planes")["dtype"])
             self._log.seek(0)

@@ -13,7 +13,7 @@ import SimpleITK
 
 
 def serve(replies: BinaryIO) -> None:
-    """Each request names a file. Its header is the first reply, and its planes follow on demand."""
+    """Answer each request for a file with its header, and then on demand with its planes."""
 
     def reply(**fields: Any) -> None:
         replies.write(json.dumps(fields).encode() + b"\n")

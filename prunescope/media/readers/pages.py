@@ -113,7 +113,7 @@ class _Page(Media):
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the file and not of the pixels, which a later PDFium may draw otherwise."""
+        """A digest of the file and not of the pixels, which a later PDFium may draw otherwise."""
         return hashlib.sha256(f"{self._file.digest} {self._index}".encode()).hexdigest()
 
     def _frame(self, index: int) -> Pixels:
@@ -136,7 +136,7 @@ class _Page(Media):
 
 
 def numbered_document(paths: list[Path], name: str) -> Document | None:
-    """None unless the pictures are numbered, and are named as pages or look like them."""
+    """Numbered pictures as a document, if they are named as pages or look like them."""
     named = in_order([path for path in paths if _NAMED_A_PAGE.search(path.stem)], fewest=2)
     run = named if named.paths else in_order(paths)
     pages = [(path, 0) for path in run.paths]
@@ -146,7 +146,7 @@ def numbered_document(paths: list[Path], name: str) -> Document | None:
 
 
 def tiff_document(path: Path) -> Document | None:
-    """None unless it is a TIFF of several pages that are black and white, or look like paper."""
+    """A TIFF as a document, if its several pages are black and white, or look like paper."""
     if not is_tiff(path):
         return None
     with open_tiff(path) as file:

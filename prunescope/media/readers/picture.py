@@ -68,7 +68,7 @@ def in_native_order(image: Image.Image) -> None:
 
 
 def read_picture(image: Image.Image, name: str, longest: int | None = None) -> Picture:
-    """With ``longest``, it is shrunk by a whole factor as it is converted, but not below that."""
+    """Convert an image, shrinking it by a whole factor to no less than any ``longest``."""
     notes = []
     factor = max(1, max(image.size) // longest) if longest else 1
     if image.format in ("TIFF", "HEIF") and (pages := getattr(image, "n_frames", 1)) > 1:
@@ -100,7 +100,7 @@ def _pixel_aspect(image: Image.Image) -> float:
 
 
 def read_image(image: Image.Image) -> Picture:
-    """From a caller's own image, which is left as it is."""
+    """Convert a caller's own image, which is left as it is."""
     name = Path(str(getattr(image, "filename", ""))).name or "image"
     if not image.width * image.height:
         raise InputError(f"{name!r} has no pixels.")

@@ -28,7 +28,7 @@ _BLACK_IS_ZERO = _UPRIGHT = 1
 
 
 def tiff_frames(image: Image.Image, path: Path) -> FrameStack | None:
-    """None for one picture, even if it comes with a thumbnail, a pyramid or several channels."""
+    """A TIFF's pages as frames. A thumbnail, a pyramid or several channels make no frames."""
     if image.format != "TIFF" or (count := getattr(image, "n_frames", 1)) < 2:
         return None
     limits.VOXELS.check(count * image.width * image.height, f"The pages of {path.name!r} have")
@@ -48,7 +48,7 @@ def tiff_frames(image: Image.Image, path: Path) -> FrameStack | None:
 
 
 def axes_of(file: "TiffFile") -> list[tuple[str, int]]:
-    """Those along which planes follow each other, with their lengths."""
+    """The axes along which planes follow each other, with their lengths."""
     lengths = zip(file.series[0].axes, file.series[0].shape, strict=True)
     return [(axis, length) for axis, length in lengths if axis not in "YXS"]
 
@@ -75,7 +75,7 @@ def rescale_of(file: "TiffFile") -> tuple[float, float]:
 
 
 def spacing_of(file: "TiffFile") -> list[float] | None:
-    """As ImageJ or OME state it. A plain TIFF's resolution is for printing."""
+    """The spacing as ImageJ or OME state it. A plain TIFF's resolution is for printing."""
     from tifffile import xml2dict
 
     sizes: list[Any] = [None]
@@ -95,7 +95,7 @@ def spacing_of(file: "TiffFile") -> list[float] | None:
 
 
 def tiff_stack(path: Path, *, labels: bool = False) -> Stack | None:
-    """None for what is left to Pillow: one picture, colours, or a codec that tifffile lacks."""
+    """A TIFF as a stack. Pillow gets one picture, colours, or a codec that tifffile lacks."""
     if not is_tiff(path):
         return None
     with open_tiff(path) as file:

@@ -156,7 +156,7 @@ def has_long_label(labels: Sequence[str]) -> bool:
 
 
 def similarity(metric: str, reply: str, references: Sequence[str]) -> float:
-    """To the nearest of ``references``, or for BLEU, to them all."""
+    """A reply's mark against the nearest of ``references``, or for BLEU, against them all."""
     reply, *references = map(plain_text, (reply, *references))
     if reply in references:
         return 1.0
@@ -176,7 +176,7 @@ def similarity(metric: str, reply: str, references: Sequence[str]) -> float:
 
 
 def benchmark_scores(answered: Sequence[tuple[Question, float | None]]) -> dict[str, float]:
-    """By title. All are in percent, but MME's, which give up to 200 for each category."""
+    """The benchmarks' own figures by title, in percent, but for MME's 200 a category."""
     totals = {"pope": _pope, "mme": _mme, "choice": _circular, "medical": _medical}
     marked = defaultdict[str, _Marked](list)
     for question, mark in answered:

@@ -38,7 +38,7 @@ def tokens_of(text: str) -> Words:
 
 @lru_cache(maxsize=4096)
 def words_of(text: str) -> Words:
-    """As `tokens_of`, without articles, and with small numbers as digits."""
+    """The `tokens_of` a text, without articles, and with small numbers as digits."""
     text = re.sub(r"\b(?:minus|negative) (?=\.?\d)", "-", _ARTICLE.sub("", _cleaned(text)))
     words = (_PARTICLE.sub("", _one_spelling(word)) for word in _WORD.findall(text))
     return tuple(_SAME.get(word, word) for word in words)

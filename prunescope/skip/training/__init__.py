@@ -39,7 +39,7 @@ def hold_out(questions: Sequence[Question], seed: int) -> tuple[list[Question], 
 
 
 class Training:
-    """Each step resumes from what ``folder`` already holds."""
+    """Trains SKIP's parts in steps, each of which resumes from what ``folder`` holds."""
 
     def __init__(
         self, plan: TrainingPlan, folder: Path, workers: Workers, note: Callable[[str], None]
@@ -49,7 +49,7 @@ class Training:
     def run(
         self, passages: list[Passage], path: Path | None, embedder: str, development: list[Question]
     ) -> Calibration | None:
-        """Without the ``path`` of some passages, it trains QVS alone."""
+        """Train every part, or QVS alone if there is no ``path`` of passages."""
         file, folder = self._folder / "training.json", self._folder
         # Whichever of these is left is resumed from, though the others be deleted.
         work = next((pattern for pattern in _WORK if any(folder.glob(pattern))), _WORK[0])

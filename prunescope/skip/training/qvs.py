@@ -71,7 +71,7 @@ class TrainingExample:
 
 
 def make_example(run: Execution) -> TrainingExample:
-    """``run`` is the unpruned one."""
+    """What QVS learns from one unpruned run."""
     family, ids = run.family, run.answer().ids
     # A copy, as the cache's tensors were made in inference mode and can take no part in a graph.
     prompt = copy.deepcopy(run.prompt.inputs.followed_by(ids[:-1]))
@@ -176,7 +176,7 @@ def train_scorer(
     checkpoint: Path,
     report: Callable[[Progress], None],
 ) -> QvsScorer:
-    """Every step is seeded by its number, so a resumed run ends where an unbroken one does."""
+    """Train QVS. Each step is seeded by its number, so a resumed run ends as an unbroken one."""
     torch.manual_seed(seed)
     scorer = QvsScorer(TrainingExample.load(examples[0], device).question.shape[1]).to(device)
     optimisers = [torch.optim.AdamW(scorer.parameters(), weight_decay=0.1) for _ in schedule]

@@ -59,7 +59,7 @@ def find_cases(
     labels: Sequence[str],
     note: Note,
 ) -> list[Case]:
-    """With empty ``masks``, they are looked for beside the scans, and then in each study."""
+    """Pair scans with their labels. Empty ``masks`` are sought beside the scans, then inside."""
     paths = list(dict.fromkeys(map(_absolute, scans)))
     points = read_points(table, note) if table else {}
     if table and not paths:
@@ -95,7 +95,7 @@ def find_cases(
 
 
 def open_case(case: Case, fingerprint: str | None = None) -> tuple[Volume, Mask]:
-    """``fingerprint`` is the scan's in a stored cohort."""
+    """A case's scan and mask. ``fingerprint`` is the scan's in a stored cohort."""
     apart = case.mask if case.mask != [case.path] else None
     scan, mask = load_with_mask(case.path, apart or None)
     if not isinstance(scan, Volume):
@@ -200,7 +200,7 @@ def _names_scan(name: str, scan: Path, scans: list[Path]) -> bool:
 
 
 def read_points(path: Path, note: Callable[[str], None]) -> dict[str, list[Point]]:
-    """By the name of their scan."""
+    """A table's points, by the name of their scan."""
     rows = read_table(path, _COLUMNS, ["scan", "x", "y", "z"], note, _is_units).rows
     numbers = [
         [_bare(row.get(name, "")) for name in ("x", "y", "z", "diameter")] for _, row in rows
@@ -267,7 +267,7 @@ class LesionProtocol:
     folder: Path
 
     def with_frames(self, workers: Workers, note: Callable[[str], None]) -> "LesionProtocol":
-        """If it names no count of slices, this loads the model for its default."""
+        """The protocol with a count of slices, for which it may have to load the model."""
         frames = self.shared.frames or frames_for(workers.describe(), note)
         return replace(self, shared=self.shared.override(frames=frames))
 
@@ -280,7 +280,7 @@ class LesionProtocol:
     def study(
         self, workers: Workers, name: str, questions: list[Question], kind: type[_E], job: Job[_E]
     ) -> Iterator[Study[_E]]:
-        """With a result for every arm on each of ``questions``, unless it failed."""
+        """A study with a result for every arm on each of ``questions``, unless it failed."""
         plan, results = self.folder / "lesions-plan.json", self.folder / f"results-{name}.jsonl"
         with planning(
             workers, plan, "lesion study", [], questions, _NO_PROMPT, ignore, encoders=self.encoders

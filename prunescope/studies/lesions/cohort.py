@@ -43,7 +43,7 @@ def cohort_recall(
     workers: Workers,
     note: Callable[[str], None],
 ) -> Cohort:
-    """``edges`` are the diameters that part the sizes. A scan that fails is listed and left out."""
+    """Measure a cohort, in sizes parted at ``edges``. A scan that fails is listed and left out."""
     failed, opened = dict[str, str](), []
     for case in tracked(cases, "Opening", len(cases), "scans", workers.report):
         try:  # all are opened first, so that a slip in the pairing shows before the model loads
@@ -152,7 +152,7 @@ def _fates(
 def summarise(
     results: Sequence[CaseResult], settings: Sequence[str], edges: Sequence[float]
 ) -> list[CohortRow]:
-    """For each recipe: all lesions, and then each size, if there are several."""
+    """Each recipe's rows: for all lesions, and then for each size, if there are several."""
     everything = [(result, lesion) for result in results for lesion in result.lesions]
     by_size = {
         _size_name(low, high): found

@@ -98,7 +98,7 @@ def check_exhaustive(exhaustive: bool | None, possible: int) -> None:
 
 
 def tries_all(exhaustive: bool | None, possible: int, most_visited: int) -> bool:
-    """Unless it is forced either way: whether a search could cost as much as trying every route."""
+    """Whether to try every route: if it is forced, or if a search could cost as much."""
     check_exhaustive(exhaustive, possible)
     return possible <= most_visited if exhaustive is None else exhaustive
 
@@ -106,7 +106,7 @@ def tries_all(exhaustive: bool | None, possible: int, most_visited: int) -> bool
 def scout_routes(
     judge: Judge, depth: int, size: int, population: int, generations: int, exhaustive: bool | None
 ) -> tuple[list[Candidate], list[Route]]:
-    """As `evolve`, but a small space is tried whole, as one generation."""
+    """Search as `evolve` does, but try a small space whole, as one generation."""
     children = population - max(1, population // 2)
     most_visited = len(SEEDS) * (population + (generations - 1) * children)
     if not tries_all(exhaustive, math.comb(depth, size), most_visited):

@@ -92,7 +92,7 @@ class DamageScorer:
         }
 
     def harm(self, encoder: str, questions: Sequence[Question]) -> Floats:
-        """For each question: the points of accuracy lost, or with no labels, the KL."""
+        """Each question's points of accuracy lost, or with no labels, its KL."""
         values, arm = partial(self.study.values, questions), Arm(recipe_of(encoder))
         if not self.labelled:
             return values(arm, "kl")
@@ -129,7 +129,7 @@ class DamageScorer:
 
 
 def damage_of(cells: Sequence[float], others: Sequence[float] | None = None) -> Damage:
-    """For a capability's route, ``others`` are the cells of every other capability."""
+    """A route's objectives and loss. ``others`` are the cells of the capabilities it is not for."""
     mean, worst, spread = fmean(cells), max(cells), pstdev(cells)
     if others is None:
         return Damage((mean, worst, spread), 0.5 * mean + 0.3 * worst + 0.2 * spread)

@@ -106,7 +106,7 @@ class EncoderSpace:
         precision: str | None = None,
         low: Sequence[int] = (),
     ) -> Recipe:
-        """In one spelling, so that no route is scored under two names."""
+        """A route's recipe in one spelling, so that none is scored under two names."""
         running = set(range(self.depth)) - set(skipped)
         lowered = running.intersection(low if precision else ())
         merging = blocks_spec("mpm", tuple(sorted(set(merges)))) if merges else None
@@ -144,13 +144,13 @@ def route_cost(kl: float, speed_up: float, target: float) -> float:
 
 @dataclass(kw_only=True)
 class GentlestSearch(Search):
-    """For the route with the least KL, of those that reach the ``target`` speed-up."""
+    """A search for the route with the least KL, of those that reach the ``target`` speed-up."""
 
     space: EncoderSpace
     target: float
 
     def kl(self, trial: Trial, scorer: Scorer | None = None) -> float:
-        """By default on the first inputs, which every trial answers."""
+        """A trial's KL, by default on the first inputs, which every trial answers."""
         scorer = scorer or self.scorer.first(FIRST_INPUTS)
         by_cell = cell_means(scorer.values(trial.recipe, "kl"), scorer.questions, self._cells)
         return fmean(by_cell.values())
@@ -163,7 +163,7 @@ class GentlestSearch(Search):
         return max(0, self.target - (trial.speed_up or 0))
 
     def best(self) -> Trial | None:
-        """If none is fast enough, the fastest."""
+        """The trial with the least KL that is fast enough, or else the fastest."""
         own = (trial for trial in fastest_first(self.ended) if self.space.holds(trial.recipe))
         return min(own, key=lambda t: (self.shortfall(t), self.kl(t, self.scorer)), default=None)
 
@@ -186,7 +186,7 @@ def encoder_space(
     precisions: Sequence[str] | None,
     beside: Sequence[str],
 ) -> EncoderSpace:
-    """It opens with the rivals: the usual choices, where the model takes them, and ``beside``."""
+    """The routes to search, from the usual choices that the model takes, and ``beside``."""
     on_cpu, depth = model.device.type == "cpu", model.encoder_depth
     if precisions is None:
         precisions = ["int8"] * on_cpu + ["bf16"] * (model.fast_precision == "bf16")

@@ -37,7 +37,7 @@ class Losses:
         self.inputs, self.points = self._mean.inputs, 100 * (self._mean.value or 0)
 
     def interval(self, confidence: float = CONFIDENCE, inputs: int | None = None) -> Interval:
-        """With ``inputs``, as it would be on so many inputs like these."""
+        """The loss's interval, or with ``inputs``, as it would be on so many inputs like these."""
         low, high = self._mean.interval(confidence, inputs)
         return 100 * low, 100 * high
 
@@ -85,7 +85,7 @@ def with_search_part(confirmed: int) -> int:
 
 @dataclass(frozen=True)
 class Scorer:
-    """It can reach no questions but its own, which keeps the search from the confirmation part."""
+    """Scores recipes on its own questions alone, which keeps the search from the confirmation."""
 
     study: AnswerStudy
     inputs: Inputs
@@ -98,7 +98,7 @@ class Scorer:
         return flat(self.inputs)
 
     def answered(self, title: str, beside: Sequence[Recipe] = ()) -> "Scorer":
-        """Without the questions that the unpruned model itself fails on."""
+        """A scorer without the questions that the unpruned model itself fails on."""
         self.obtain([BASELINE.recipe, *beside], title)
         groups = (list(compress(g, self.study.results(g, BASELINE))) for g in self.inputs)
         if not (inputs := [group for group in groups if group]):
@@ -107,7 +107,7 @@ class Scorer:
         return replace(self, inputs=inputs)
 
     def cause(self, recipe: Recipe) -> str:
-        """Of its first failure."""
+        """The message of a recipe's first failure."""
         return next((failure.message for failure in self.study.failures_of(Arm(recipe))), "")
 
     def first(self, count: int) -> "Scorer":
@@ -120,7 +120,7 @@ class Scorer:
         return self.study.values(self.questions, Arm(recipe), measure)
 
     def losses(self, recipe: Recipe) -> Losses | None:
-        """None if it failed on any question."""
+        """A recipe's losses, or None if it failed on any question."""
         name = "score" if self.measure == "accuracy" else "agreement"
         full = self.values(BASELINE.recipe, name) if self.measure == "accuracy" else 1
         if np.isnan(lost := full - self.values(recipe, name)).any():

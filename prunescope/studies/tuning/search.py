@@ -37,7 +37,7 @@ class SearchSpace(Protocol):
     def recipe_at(self, point: Point) -> Recipe: ...
 
     def point_of(self, recipe: Recipe) -> Point:
-        """Without the axes that say nothing of it."""
+        """A recipe's place in the space, without the axes that say nothing of it."""
 
     def openings(self) -> Iterable[Recipe]:
         """What is tried before the optimiser takes over."""
@@ -105,7 +105,7 @@ class Search(ABC):
 
     @abstractmethod
     def judged(self, trial: Trial, scorer: Scorer, *, last: bool) -> Trial:
-        """After it has answered the ``scorer``'s inputs. It goes on if it is still complete."""
+        """The trial after the ``scorer``'s inputs. It goes on if it is still complete."""
 
     @abstractmethod
     def cost(self, trial: Trial) -> float:
@@ -152,7 +152,7 @@ class Search(ABC):
 
 @dataclass(kw_only=True)
 class FastestSearch(Search):
-    """For the fastest recipe that loses at most ``limit`` points."""
+    """A search for the fastest recipe that loses at most ``limit`` points."""
 
     limit: float
     confirmed_on: int

@@ -106,7 +106,7 @@ class RecipeSpace:
         return list(dict.fromkeys([*self.references, *smaller]))
 
     def openings(self) -> list[Recipe]:
-        """Those, and then each other way to save time on its own."""
+        """The required recipes, and then each other way to save time on its own."""
         alone = [
             *(self.recipe(precision=precision) for precision in self.precisions[1:]),
             *(self.recipe(method) for method in self.favoured),
