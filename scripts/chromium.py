@@ -21,7 +21,10 @@ def find(playwright: Playwright) -> str | None:
 def launch(playwright: Playwright) -> Browser:
     if (path := find(playwright)) is None:
         raise SystemExit("No Chromium was found. Run: python -m scripts.chromium")
-    return playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+    # With no screen, an emulated GPU only costs time.
+    return playwright.chromium.launch(
+        executable_path=path, args=["--disable-quic", "--disable-gpu"]
+    )
 
 
 def main() -> None:

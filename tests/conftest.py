@@ -97,7 +97,11 @@ def either(request):
 
 @pytest.fixture(scope="session")
 def examples():
-    return {kind: ps.load(path) for kind, path in EXAMPLE.items()}
+    """The clip's frames are decoded once, as hundreds of tests ask for the same few."""
+    found = {kind: ps.load(path) for kind, path in EXAMPLE.items()}
+    decoded = cache(found["video"]._frame)
+    found["video"]._frame = lambda index: decoded(index).copy()
+    return found
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import pytest
 
+from prunescope.app.cli.arguments import make_parser
 from prunescope.core import limits
 from scripts import reference
 
@@ -79,9 +80,9 @@ def test_the_table_of_methods_is_current():
     assert text == reference.methods_page(), "Run python -m scripts.reference"
 
 
-def test_every_command_is_listed(prunescope):
+def test_every_command_is_listed():
     text = (DOCS / "commands.md").read_text(encoding="utf-8")
-    commands = re.findall(r"^    (\w+)  ", prunescope("--help")[1], re.MULTILINE)
+    commands = re.findall(r"^    (\w+)  ", make_parser().format_help(), re.MULTILINE)
     assert "run" in commands
     assert [name for name in commands if f"| `{name}" not in text] == []
 

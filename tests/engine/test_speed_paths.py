@@ -177,10 +177,13 @@ def test_the_fast_preset_suits_the_hardware(tiny_model, monkeypatch, flags, prec
     inspector = ps.Inspector(tiny_model, device="cpu")
     assert inspector.run(COFFEE, "?", fast=True, max_new_tokens=1).recipe.encoder == precision
     assert inspector.run(COFFEE, "?", max_new_tokens=1).recipe.encoder is None
-    starts = [
-        ModelHost([], "cpu", dtype).runtime().starts_fast for dtype in (None, "float32", "bfloat16")
+    pages = [ModelHost([], "cpu", dtype).runtime() for dtype in (None, "float32", "bfloat16")]
+    assert [page.precision(None) for page in pages] == [
+        "bf16" if precision == "bf16" else None,
+        None,
+        None,
     ]
-    assert starts == [precision == "bf16", False, False]
+    assert pages[1].precision("low") == precision
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import SimpleITK
 from PIL import Image
 
 import prunescope as ps
+from prunescope.core.windows import parse_window
 from prunescope.media.sampling import take_sample
 from tests.samples import (
     AFFINE,
@@ -155,4 +156,4 @@ def test_a_file_opens_while_another_thread_is_importing_torch(monkeypatch):
 
 @pytest.mark.parametrize("text", ["W400 L40", "ww 400, wl 40", "W:400/C:40", "-160,240"])
 def test_a_window_can_be_given_by_width_and_level(text):
-    assert ps.Recipe(window=text).window == (-160, 240)
+    assert parse_window(ps.Recipe(window=text).window) == (-160, 240)

@@ -41,9 +41,9 @@ def painted_scan(scan, _):
 PAINTERS = {"image": painted_picture, "video": painted_clip, "volume": painted_scan}
 
 
-def tiles_that_find_the_paint(inspector, media, folder):
+def tiles_that_find_the_paint(inspector, media, folder, **sampling):
     plain, painted, frame, (x0, y0, x1, y1) = PAINTERS[media.kind](media, folder)
-    before, after = started(inspector, plain), started(inspector, painted)
+    before, after = (started(inspector, one, **sampling) for one in (plain, painted))
     old, new = (run.signal("features") for run in (before, after))
     # By angle: a few tokens are so long that they would lead any list by distance.
     change, checked = 1 - torch.cosine_similarity(new, old), 0
@@ -61,7 +61,9 @@ def tiles_that_find_the_paint(inspector, media, folder):
 
 @pytest.mark.parametrize(("kind", "showing"), [("image", 3), ("video", 1), ("volume", 1)])
 def test_painted_tokens_change_most(either, examples, tmp_path, kind, showing):
-    assert tiles_that_find_the_paint(either, examples[kind], tmp_path) == showing
+    # Real weights take seconds a frame, so they get only the painted one.
+    sampling = {"frames": 1} if either._engine.model.decoder_depth >= 30 else {}
+    assert tiles_that_find_the_paint(either, examples[kind], tmp_path, **sampling) == showing
 
 
 @pytest.mark.parametrize("kind", PAINTERS)

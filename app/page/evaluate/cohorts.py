@@ -10,7 +10,6 @@ from prunescope.core.errors import InputError
 from prunescope.core.recipe import Recipe
 from prunescope.records.cohort import Cohort
 from prunescope.records.study import Arm
-from prunescope.studies.lesions.cases import open_case
 from prunescope.viewers.markup import HTML
 from prunescope.viewers.reports import lesions as report
 
@@ -42,6 +41,7 @@ def _drawn(cohort: Cohort, form: dict[str, str]) -> dict[str, str]:
 def open_lesion(session: Session, cohort: Cohort, pick: str, a: str, b: str) -> None:
     """Open a cohort's lesion under Inspect. ``pick`` is ``CASE:LABEL``."""
     from prunescope.questions.prompts import shuffled_for
+    from prunescope.studies.lesions.cases import open_case
 
     recipes = {Arm(recipe).name: recipe for recipe in cohort.recipes}
     picks = {

@@ -430,7 +430,7 @@ def test_a_huge_picture_is_shrunk_before_it_is_converted():
     picture = Image.new("1", (12_400, 900))
     picture.paste(1, (0, 0, 6000, 900))
     picture.save(content := io.BytesIO(), "PNG")
-    asked = protocol.Body(messages=asking("?", data_url(content.getvalue())))
+    asked = protocol.ChatBody(messages=asking("?", data_url(content.getvalue())))
     media = asked.request(RECIPE, None).media
     assert media.size == (4134, 300)
     assert media.stored_size == picture.size  # which is what the limit on pixels counts
