@@ -21,7 +21,7 @@ from prunescope.inspector.messages import MessageError, read_messages
 from prunescope.media import Media, load
 from prunescope.media.files import explained
 from prunescope.media.formats import open_bytes
-from prunescope.media.loading import content_of, path_of, scheme_of
+from prunescope.media.loading import scheme_of, url_content, url_path
 from prunescope.media.sniff import Format, sniff, sniff_stream
 from prunescope.methods.framework.recipe import resolve
 
@@ -140,7 +140,7 @@ def _open(root: Path | None, longest: int | None, source: object, name: str) -> 
     if not isinstance(source, str) or scheme_of(source) is None:
         raise InputError(f"Give {name!r} as a data URL, as in data:image/png;base64,...")
     if scheme_of(source) != "file":
-        content = content_of(source)
+        content = url_content(source)
         _check_format(sniff_stream(io.BytesIO(content)), name)
         return open_bytes(content, None, name, longest)
     path = _file_under(root, source)
@@ -163,7 +163,7 @@ def _file_under(root: Path | None, url: str) -> Path:
             "This server reads no files. Give a data URL, or start it with --media-root."
         )
     with suppress(OSError, RuntimeError, ValueError):
-        path = path_of(url).resolve()
+        path = url_path(url).resolve()
         if path.is_relative_to(root) and path.is_file():
             return path
     # One answer for both causes, which tells nothing of what lies outside.

@@ -5,6 +5,7 @@ from pathlib import Path
 from jinja2 import ChoiceLoader, FileSystemLoader
 
 from prunescope import assets
+from prunescope.app.page.server.settings import MOST_FRAMES
 from prunescope.core import defaults, windows
 from prunescope.media.masks.marks import DEFAULT_DIAMETER
 from prunescope.records.skip import RE_CREATION, Parts
@@ -19,6 +20,7 @@ TEMPLATES.globals = ENVIRONMENT.globals | {
     "defaults": defaults,
     "windows": windows,
     "DEFAULT_DIAMETER": DEFAULT_DIAMETER,
+    "MOST_FRAMES": MOST_FRAMES,
     "RE_CREATION": RE_CREATION,
     "Parts": Parts,
 }

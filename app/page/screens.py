@@ -20,6 +20,7 @@ from prunescope.app.page.server.session import Sessions
 from prunescope.app.page.server.store import ResultStore
 from prunescope.viewers.canvas import CANVAS_FOLDER
 
+_FormName = Literal["evaluate", "routes", "knowledge"]
 _STYLES = [CANVAS_FOLDER / "canvas.css", FOLDER / "page.css", *sorted(FOLDER.glob("*/*.css"))]
 # Each is served at its path in the package, so that the scripts' imports hold.
 _FILES = {
@@ -69,9 +70,6 @@ async def send_file(name: str) -> FileResponse:
     # Windows' registry can give scripts a type that browsers refuse.
     media_type = "text/javascript" if path.suffix == ".js" else None
     return FileResponse(path, media_type=media_type, headers={"Cache-Control": "no-cache"})
-
-
-_FormName = Literal["evaluate", "routes", "knowledge"]
 
 
 @_shared.get("/forms/{name}")

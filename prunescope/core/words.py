@@ -77,3 +77,8 @@ def changed_words(text: str, other: str) -> list[bool]:
     """Whether each piece of ``text`` is a word that ``other`` lacks there."""
     changed = {at for change in changes(text, other) for at in change.own}
     return [at in changed and not is_tag(piece) for at, piece in enumerate(split_words(text))]
+
+
+def counted(count: float, noun: str) -> str:
+    """A number with its noun, as in ``1 point`` or ``1,200 tokens``."""
+    return f"{count:,.10g} {noun}{'s' * (count != 1)}"

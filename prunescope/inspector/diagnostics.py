@@ -10,7 +10,7 @@ from prunescope.inspector.results import Report
 from prunescope.records.bench import Bench
 from prunescope.studies.bench import bench
 from prunescope.studies.check import CheckResult, check_model
-from prunescope.viewers.reports import comparison as bench_report
+from prunescope.viewers.reports.comparison import about_bench, bench_cells
 from prunescope.viewers.reports.tables import text_table
 
 BENCH_RECIPE = Recipe(method=DEFAULT_METHOD, max_new_tokens=BENCH_TOKENS)
@@ -24,7 +24,7 @@ class Check:
 
 def run_bench(engine: Engine, request: Request, repeats: int, monitor: Monitor) -> Report[Bench]:
     found = bench(engine, request, repeats, monitor)
-    return Report(found, f"{text_table(*bench_report.cells(found))}\n\n{bench_report.about(found)}")
+    return Report(found, f"{text_table(*bench_cells(found))}\n\n{about_bench(found)}")
 
 
 def run_check(engine: Engine, monitor: Monitor) -> Report[Check]:

@@ -9,7 +9,7 @@ from prunescope.core.errors import InputError, require_text, unknown
 from prunescope.media import Media, load
 from prunescope.media.album import check_pixels, joined
 from prunescope.media.formats import open_bytes
-from prunescope.media.loading import content_of, path_of, scheme_of
+from prunescope.media.loading import scheme_of, url_content, url_path
 
 Opener = Callable[[Any, str], Media]
 """Opens what a part holds. It is given a name for that, in case it has none."""
@@ -36,8 +36,8 @@ def open_any(source: Any, name: str) -> Media:
         case None:
             return load(source)
         case "file":
-            return load(path_of(source))
-    return open_bytes(content_of(source), None, name)
+            return load(url_path(source))
+    return open_bytes(url_content(source), None, name)
 
 
 def read_messages(messages: object, opener: Opener = open_any) -> tuple[Media, Conversation]:

@@ -157,7 +157,7 @@ def overlay_of(
     method, total, present = recipe.method, len(pruning.layout), execution.present
     share = recipe.budget if isinstance(recipe.budget, float) else min(1, recipe.budget / total)
     percent = round(100 * share, 6)
-    about = method.name, method.title, str(method.summary), method.score_meaning
+    about = method.title, str(method.summary), method.score_meaning
     if execution.overflows or not (scrubs and takes_budget(method)):
         return Overlay(*about, pruning, percent, None)
     if method.before_encoder:

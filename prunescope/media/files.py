@@ -100,7 +100,7 @@ def natural_order(path: Path) -> str:
 
 
 def stem_of(path: Path) -> str:
-    return Path(path.name.removesuffix(".gz")).stem
+    return _split(path)[0]
 
 
 @contextmanager

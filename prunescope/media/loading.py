@@ -104,7 +104,7 @@ def scheme_of(source: object) -> str | None:
     return (found[1] or found[2]).lower() if found else None
 
 
-def content_of(url: str) -> bytes:
+def url_content(url: str) -> bytes:
     if scheme_of(url) != "data":
         raise InputError(
             f"{url!r:.60} is not fetched. Give its content, as in data:image/png;base64,..."
@@ -117,7 +117,7 @@ def content_of(url: str) -> bytes:
         raise InputError("The data URL is not valid base64, and may be cut off.") from error
 
 
-def path_of(url: str) -> Path:
+def url_path(url: str) -> Path:
     """A file URL's path. ``#`` and ``?`` count as part of it, as many programs leave them bare."""
     if not (found := re.fullmatch(r"(?is)file:(?://(?:localhost)?)?(/(?!/).*)", url)):
         raise InputError(f"{url!r:.60} is not a local file, as in file:///folder/photo.jpg.")

@@ -49,7 +49,7 @@ class Volume(Media):
     oriented: bool
     """Whether the file states the patient's sides. If not, `plane` and `affine` are assumed."""
     voxels: NDArray[Any]
-    """Slices x rows x columns, which run as ``planes.DIRECTIONS`` has it for `plane`."""
+    """Slices x rows x columns, which run as ``stored.DIRECTIONS`` has it for `plane`."""
     spacing: tuple[float, float, float]
     """Millimetres along those three axes."""
     affine: Affine
@@ -74,7 +74,7 @@ class Volume(Media):
             scan.placed,
             scan.space,
         )
-        scan, self._stored_grid = rectangular(scan, labels=labels)
+        scan, self._stored_grid = _rectangular(scan, labels=labels)
         self.resampled = self.stored.origins is not None and scan.origins is None
         self.notes = list(scan.notes)
         self.stored_affine = self._stored_grid[1] if self._stored_grid else scan.affine
@@ -215,7 +215,7 @@ def _obliquity(affine: Affine) -> float:
     return math.degrees(math.acos(min(1, axes.max(axis=0).min())))
 
 
-def rectangular(scan: StoredScan, *, labels: bool) -> tuple[StoredScan, Grid | None]:
+def _rectangular(scan: StoredScan, *, labels: bool) -> tuple[StoredScan, Grid | None]:
     """The scan on a rectangular grid, and its own grid if that differs and its file is one grid.
 
     Values are interpolated linearly, and ``labels`` are taken from the nearest voxel.

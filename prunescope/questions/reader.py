@@ -119,7 +119,7 @@ def _questions(path: Path, reading: Reading, note: _Note, fail: _Fail) -> list[Q
         raise unknown("metric", reading.metric, names)
     root = None if is_unset(reading.media_root) else as_path("--media-root", reading.media_root)
     columns = Columns(reading.column)
-    if found := page_rows(path, reading.pages, text_layer=reading.text_layer):
+    if found := _page_rows(path, reading.pages, text_layer=reading.text_layer):
         metric = metric or FOR_AGREEMENT
     found = found or read_rows(path, columns, note)
     table = [{} if isinstance(cells, str) else cells for _, cells in found]
@@ -216,7 +216,7 @@ def category_in_name(path: Path, metric: str) -> str | None:
     return found[1] or found[2] if found else None
 
 
-def page_rows(
+def _page_rows(
     path: Path, pages: Pages | None, *, text_layer: bool
 ) -> list[tuple[int, Cells | str]] | None:
     """A row for each page, if ``path`` is a document or a folder of PDFs."""
@@ -227,7 +227,7 @@ def page_rows(
     rows: list[Cells | str] = []
     for file in files:
         try:
-            rows += _rows_of(file, pages, text_layer=text_layer)
+            rows += _rows_of_document(file, pages, text_layer=text_layer)
         except InputError as error:
             if len(files) == 1:
                 raise
@@ -246,7 +246,7 @@ def _documents_in(path: Path) -> list[Path]:
     return pdfs or [path] * ("picture" in formats.values())
 
 
-def _rows_of(file: Path, pages: Pages | None, *, text_layer: bool) -> list[Cells | str]:
+def _rows_of_document(file: Path, pages: Pages | None, *, text_layer: bool) -> list[Cells | str]:
     if not (document := open_paths([file], None).document):
         raise InputError(f"{file.name!r} is neither a file of questions nor a document.")
     rows: list[Cells | str] = []

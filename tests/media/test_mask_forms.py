@@ -1,5 +1,6 @@
 """Masks as segmentation tools and data sets store them."""
 
+import gzip
 import json
 
 import nibabel
@@ -184,6 +185,13 @@ def test_a_data_sets_file_names_the_labels(tmp_path, ct, labels):
     files = {"labelsTr/case.nii": nifti_bytes(LABELS), "dataset.json": names}
     for source in (*every_way(tmp_path, files), tmp_path / "folder/labelsTr/case.nii"):
         assert_marks(ps.load_mask(source, ct), ORGANS)
+
+
+@pytest.mark.parametrize("name", ["mask.nii.gz", "MASK.NII.GZ"])
+def test_names_are_found_beside_a_mask_whatever_the_case_of_its_suffix(tmp_path, ct, name):
+    mask = write(tmp_path / name, gzip.compress(nifti_bytes(LABELS)))
+    write(tmp_path / f"{name[:4]}.json", b'{"1": "lung"}')
+    assert ps.load_mask(mask, ct).names[1] == "lung"
 
 
 def test_names_are_put_on_one_line_and_a_stray_entry_is_named(tmp_path, ct):

@@ -1,6 +1,6 @@
 """The browser's ES modules, the data that they are sent, and the colours they share with figures.
 
-Those come from the Okabe-Ito set and from matplotlib's plasma and viridis ramps, all of which
+The colours come from the Okabe-Ito set and from matplotlib's plasma and viridis ramps, all of which
 colour-blind readers can tell apart. Roles differ by shape as well.
 """
 

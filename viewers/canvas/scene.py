@@ -37,7 +37,6 @@ Description = dict[str, Any]
 
 @dataclass(frozen=True)
 class Overlay:
-    method: str
     title: str
     summary: str
     score_meaning: str
@@ -125,7 +124,6 @@ def describe_overlay(media: Media, overlay: Overlay, mask: Mask | None) -> Descr
     under = footprints(mask, media, overlay.pruning.layout) if mask else {}
     slabs = media.slabs if isinstance(media, Volume) else {}
     return {
-        "method": overlay.method,
         "title": overlay.title,
         "summary": overlay.summary,
         "score_meaning": overlay.score_meaning,

@@ -87,7 +87,6 @@
 
 /**
  * @typedef {object} Overlay
- * @property {string} method
  * @property {string} title
  * @property {string} summary
  * @property {string} score_meaning

@@ -150,8 +150,8 @@ export class Viewport {
     if (radius >= 2) drawShape(this.ctx, shape, x + radius + 2, y + radius + 2, radius, colour);
   }
 
-  /** @param {Box} box @param {Glyph} shape @param {string} colour */
-  mark(box, shape, colour, radius = 3) {
+  /** @param {Box} box @param {Glyph} shape @param {string} colour @param {number} radius */
+  mark(box, shape, colour, radius) {
     drawShape(this.ctx, shape, ...this.centre(box), radius, colour);
   }
 

@@ -24,7 +24,6 @@ from prunescope.records.run import RunRecord, pruning_of
 from prunescope.viewers.figures.fonts import keep_text, literal_style, missing_note, wrap
 from prunescope.viewers.figures.painter import Painter, add_legend, legend_rows
 from prunescope.viewers.reports import wording
-from prunescope.viewers.reports.wording import verdict
 from prunescope.viewers.shapes.drawing import Drawing, Panel, Subject
 from prunescope.viewers.shapes.frames import Outlined, aspect_of
 from prunescope.viewers.shapes.heat import evidence_view
@@ -204,7 +203,7 @@ def _draw_run(
     if painter.mask and run.mask:
         lesion = painter.outlined.chosen(painter.mask)
         for found in (found for found in run.mask.coverage if found.label == lesion):
-            top = sheet.write(left, top, verdict(found))
+            top = sheet.write(left, top, wording.verdict(found))
     return top
 
 

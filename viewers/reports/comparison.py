@@ -13,7 +13,6 @@ from prunescope.viewers.figures.overlays import rendered
 from prunescope.viewers.markup import HTML, REPORTS, data_url
 from prunescope.viewers.reports import wording
 from prunescope.viewers.reports.tables import Cells, filled_columns
-from prunescope.viewers.reports.wording import fate_of, shares_of
 
 ABOUT_TIMES = "Speed-ups are to the first token. A shared stage counts as the time it first took."
 _LONGEST_QUOTE = 40
@@ -123,16 +122,16 @@ def coverage_table(sides: Mapping[str, list[Coverage]]) -> str:
     """Each label's verdict on each side, with the verdict's own figures."""
     rows = []
     for same_label in zip(*sides.values(), strict=True):
-        row = {"Label": same_label[0].name, "Sampled": shares_of(same_label[0])["sampled"]}
+        row = {"Label": same_label[0].name, "Sampled": wording.shares_of(same_label[0])["sampled"]}
         for side, found in zip(sides, same_label, strict=True):
-            row[f"{side} verdict"], shares = fate_of(found), shares_of(found)
+            row[f"{side} verdict"], shares = wording.fate_of(found), wording.shares_of(found)
             row |= {f"{side} {fate}": shares.get(fate, "–") for fate in _FATES}
         rows.append(row)
     hint = "A verdict is of the whole label, and the shares after it are of what was sampled."
     return HTML.hints([hint]) + HTML.table(*filled_columns(rows))
 
 
-def cells(bench: Bench) -> tuple[list[str], list[list[str]]]:
+def bench_cells(bench: Bench) -> Cells:
     def row(own: BenchRow) -> list[str]:
         stock = bench.stock
         return [
@@ -149,7 +148,7 @@ def cells(bench: Bench) -> tuple[list[str], list[list[str]]]:
     return header, [row(own) for own in (bench.stock, *bench.ours)]
 
 
-def about(bench: Bench) -> str:
+def about_bench(bench: Bench) -> str:
     hardware, rounds = bench.hardware, len(bench.stock.first_token_ms)
     return (
         f"{bench.input!r}: {bench.visual_tokens} visual tokens in, {bench.new_tokens} tokens out. "

@@ -7,6 +7,7 @@ from itertools import islice
 import plotly.graph_objects as go
 
 from prunescope.core.defaults import UNPRUNED
+from prunescope.core.words import counted
 from prunescope.records.study import FEWEST_INPUTS, Failure
 from prunescope.records.sweep import COSTS, FAILURES_FILE, Row, Summary, cheapest
 from prunescope.records.tables import as_csv
@@ -157,7 +158,7 @@ def for_terminal(summary: Summary) -> str:
 
 def advice(summary: Summary, loss: float = 1, cost: str | None = None) -> str:
     if summary.inputs < FEWEST_INPUTS:
-        count = f"{summary.inputs} input{'s' * (summary.inputs != 1)}"
+        count = counted(summary.inputs, "input")
         return (
             f"With {count} there are too few to name a recipe: it takes at least {FEWEST_INPUTS}."
         )
@@ -165,7 +166,7 @@ def advice(summary: Summary, loss: float = 1, cost: str | None = None) -> str:
         return "The unpruned model gets no question right, so no loss can show. Check the labels."
     cost = cost or ("first_token_ms" if summary.timed else "gflop")
     row = cheapest(summary, loss, cost)
-    limit = f"within {loss:g} point{'s' * (loss != 1)} of the unpruned model"
+    limit = f"within {counted(loss, 'point')} of the unpruned model"
     if row is None:
         return "This sweep is not finished, so no recipe can be named yet."
     if row.setting == UNPRUNED:

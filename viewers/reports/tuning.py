@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 
 from prunescope.core.defaults import UNPRUNED
 from prunescope.core.recipe import Recipe, ServingFlags
+from prunescope.core.words import counted
 from prunescope.records.study import Arm
 from prunescope.records.tuning import Finalist, Loss, Trial, Tuning
 from prunescope.viewers.figures.plots import blank_figure
@@ -41,7 +42,7 @@ _STATUSES = {
 
 
 def points(amount: float) -> str:
-    return f"{amount:g} point{'s' * (amount != 1)}"
+    return counted(amount, "point")
 
 
 def verdict(tuning: Tuning) -> list[str]:

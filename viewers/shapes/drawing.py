@@ -27,11 +27,14 @@ from prunescope.viewers.canvas import PALETTE
 
 Boxes = NDArray[np.float64]
 """n x 4: x0, y0, x1, y1."""
+Ids = NDArray[np.int64]
 Glyph = Literal["circle", "diamond", "triangle"]
 Kind = Literal["fill", "hatch", "outline", "line", "glyph", "tag", "badge", "text"]
 """A line joins its box's corners. A tag is text on a plate in the top left corner, and a badge
 is a larger one."""
 
+LIT, DARK = "#8a8f98", "#30343c"
+"""What stands for the picture in a legend: under a kept token, and under a dropped one."""
 ROOM_FOR_TEXT = 22
 
 
@@ -119,7 +122,6 @@ def along(ramp: Sequence[str], shares: ArrayLike, opacity: float = 1) -> list[st
     return hex_colours(np.column_stack(channels), opacity)
 
 
-Ids = NDArray[np.int64]
 DROPPED_VEIL = faded(PALETTE["veil"], PALETTE["droppedOpacity"])
 MERGED_VEIL = faded(PALETTE["veil"], PALETTE["mergedOpacity"])
 _CROPPED_KEY = LegendKey("cropped off", PALETTE["veil"], glyph="slash", ink=PALETTE["unseen"])
@@ -220,7 +222,7 @@ class Subject:
         last_picked = dict.fromkeys(np.flatnonzero(self.roles == Role.DROPPED).tolist(), 10**9)
         last_picked |= {token: rank for rank, token in enumerate(order or [])}
         keys = [
-            LegendKey(dropped, "#30343c"),
+            LegendKey(dropped, DARK),
             LegendKey(
                 "never encoded", PALETTE["unencoded"], glyph="slash", ink=PALETTE["unencodedLine"]
             ),

@@ -13,9 +13,11 @@ from PIL import Image
 
 from prunescope.core.layout import Tile
 from prunescope.core.selection import DROPPED, Role
+from prunescope.core.words import counted
 from prunescope.media.base import Media
 from prunescope.viewers.canvas import PALETTE
 from prunescope.viewers.shapes.drawing import (
+    LIT,
     MERGED_VEIL,
     ROOM_FOR_TEXT,
     Boxes,
@@ -33,7 +35,6 @@ from prunescope.viewers.shapes.drawing import (
 )
 from prunescope.viewers.shapes.frames import picture_of
 
-_GREY = "#8a8f98"
 _TINT, _INSET = 0.22, 0.05  # an opacity, and a share of a cell's side
 _NAMES = "abcdefgh"  # of the largest groups, for those who cannot tell the colours apart
 _GOLDEN = (5**0.5 - 1) / 2
@@ -69,16 +70,16 @@ def merges_view(subject: Subject) -> Drawing:
         ("anchor", "diamond") if is_anchor.any() else ("representative", "circle")
     )
     keys = [
-        LegendKey(f"{count} group{'s' * (count != 1)}, each with its colour", _GREY, sample),
-        LegendKey(leader[0], _GREY, glyph=leader[1], ink=PALETTE["kept"]),
-        *[LegendKey("kept alone", _GREY, PALETTE["kept"])] * bool((leads & (ranks < 0)).any()),
+        LegendKey(f"{counted(count, 'group')}, each with its colour", LIT, sample),
+        LegendKey(leader[0], LIT, glyph=leader[1], ink=PALETTE["kept"]),
+        *[LegendKey("kept alone", LIT, PALETTE["kept"])] * bool((leads & (ranks < 0)).any()),
     ]
     return replace(subject.drawing(layers, [*keys, *subject.absent_keys()]), grey=True)
 
 
 def seen_view(subject: Subject) -> Drawing:
     """Dropped tokens are blank, and merged ones have the mean colour of their group."""
-    colours = np.concatenate(cell_colours(subject.media, list(subject.pruning.layout.tiles)))
+    colours = np.concatenate(_cell_colours(subject.media, list(subject.pruning.layout.tiles)))
     groups = np.array(subject.selection.owner) + 1  # the tokens with no owner come first
     sums = np.column_stack([np.bincount(groups, channel)[groups] for channel in colours.T])
     means = sums / np.bincount(groups)[groups, None]
@@ -120,7 +121,7 @@ def encoder_view(subject: Subject, stage: int | None) -> Drawing:
 
     when = f"from block {patches.blocks[stage - 1]} on" if stage else "at the start"
     left = len(set(owners.tolist()) - {DROPPED})
-    key = LegendKey(f"{left} of {len(owners)} patches {when}", _GREY, _colours(np.zeros(1, int))[0])
+    key = LegendKey(f"{left} of {len(owners)} patches {when}", LIT, _colours(np.zeros(1, int))[0])
     drawing = subject.drawing(layers, [key, *subject.absent_keys("token dropped later")])
     panels = [
         replace(panel, cells=listed(boxes[here]), groups=owners[here].tolist())
@@ -184,7 +185,7 @@ def _one_for_each_piece(boxes: Boxes, owners: Ids, ids: Ids) -> Ids:
     return np.unique([piece[len(piece) // 2] for piece in piece_of.values()]).astype(int)
 
 
-def cell_colours(media: Media, tiles: list[Tile]) -> list[NDArray[np.uint8]]:
+def _cell_colours(media: Media, tiles: list[Tile]) -> list[NDArray[np.uint8]]:
     """Each tile's mean colours, with one RGB row for each cell of its grid."""
     colours, frame, image = [], None, Image.Image()
     for tile in tiles:

@@ -9,6 +9,7 @@ from prunescope.core.layout import Tile
 from prunescope.core.selection import CloserGlances, Glance, Role
 from prunescope.viewers.canvas import PALETTE
 from prunescope.viewers.shapes.drawing import (
+    DARK,
     DROPPED_VEIL,
     Drawing,
     Layer,
@@ -23,7 +24,6 @@ from prunescope.viewers.shapes.drawing import (
 
 _KEPT_KEY = LegendKey("kept", PALETTE["heat"][1], PALETTE["kept"])
 _STRONG = 0.25  # of the peak
-
 _EDGE, _READ = PALETTE["border"], PALETTE["anchor"]
 
 
@@ -117,8 +117,8 @@ def glances_view(subject: Subject, step: int | None) -> Drawing:
 
     keys = [
         LegendKey("most", ramp=PALETTE["heat"], start="attention: none"),
-        LegendKey("a glance", "#30343c", _EDGE),
-        *[LegendKey("read in full detail", "#30343c", _READ)] * chosen,
+        LegendKey("a glance", DARK, _EDGE),
+        *[LegendKey("read in full detail", DARK, _READ)] * chosen,
     ]
     return subject.drawing(layers, keys)
 

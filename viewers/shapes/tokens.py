@@ -8,6 +8,8 @@ import numpy as np
 from prunescope.core.selection import Glance, NeverEncoded, Quadtree, Role, Roles
 from prunescope.viewers.canvas import PALETTE
 from prunescope.viewers.shapes.drawing import (
+    DARK,
+    LIT,
     MERGED_VEIL,
     ROOM_FOR_TEXT,
     Drawing,
@@ -24,8 +26,8 @@ from prunescope.viewers.shapes.drawing import (
 )
 from prunescope.viewers.shapes.heat import window_outline
 
-_GREY, _DIM = "#8a8f98", "#565a63"
-_KEPT_KEY = LegendKey("kept", _GREY, PALETTE["kept"])
+_DIM = "#565a63"
+_KEPT_KEY = LegendKey("kept", LIT, PALETTE["kept"])
 _NAMED: dict[Role, tuple[Glyph, str, str]] = {
     Role.ANCHOR: ("diamond", PALETTE["anchor"], "anchor"),
     Role.RETRIEVED: ("triangle", PALETTE["retrieved"], "retrieved"),
@@ -37,8 +39,8 @@ _LATER = PALETTE["order"][1:]
 _ROOM_FOR_LATE_NUMBERS = 84
 _NOTABLE, _LINKS = 0.2, 6  # a share of the largest fall in evidence, and a count of tokens
 
-ORDER_KEYS = [
-    LegendKey(f"first {_FIRST_PICKS} picks", "#8a8f98", _FIRST),
+_ORDER_KEYS = [
+    LegendKey(f"first {_FIRST_PICKS} picks", LIT, _FIRST),
     LegendKey("last", ramp=_LATER, start="later picks"),
 ]
 
@@ -61,7 +63,7 @@ def brush_view(subject: Subject) -> Drawing:
         ids = region.ids
         return [*subject.veils(ids), subject.kept_outline(ids, tokens=ids.tolist())]
 
-    return subject.drawing(layers, [_KEPT_KEY, LegendKey("dropped", "#30343c")])
+    return subject.drawing(layers, [_KEPT_KEY, LegendKey("dropped", DARK)])
 
 
 def repair_view(subject: Subject, returned: Sequence[int]) -> Drawing:
@@ -79,10 +81,10 @@ def repair_view(subject: Subject, returned: Sequence[int]) -> Drawing:
         yield Layer("glyph", listed(part_of(boxes, 0.27, 0.28)), [colour], glyph="circle")
 
     keys = [
-        LegendKey("returned", _GREY, colour, "circle", colour),
+        LegendKey("returned", LIT, colour, "circle", colour),
         replace(_KEPT_KEY, text="kept already"),
     ]
-    return subject.drawing(layers, [*keys, LegendKey("still left out", "#30343c")])
+    return subject.drawing(layers, [*keys, LegendKey("still left out", DARK)])
 
 
 def _layers(subject: Subject, region: PanelTokens) -> Iterator[Layer]:
@@ -103,7 +105,7 @@ def _layers(subject: Subject, region: PanelTokens) -> Iterator[Layer]:
         return
     yield from _merged_marks(subject, ids[roles == Role.MERGED])
     if order:
-        yield from pick_layers(subject, ids[roles == Role.KEPT], order)
+        yield from _pick_layers(subject, ids[roles == Role.KEPT], order)
     elif len(selection.kept) < len(subject.roles):
         yield subject.kept_outline(ids[roles == Role.KEPT])
     for role, (glyph, colour, _) in _NAMED.items():
@@ -151,7 +153,7 @@ def _legend(subject: Subject) -> list[LegendKey]:
         if role in present
     ]
     if selection.order:
-        keys += ORDER_KEYS
+        keys += _ORDER_KEYS
     elif Role.KEPT in present:
         keys.append(_KEPT_KEY)
     if Role.MERGED in present:
@@ -171,7 +173,7 @@ def _legend(subject: Subject) -> list[LegendKey]:
     return keys
 
 
-def pick_layers(subject: Subject, ids: Ids, order: list[int]) -> Iterator[Layer]:
+def _pick_layers(subject: Subject, ids: Ids, order: list[int]) -> Iterator[Layer]:
     """The first picks are bold and numbered. The others show their numbers once zoomed in."""
     rank_of = {token: rank for rank, token in enumerate(order)}
     ranks = np.array([rank_of[token] for token in ids.tolist()], int)

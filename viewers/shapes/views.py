@@ -3,7 +3,6 @@
 from prunescope.core.selection import MergeStages, Role
 from prunescope.viewers.shapes import groups, heat
 from prunescope.viewers.shapes.drawing import Drawing, Subject
-from prunescope.viewers.shapes.heat import glances_of, glances_view
 from prunescope.viewers.shapes.tokens import tokens_view, with_explained
 
 
@@ -12,7 +11,7 @@ def views_of(subject: Subject) -> dict[str, str]:
     ranking = subject.ranking
     views = [
         ("tokens", "Tokens", True),
-        ("glances", "Glances", glances_of(subject)),
+        ("glances", "Glances", heat.glances_of(subject)),
         ("merges", "Merge map", Role.MERGED in subject.roles),
         ("encoder", "Encoder merges", subject.pruning.patch_merges),
         ("residuals", "Residual evidence", ranking and ranking.residuals is not None),
@@ -26,7 +25,7 @@ def views_of(subject: Subject) -> dict[str, str]:
 def default_view(subject: Subject) -> str:
     if subject.selection.annotation(MergeStages) and Role.MERGED in subject.roles:
         return "merges"
-    if glances_of(subject):
+    if heat.glances_of(subject):
         return "glances"
     if subject.ranking or len(subject.selection.kept) < len(subject.roles):
         return "tokens"
@@ -38,7 +37,7 @@ def draw(subject: Subject, view: str, step: int | None = None) -> Drawing:
     if view == "encoder":
         return groups.encoder_view(subject, step)
     if view == "glances":
-        return glances_view(subject, step)
+        return heat.glances_view(subject, step)
     if view == "residuals":
         return heat.residuals_view(subject, step or 0)
     if view in ("scores", "drift"):

@@ -26,7 +26,7 @@ def show(form: dict[str, str], store: ResultStore) -> Reply:
 
 
 def _drawn(cohort: Cohort, form: dict[str, str]) -> dict[str, str]:
-    recipes = {name: name for name in (Arm(recipe).name for recipe in cohort.recipes)}
+    recipes = {name: name for name in _recipes(cohort)}
     a = pick_option(form, "cohort_a", recipes)
     others = {name: name for name in sorted(_beside(cohort, a), key=lambda name: name == a)}
     recall = HTML.table(*report.recall_cells(cohort)) + HTML.hints(report.about(cohort))
@@ -43,7 +43,7 @@ def open_lesion(session: Session, cohort: Cohort, pick: str, a: str, b: str) -> 
     from prunescope.questions.prompts import shuffled_for
     from prunescope.studies.lesions.cases import open_case
 
-    recipes = {Arm(recipe).name: recipe for recipe in cohort.recipes}
+    recipes = _recipes(cohort)
     picks = {
         f"{index}:{lesion.label}": (result, lesion)
         for index, result in enumerate(cohort.cases)
@@ -73,6 +73,10 @@ def open_lesion(session: Session, cohort: Cohort, pick: str, a: str, b: str) -> 
 
 def _beside(cohort: Cohort, a: str) -> list[str]:
     """The recipes that can be on side B, as the sides share one budget."""
-    recipes = {Arm(recipe).name: recipe for recipe in cohort.recipes}
+    recipes = _recipes(cohort)
     budgets = Recipe(), Recipe(budget=recipes[a].budget)  # as recipes, since 1 is not 100%
     return [name for name, one in recipes.items() if Recipe(budget=one.budget) in budgets]
+
+
+def _recipes(cohort: Cohort) -> dict[str, Recipe]:
+    return {Arm(recipe).name: recipe for recipe in cohort.recipes}

@@ -17,6 +17,7 @@ from prunescope.app.page.server.uploads import Entries, Folder, Upload, arrived,
 from prunescope.core import limits
 from prunescope.core.errors import InputError
 from prunescope.core.progress import Progress, ignore
+from prunescope.core.words import counted
 from prunescope.inspector.sweeps import PlannedSweep
 from prunescope.questions import by_input
 from prunescope.questions.prompts import expected_text, preview, prompt_options
@@ -183,9 +184,11 @@ def open_question(session: Session, id: str) -> None:
 
 def preview_of(content: sweeps.Content) -> str:
     questions = content.questions
-    counts = f"{_many(len(questions), 'question')} on {_many(len(by_input(questions)), 'input')}."
+    counts = (
+        f"{counted(len(questions), 'question')} on {counted(len(by_input(questions)), 'input')}."
+    )
     if content.unusable:
-        counts += f" {_many(len(content.unusable), 'row')} cannot be used."
+        counts += f" {counted(len(content.unusable), 'row')} cannot be used."
     rows = (
         [TableCell(one.text, pick=one.id), PurePath(one.media).name, expected_text(one)]
         for one in questions[:_LISTED]
@@ -202,9 +205,9 @@ def _work(check: FormCheck) -> str:
     if isinstance(planned, PlannedSweep):
         size, notes = f"{len(planned.arms)} recipes with the controls", []
     else:
-        size, notes = f"{_many(planned.trials, 'trial')} and the confirmation", planned.warnings
+        size, notes = f"{counted(planned.trials, 'trial')} and the confirmation", planned.warnings
     assert check.content
-    size += f", on {_many(len(check.content.questions), 'question')}."
+    size += f", on {counted(len(check.content.questions), 'question')}."
     kept = "The upload is kept with the results, for you alone, until you delete them."
     return HTML.lead(size) + HTML.hints(notes + [kept] * (check.settings.origin == "upload"))
 
@@ -232,10 +235,6 @@ def _settings(form: dict[str, str], session: Session) -> PageSweep:
         metric=values["metric"],
         **own,
     )
-
-
-def _many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def number(what: str, text: str, kind: type[int] | type[float]) -> Any:

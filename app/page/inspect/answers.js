@@ -5,7 +5,7 @@
 
 import { find, findAll, h, rebuild, setHtml } from "../../../viewers/canvas/dom.js";
 import { paneState, SIDES, subscribe } from "../../../viewers/canvas/store.js";
-import { announce, isBusy, run, session, touched } from "../server/session.js";
+import { announce, isBusy, isStale, run, session } from "../server/session.js";
 import { words } from "./canvas.js";
 
 /** @typedef {"why" | "repair"} Finding */
@@ -58,8 +58,6 @@ export function mountAnswers(root, panes) {
   });
 }
 
-/** @param {SideName} name */
-const isStale = (name) => session.server.sides[name].stale || touched(name).length > 0;
 /** @param {SideName} name */
 const canExplain = (name) => session.server.sides[name].explainable && !isStale(name);
 /** @param {SideName} name @param {Finding} finding */

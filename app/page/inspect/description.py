@@ -12,7 +12,7 @@ from prunescope.core.errors import InputError
 from prunescope.core.layout import layout_kind
 from prunescope.core.selection import CloserGlances
 from prunescope.core.times import time_text
-from prunescope.core.words import is_long_answer
+from prunescope.core.words import counted, is_long_answer
 from prunescope.media.clip import Clip
 from prunescope.media.document import pages_text
 from prunescope.media.volume import Volume
@@ -233,7 +233,7 @@ def _handiwork(found: Pair) -> str:
     for name in SIDES:
         side = found.settings.side(name)
         if count := side.runs_painting and len(side.strokes):
-            parts.append(f"{count} stroke{'s' * (count != 1)} on {name.upper()}")
+            parts.append(f"{counted(count, 'stroke')} on {name.upper()}")
         for finding in found.side(name).findings(found.query(name)):
             kind = "Repair" if isinstance(finding.found, RepairRecord) else "Why?"
             parts.append(f"{kind} on {name.upper()}")

@@ -14,7 +14,7 @@ import {
 } from "../../../viewers/canvas/store.js";
 import { earlier, keep } from "../server/place.js";
 import { drawPlots } from "../server/plots.js";
-import { progressText, run, session, touched } from "../server/session.js";
+import { isStale, progressText, run, session } from "../server/session.js";
 import { mountBudgetCurves, mountPickCurves } from "./curves.js";
 import { mountMoves } from "./moves.js";
 
@@ -59,7 +59,7 @@ export function mountDetails(root) {
   ).observe(root);
 
   subscribe(root, () => {
-    const { input, finished, benchmark, sides, turns } = session.server;
+    const { input, finished, benchmark, turns } = session.server;
     /** @type {Record<string, boolean>} */
     const has = { scan: input.kind === "volume", mask: input.masked, turns: turns.length > 1 };
     const applies = sections.map(({ dataset }) => has[dataset.needs ?? ""] ?? true);
@@ -70,10 +70,7 @@ export function mountDetails(root) {
       Object.assign(tabs[index], { hidden: !applies[index], ariaSelected: `${section === open}` });
       section.hidden = section !== open || !inView;
     }
-    root.classList.toggle(
-      "ps-older",
-      SIDES.some((name) => sides[name].stale || touched(name).length),
-    );
+    root.classList.toggle("ps-older", SIDES.some(isStale));
     find(root, "#benchmark").hidden = input.is_chat;
     setHtml(find(root, "#bench-table"), benchmark);
     for (const line of findAll(open, ".ps-progress")) setText(line, progressText());

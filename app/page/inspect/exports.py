@@ -17,12 +17,6 @@ from prunescope.media.volume import Volume
 from prunescope.records.run import Divergence, RunRecord, pruning_of
 from prunescope.viewers.canvas.standalone import ViewSide, view_html
 from prunescope.viewers.figures import overlays, plots, scans
-from prunescope.viewers.figures.scans import (
-    ABOUT_RESAMPLED,
-    RESAMPLED_FILE,
-    save_resampled_scan,
-    save_role_volume,
-)
 from prunescope.viewers.markup import ANSWERS, HTML
 from prunescope.viewers.reports import answers, comparison, wording
 from prunescope.viewers.reports.commands import Repeatable, command_for, python_for
@@ -59,10 +53,11 @@ def offered(found: Pair, outlined: Outlined | None = None) -> dict[str, Export]:
             save = partial(overlays.save_replay, media, run)
             files[file("-replay.gif")] = Export(f"{side}'s picks or merges, in order", save)
         if isinstance(media, Volume):
-            save = partial(save_role_volume, media, pruning_of(run))
+            save = partial(scans.save_role_volume, media, pruning_of(run))
             files[file("-roles.nii.gz")] = Export(f"The role of each voxel on side {side}", save)
     if isinstance(scan := found.scene.sample.media, Volume) and scan.resampled:
-        files[RESAMPLED_FILE] = Export(ABOUT_RESAMPLED, partial(save_resampled_scan, scan))
+        save = partial(scans.save_resampled_scan, scan)
+        files[scans.RESAMPLED_FILE] = Export(scans.ABOUT_RESAMPLED, save)
     return files
 
 

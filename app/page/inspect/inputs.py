@@ -46,20 +46,20 @@ def uploaded(files: Upload, notices: list[str]) -> Input:
     return Input(load(paths), files=(files,), stacked=several)
 
 
-def unstacked(given: Input, notices: list[str]) -> Input:
+def _unstacked(given: Input, notices: list[str]) -> Input:
     if not given.stacked:
         raise InputError("This input is not a numbered run of pictures.")
     return Input(_joined((), list(map(Path, given.media.paths)), notices), files=given.files)
 
 
-def extended(given: Input, files: Upload, notices: list[str]) -> Input:
+def _extended(given: Input, files: Upload, notices: list[str]) -> Input:
     """The input with these pictures after its own, so that its tokens keep their ids."""
     if any(part.kind != "image" for part in given.media.parts):
         raise InputError("A picture can be added to other pictures, but not to a clip or scan.")
     media = _joined(given.media.parts, files.checked(), notices)
     if given.mask:
         notices.append("The labels were for a picture alone.")
-    unlabelled = replace(given, mask=None, mask_files=None, under_points=None, lesion=None)
+    unlabelled = replace(given, mask=None, mask_files=None, lesion=None)
     return replace(unlabelled, media=media, files=(*given.files, files), frame=len(given.media))
 
 
@@ -117,12 +117,12 @@ def add_pictures(session: Session, entries: Entries) -> None:
     """Add pictures to the turn on show, and ask it again."""
     notices = list[str]()
     with arrived(entries) as files:
-        open_input(session, extended(session.state.input, files, notices), {}, notices)
+        open_input(session, _extended(session.state.input, files, notices), {}, notices)
 
 
 def separate_pictures(session: Session) -> None:
     notices = list[str]()
-    open_input(session, unstacked(session.state.input, notices), {}, notices)
+    open_input(session, _unstacked(session.state.input, notices), {}, notices)
 
 
 def open_series(session: Session, series: int) -> None:
@@ -275,7 +275,7 @@ def _outdated(
 def attach(session: Session, entries: Entries) -> None:
     """Hold pictures for the next question."""
     with arrived(entries) as files:
-        extended(session.state.input, files, [])  # so that a bad one is refused now
+        _extended(session.state.input, files, [])  # so that a bad one is refused now
         session.attach((*session.state.attached, files))
 
 
@@ -294,7 +294,7 @@ def follow_up(session: Session) -> None:
         raise InputError("The question is empty.")
     given, notices = replace(state.input, turns=(*state.input.turns, state.shown)), list[str]()
     for files in state.attached:
-        given = extended(given, files, notices)
+        given = _extended(given, files, notices)
     session.attach(())
     session.edit({"question": question, "next_question": "", "b": {"question": ""}})
     if state.attached:

@@ -45,11 +45,11 @@ def open_mask(session: Session, entries: Entries) -> None:
     with arrived(entries) as files:
         unmarked = load_mask(files.checked(), given.media)
         mask = with_points(unmarked, given.mask and given.mask.points, given.media)
-        _relabel(session, mask, mask_files=files, under_points=unmarked)
+        _relabel(session, mask, mask_files=files)
 
 
 def remove_mask(session: Session) -> None:
-    _relabel(session, None, mask_files=None, under_points=None)
+    _relabel(session, None, mask_files=None)
 
 
 def mark(session: Session, place: Mark) -> None:
@@ -67,17 +67,21 @@ def mark(session: Session, place: Mark) -> None:
         point = x, y, z, place.diameter
     if place.label is None:
         mask = with_points(given.mask, [point], given.media)
-        _relabel(session, mask, under_points=given.unmarked)
+        _relabel(session, mask)
     else:
         points = _points_by_label(given, place.label) | {place.label: point}
-        mask = with_points(given.unmarked, points.values(), given.media)
+        mask = _with_only(given, [*points.values()])
         _relabel(session, mask, lesion=place.label)
 
 
 def remove_point(session: Session, label: int) -> None:
     given = session.state.input
     others = [point for at, point in _points_by_label(given, label).items() if at != label]
-    _relabel(session, with_points(given.unmarked, others, given.media))
+    _relabel(session, _with_only(given, others))
+
+
+def _with_only(given: Input, points: list[Point]) -> Mask | None:
+    return with_points(given.mask and given.mask.without_points, points, given.media)
 
 
 def _points_by_label(given: Input, wanted: int) -> dict[int, Point]:

@@ -7,7 +7,7 @@ import { find, h, hint, rebuild, setText } from "../../../viewers/canvas/dom.js"
 import { address } from "../../../viewers/canvas/source.js";
 import { state, subscribe } from "../../../viewers/canvas/store.js";
 import { onFiles } from "../server/api.js";
-import { change, run, sendFiles, session, settings, touched } from "../server/session.js";
+import { change, isStale, run, sendFiles, session, settings } from "../server/session.js";
 import { showKnobs } from "./knobs.js";
 
 const PRESET = "Fast preset"; // no method's name has a capital
@@ -59,8 +59,8 @@ export function mountMethod(root, name, pane) {
       encoders.map(([value, text]) => new Option(text, value)),
     );
     showBlocks(find(panel, ".ps-blocks"), name, encoder);
-    const { recipe_file, stale } = server.sides[name];
-    save.hidden = !recipe_file || stale || touched(name).length > 0 || server.status.busy;
+    const { recipe_file } = server.sides[name];
+    save.hidden = !recipe_file || isStale(name) || server.status.busy;
     save.href = address(`comparisons/${server.finished}/files/${recipe_file}`);
   });
 }

@@ -79,7 +79,7 @@ def _benchmark(task: Task) -> None:
         raise InputError("The benchmark takes one input and one question, with no earlier turn.")
     timed = replace(request, recipe=request.recipe.override(max_new_tokens=BENCH_TOKENS), mask=None)
     found = bench(task.engine, timed, _REPEATS, task.job.monitor("Benchmark"))
-    html = HTML.table(*report.cells(found)) + HTML.hints([report.about(found)])
+    html = HTML.table(*report.bench_cells(found)) + HTML.hints([report.about_bench(found)])
     task.update(lambda state: replace(state, benchmark=(scene, html)))
 
 

@@ -12,7 +12,7 @@ import { causeOf, request, upload } from "./api.js";
 import { drawPlots } from "./plots.js";
 import { persistently, refresh } from "./session.js";
 
-/** @typedef {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} Control */
+/** @import { Control } from "./settings.js" */
 
 export class Form {
   /** @type {Record<string, string>} */

@@ -1,7 +1,7 @@
 """What every screen's HTTP handlers are given, and how they reply."""
 
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Body, Cookie, Depends, Header, HTTPException, Request
@@ -26,7 +26,7 @@ Form = Annotated[dict[str, Annotated[str, Field(max_length=100_000)]], Body(max_
 class Reply:
     """What scripts show of a screen that is drawn on the server. form.js reads it."""
 
-    html: dict[str, str] = field(default_factory=dict)
+    html: dict[str, str]
     """By the id of its element."""
     again: float | None = None
     """The seconds after which to ask again, if it may change by itself."""

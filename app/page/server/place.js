@@ -54,7 +54,7 @@ function currentView() {
 
 function store() {
   const values = Object.entries(readers).map(([name, read]) => [name, read()]);
-  // A screen that has not been opened since the reload has no reader yet.
+  // The view has no reader until its input is on show again.
   const place = { ...earlier, ...Object.fromEntries(values) };
   sessionStorage.setItem(STORAGE_KEY, JSON.stringify(place));
 }

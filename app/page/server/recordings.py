@@ -98,7 +98,7 @@ def _as_comparison(recording: Recording, scene: Scene, settings: Settings) -> Pa
     unpruned, sides = recording.unpruned, {}
     for name, side in recording.sides.items():
         run, query = side.run, settings.query(name, scene.input.media)
-        about = run.recipe.method, run.recipe.title, side.summary, side.score_meaning
+        about = run.recipe.title, side.summary, side.score_meaning
         ranking = side.ranking.ranking() if side.ranking else None
         overlay = Overlay(
             *about, pruning_of(run), settings.percent or 0, side.keep_at or None, ranking

@@ -218,3 +218,6 @@ addEventListener("pageshow", () => wake());
 addEventListener("pagehide", () =>
   request("leave", unconfirmed.reduce(merged), true).catch(() => {}),
 );
+
+/** Whether a side's answer is for other settings than the controls show. @param {SideName} side */
+export const isStale = (side) => session.server.sides[side].stale || touched(side).length > 0;

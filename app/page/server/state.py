@@ -44,8 +44,6 @@ class Input:
     files: tuple[Upload, ...] = ()
     """An upload's files go once nothing refers to them."""
     mask_files: Upload | None = None
-    under_points: Mask | None = None
-    """If the mask has points: what it was before the first."""
     lesion: int | None = None
     """The label to go to first, if not the likeliest."""
     frame: int = 0
@@ -63,11 +61,6 @@ class Input:
         """Equal for the same files with the same labels."""
         paths = tuple(part.paths for part in self.media.parts)
         return paths, self.media.fingerprint, self.mask and self.mask.fingerprint
-
-    @property
-    def unmarked(self) -> Mask | None:
-        """The mask without its points."""
-        return self.under_points if self.mask and self.mask.points else self.mask
 
     @property
     def earlier(self) -> tuple[Turn, ...]:

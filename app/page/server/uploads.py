@@ -119,7 +119,7 @@ def _portable_input(seen: InputRecord) -> InputRecord:
 
 
 def _is_upload(path: Path) -> bool:
-    """Whether it lies in a `Upload`, even one that has since been removed."""
+    """Whether it lies in an `Upload`, even one that has since been removed."""
     private = upload_folder().parent
     return any(up.parent == private and up.name.startswith("session-") for up in path.parents)
 

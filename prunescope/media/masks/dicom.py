@@ -41,7 +41,7 @@ from prunescope.media.volume import Volume
 
 Floats = NDArray[np.float64]
 
-SAME_PLANE_MM = 0.05
+_SAME_PLANE_MM = 0.05
 _ON_SLICE = 0.25  # of the gap between slices
 _HOLE = 3.5  # times the gaps around it
 
@@ -118,30 +118,30 @@ def _regions(path: Path, media: Media, notes: list[str]) -> list[VoxelSet]:
     with explained(path.name):
         header = read_dataset(path, pixels=False)
         if label_kind(header) == "SEG":
-            return read_seg(header, path, media, notes)
+            return _read_seg(header, path, media, notes)
         if not isinstance(media, Volume):
             raise misfit(path.name, media)
-        return read_rtstruct(header, media, notes)
+        return _read_rtstruct(header, media, notes)
 
 
-def nearest_axis(scan: Volume, normal: Floats) -> int:
+def _nearest_axis(scan: Volume, normal: Floats) -> int:
     return int(np.abs(normal @ scan.affine[:3, :3] / scan.spacing).argmax())
 
 
-def gaps_between(depths: Floats) -> Floats:
+def _gaps_between(depths: Floats) -> Floats:
     gaps = np.diff(np.sort(depths))
-    return np.asarray(gaps[gaps > SAME_PLANE_MM])
+    return np.asarray(gaps[gaps > _SAME_PLANE_MM])
 
 
-def reaches(depths: Floats, normal: Floats, stated: float | None, scan: Volume) -> Floats:
+def _reaches(depths: Floats, normal: Floats, stated: float | None, scan: Volume) -> Floats:
     """N x 2: where each plane starts and ends along ``normal``, which is in RAS, in millimetres.
 
     Planes that lie on the scan's slices fill just those, whatever thickness is ``stated``: that
     is often the slices' own, which can be more or less than the gap between them.
     """
-    axis = nearest_axis(scan, normal)
+    axis = _nearest_axis(scan, normal)
     step = abs(float(normal @ scan.affine[:3, axis]))
-    closest = float(gaps_between(depths).min(initial=np.inf))
+    closest = float(_gaps_between(depths).min(initial=np.inf))
     if (slices := _slice_depths(scan, normal, axis)) is not None:
         gaps = np.diff(slices) if len(slices) > 1 else np.array([step])
         # The slices beside a hole in the series are no thicker than their neighbours.
@@ -160,7 +160,7 @@ def reaches(depths: Floats, normal: Floats, stated: float | None, scan: Volume) 
     return np.add.outer(depths, [-thickness / 2, thickness / 2])
 
 
-def slab(origin: Floats, down: Floats, across: Floats, normal: Floats, reach: Floats) -> Affine:
+def _slab(origin: Floats, down: Floats, across: Floats, normal: Floats, reach: Floats) -> Affine:
     """The affine of a plane through ``origin``, moved along ``normal`` to fill ``reach``."""
     affine = np.eye(4)
     centre = origin + (reach.mean() - origin @ normal) * normal
@@ -179,7 +179,7 @@ def _slice_depths(scan: Volume, normal: Floats, axis: int) -> Floats | None:
     return np.sort(origins @ normal)
 
 
-def read_seg(header: Dataset, path: Path, media: Media, notes: list[str]) -> list[VoxelSet]:
+def _read_seg(header: Dataset, path: Path, media: Media, notes: list[str]) -> list[VoxelSet]:
     check_shape((1, header.Rows, header.Columns), path.name)
     kind, lowest = header.get("SegmentationType"), 1.0
     if kind == "FRACTIONAL":
@@ -245,9 +245,9 @@ def _places_in_scan(frames: list[Frame], path: Path, scan: Volume) -> dict[int, 
     normal /= np.linalg.norm(normal)
     if np.abs(axes @ normal).max() > 0.01:
         raise InputError(f"The frames of the SEG {path.name!r} are not parallel.")
-    found = reaches(origins @ normal, normal, abs(frames[0].thickness or 0), scan)
+    found = _reaches(origins @ normal, normal, abs(frames[0].thickness or 0), scan)
     return {
-        frame.index: slab(origin, down, across, normal, reach)
+        frame.index: _slab(origin, down, across, normal, reach)
         for frame, origin, (down, across), reach in zip(frames, origins, steps, found, strict=True)
     }
 
@@ -283,7 +283,7 @@ def _unpacked(file: IO[bytes], header: Dataset, count: int) -> Generator[NDArray
         yield values.reshape(size)
 
 
-def read_rtstruct(header: Dataset, scan: Volume, notes: list[str]) -> list[VoxelSet]:
+def _read_rtstruct(header: Dataset, scan: Volume, notes: list[str]) -> list[VoxelSet]:
     drawn: dict[int, list[Dataset]] = {}
     for item in header.get("ROIContourSequence") or ():
         drawn.setdefault(int(item.ReferencedROINumber), []).extend(
@@ -319,7 +319,7 @@ def _points(contour: Dataset) -> Floats:
         numbers = numbers.strip(b" \0").split(b"\\")
     stated = np.array(numbers, dtype=float)
     contour.pop("ContourData", None)  # pydicom keeps an object for each number
-    return np.asarray(stated.reshape(-1, 3) @ LPS_TO_RAS[:3, :3])
+    return np.asarray(stated.reshape(-1, 3) @ _TO_RAS)
 
 
 def _area(points: Floats) -> Floats:
@@ -341,7 +341,7 @@ def _by_direction(outlines: list[Floats], slack: float) -> Iterator[tuple[Floats
 def _fill(
     region: VoxelSet, outlines: list[Floats], normal: Floats, scan: Volume, xor: bool
 ) -> None:
-    axis = nearest_axis(scan, normal)
+    axis = _nearest_axis(scan, normal)
     along = scan.affine[:3, axis] / scan.spacing[axis]
     normal = along if abs(normal @ along) > 0.9999 else normal  # coordinates are rounded
     # The scan's own rows and columns, laid into the outlines' plane.
@@ -351,14 +351,14 @@ def _fill(
 
     depths = np.array([(points @ normal).mean() for points in outlines])
     order = depths.argsort()
-    planes = np.split(order, np.flatnonzero(np.diff(depths[order]) > SAME_PLANE_MM) + 1)
+    planes = np.split(order, np.flatnonzero(np.diff(depths[order]) > _SAME_PLANE_MM) + 1)
     depths = depths[[plane[0] for plane in planes]]
     # On its own series an outline fills one slice. A converted scan may have been resampled.
-    gaps = gaps_between(depths)
+    gaps = _gaps_between(depths)
     gaps = gaps[gaps <= _THICKEST_SLICE_MM]
     stated = float(np.median(gaps)) if len(gaps) > 1 and not scan.identity.instances else None
-    for plane, reach in zip(planes, reaches(depths, normal, stated, scan), strict=True):
-        affine = slab(scan.affine[:3, 3], down, across, normal, reach)
+    for plane, reach in zip(planes, _reaches(depths, normal, stated, scan), strict=True):
+        affine = _slab(scan.affine[:3, 3], down, across, normal, reach)
         to_plane = np.linalg.inv(affine)[1:3]
         single = {outlines[at].tobytes(): outlines[at] for at in sorted(plane)}.values()
         polygons = [points @ to_plane[:, :3].T + to_plane[:, 3] for points in single]

@@ -27,20 +27,22 @@ from prunescope.media.volume import Volume
 from prunescope.records.run import Point
 
 Points = str | Sequence[float] | Sequence[str | Sequence[float]]
+Stretches = Points
 DEFAULT_DIAMETER = 10.0
 _LARGEST_DIAMETER, _MOST_POINTS = 500, 1000
 
-Stretches = str | Sequence[float] | Sequence[str | Sequence[float]]
+
+def _one_or_several(given: object) -> list[object]:
+    """A list of marks. Bare numbers are the parts of one."""
+    if is_unset(given):
+        return []
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return [items] if items and all(isinstance(item, Real) for item in items) else items
 
 
 def parse_points(given: object, diameter: float = DEFAULT_DIAMETER) -> list[Point]:
     """One point or several, each as text such as ``56.2,86.3,-115.9,23`` or as numbers."""
-    if is_unset(given):
-        return []
-    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if items and all(isinstance(item, Real) for item in items):
-        items = [items]
-    if len(items) > _MOST_POINTS:
+    if len(items := _one_or_several(given)) > _MOST_POINTS:
         raise InputError(f"There are {len(items):,} points: the limit is {_MOST_POINTS:,}.")
     return [_parse_point(item, diameter) for item in items]
 
@@ -108,7 +110,10 @@ def with_points(mask: Mask | None, given: object, media: Media) -> Mask | None:
     labels.flags.writeable = False
     point_labels = {**base.point_labels, **numbered}
     names = base.names | added
-    return Mask(labels, names, sizes, base.paths, base.notes, point_labels, covered=dict(covered))
+    under = mask and mask.without_points
+    return Mask(
+        labels, names, sizes, base.paths, base.notes, point_labels, under, covered=dict(covered)
+    )
 
 
 def place_of(mask: Mask, label: int, media: Media) -> str | None:
@@ -214,11 +219,7 @@ class Events(Mask):
 
 def parse_events(given: object) -> list[TimeRange]:
     """One stretch or several, each as text such as ``4:10-4:18`` or as a pair of seconds."""
-    if is_unset(given):
-        return []
-    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    is_pair = all(isinstance(item, Real) for item in items)
-    return [parse_time_range(item) for item in ([items] if is_pair else items)]
+    return [parse_time_range(item) for item in _one_or_several(given)]
 
 
 def with_events(mask: Mask | None, given: object, media: Media) -> Mask | None:

@@ -28,6 +28,8 @@ class Mask:
     """What had to be assumed."""
     point_labels: Mapping[int, Point] = field(default_factory=dict)
     """The labels that were added as points to what ``paths`` hold."""
+    under_points: "Mask | None" = None
+    """The mask that the points were added to."""
     outlines: Outlines | None = None
     """Only where labels overlap, which ``labels`` cannot show."""
     covered: Mapping[int, VoxelSet] = field(default_factory=dict)
@@ -40,6 +42,10 @@ class Mask:
     @property
     def points(self) -> list[Point]:
         return list(self.point_labels.values())
+
+    @property
+    def without_points(self) -> "Mask | None":
+        return self.under_points if self.point_labels else self
 
     @cached_property
     def fingerprint(self) -> str:

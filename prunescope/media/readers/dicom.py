@@ -189,7 +189,7 @@ def _read(series: Series, name: str, labels: bool) -> Media:
         raise InputError(f"{first.name!r} is a Siemens mosaic: convert it to NIfTI first.")
     if series.content == "scan":
         return Volume(read_scan(series, name), labels=labels)
-    return read_projection(first, len(series.frames))
+    return _read_projection(first, len(series.frames))
 
 
 def _listed(found: dict[int, Series]) -> str:
@@ -211,7 +211,7 @@ class Cine(Clip):
         return self._frames[index].copy()
 
 
-def read_projection(path: Path, count: int) -> Media:
+def _read_projection(path: Path, count: int) -> Media:
     dataset, notes = read_dataset(path, pixels=True), list[str]()
     limits.require_memory(16 * count * dataset.Rows * dataset.Columns, path.name)
     with PixelReader() as reader:

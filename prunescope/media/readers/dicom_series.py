@@ -82,7 +82,7 @@ def find_phases(frames: list[Frame], modality: str) -> Phases:
     return Phases(stacks, count, " and ".join(dict.fromkeys(nouns)) or _UNTOLD, woven)
 
 
-def depths_of(frames: list[Frame]) -> Floats:
+def _depths_of(frames: list[Frame]) -> Floats:
     axes = np.asarray(frames[0].axes)
     return np.asarray(np.array([frame.position for frame in frames]) @ np.cross(*axes))
 
@@ -127,7 +127,7 @@ def _grouped(frames: list[Frame], tag: str) -> list[list[Frame]]:
 def _passes(frames: list[Frame]) -> list[list[Frame]]:
     """The runs of instance numbers that each go one way along the patient."""
     ordered = sorted(frames, key=lambda frame: frame.moment[-2:])
-    if len(steps := np.diff(depths_of(ordered))) < _FEWEST_SLICES:
+    if len(steps := np.diff(_depths_of(ordered))) < _FEWEST_SLICES:
         return [frames]
     runs, way, usual = [ordered[:1]], 0.0, np.median(np.abs(steps))
     for frame, step in zip(ordered[1:], steps, strict=True):
@@ -142,7 +142,7 @@ def _passes(frames: list[Frame]) -> list[list[Frame]]:
 
 def _too_close(frames: list[Frame], modality: str) -> bool:
     """Whether slices lie closer than those of one scan. MRI often takes odd ones, then even."""
-    gaps = np.diff(depths_of(frames))
+    gaps = np.diff(_depths_of(frames))
     if len(gaps) < _FEWEST_SLICES:
         return False
     thickness = abs(frames[0].thickness or (0 if modality == "MR" else np.inf))
@@ -151,7 +151,7 @@ def _too_close(frames: list[Frame], modality: str) -> bool:
 
 
 def _by_place(frames: list[Frame]) -> list[list[Frame]]:
-    gaps = np.sort(np.diff(np.sort(depths := depths_of(frames))))
+    gaps = np.sort(np.diff(np.sort(depths := _depths_of(frames))))
     # The gap that most of the length is made of. The two longest may be jumps of the table.
     gaps = gaps[: max(1, len(gaps) - 2)]
     usual = gaps[np.searchsorted(gaps.cumsum(), gaps.sum() / 2)] if gaps.size else 0
@@ -310,7 +310,7 @@ def _by_tags(slices: list[Series]) -> list[list[Series]]:
 def _make_a_scan(slices: list[Series]) -> bool:
     if len(slices) < _FEWEST_TO_JOIN:
         return False
-    gaps = np.diff(np.sort(depths_of([series.frames[0] for series in slices])))
+    gaps = np.diff(np.sort(_depths_of([series.frames[0] for series in slices])))
     usual = np.median(gaps)
     even = usual > 0 and np.mean(np.abs(gaps - usual) < 0.1 * usual) > 0.8
     return bool(even or (gaps.any() and len({series.number for series in slices}) == 1))

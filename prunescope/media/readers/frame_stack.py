@@ -26,7 +26,7 @@ from prunescope.media.volume import Volume
 Frame = tuple[Path, int]
 """A file, and which of its pictures."""
 
-AS_SLICES = (
+_AS_SLICES = (
     "The {} pictures are taken as slices, from the feet to the head: any side may be swapped."
 )
 
@@ -123,7 +123,7 @@ def slices_stack(
     spacing: Sequence[float] | None,
     notes: Sequence[str] = (),
 ) -> Stack:
-    notes = [AS_SLICES.format(shape[0]), *notes] + [NO_SPACING] * (not spacing)
+    notes = [_AS_SLICES.format(shape[0]), *notes] + [NO_SPACING] * (not spacing)
     affine = LPS_TO_RAS * [*(spacing or (1, 1, 1)), 1]
     return Stack(name, shape, affine, planes, channels, notes, placed=False, space=UNORIENTED)
 
@@ -193,8 +193,7 @@ def numbered_arrays(paths: list[Path], name: str) -> Stack | None:
         raise InputError(f"The numbered arrays in {name!r} are not all of one shape.")
     check_shape(shape := (len(run), *first.shape), name)
     planes = ((0, index, open_array(path)) for index, path in enumerate(run))
-    notes = [AS_SLICES.format(len(run)), *notes_on(found, paths), NO_SPACING]
-    return Stack(name, shape, LPS_TO_RAS, planes, notes=notes, placed=False, space=UNORIENTED)
+    return slices_stack(name, shape, planes, 1, None, notes_on(found, paths))
 
 
 def notes_on(run: _Run, paths: list[Path]) -> list[str]:

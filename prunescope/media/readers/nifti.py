@@ -35,7 +35,7 @@ from prunescope.media.stored import (
 
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # by NIfTI's codes for metres and microns
 
-_FORMATS: dict[str | None, tuple[Any, str | None]] = {
+_NEUROIMAGE_FORMATS: dict[str | None, tuple[Any, str | None]] = {
     "mgh": (nibabel.MGHImage, None),
     "minc": (nibabel.Minc1Image, None),
     "parrec": (nibabel.parrec.PARRECImage, "REC"),
@@ -125,7 +125,7 @@ def _planes(
 
 @contextmanager
 def open_neuroimage(path: Path) -> Iterator[Stack]:
-    kind, ending = _FORMATS[sniff(path)]
+    kind, ending = _NEUROIMAGE_FORMATS[sniff(path)]
     with open_unpacked(data_beside(path, ending) if ending else path) as data:
         try:
             image = kind.from_file_map(kind.make_file_map({"header": str(path), "image": data}))

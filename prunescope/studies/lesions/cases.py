@@ -23,12 +23,11 @@ from prunescope.records.cohort import Case
 from prunescope.records.questions import PromptOptions, Question
 from prunescope.records.run import Point
 from prunescope.records.study import Arm, Entry, digest
-from prunescope.records.tables import NO_VALUE, bad_line, folded, read_table
+from prunescope.records.tables import NO_VALUE, Note, bad_line, folded, read_table
 from prunescope.studies.answers import Job
 from prunescope.studies.study import Study, planning
 from prunescope.studies.workers import Workers
 
-Note = Callable[[str], None]
 _ENDING = re.compile(
     r"\.(nii|nrrd|nhdr|mh[ad]|mg[hz]|mnc|hdr|dcm|zip|tar|tgz|np[yz]|tiff?)(\.\w{2,3})?$", re.I
 )

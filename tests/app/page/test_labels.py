@@ -5,6 +5,7 @@ import pytest
 import prunescope as ps
 from prunescope.app.page.inspect import inputs, labels
 from prunescope.app.page.server.session import Session
+from prunescope.app.page.server.state import Input
 from prunescope.media.masks import with_points
 from prunescope.media.masks.marks import position_of
 from tests.app.page.test_sharing import unanswered
@@ -58,3 +59,12 @@ def test_a_window_goes_with_its_scan(session):
     inputs.open_example(session, "Nodule")
     assert session.state.settings.window == ""
     assert "was for the last scan" in session.state.message.text
+
+
+def test_a_mask_that_comes_with_points_outlasts_them(session):
+    """As a cohort's lesion does, if the study had both masks and points."""
+    given = session.state.input
+    mask = with_points(given.mask, [point_at(session, (30, 100, 90), 20)], given.media)
+    inputs.open_input(session, Input(given.media, mask), {})
+    labels.remove_point(session, *mask.point_labels)
+    assert session.state.input.mask is given.mask

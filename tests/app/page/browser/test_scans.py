@@ -241,7 +241,7 @@ def test_a_point_is_moved_resized_rescued_and_removed(ui):
 
     ui.type("budget", 3)
     ui.click("rescue-b")
-    assert ui.state("sides.b.overlay.method") == "blobs"
+    assert ui.state("sides.b.overlay.title").startswith("Blobs")
     assert ui.state("scene.slabs") == [[0, 7], [8, 15]]
     expect(ui.page.locator("#rescue-b")).to_be_hidden()
     ui.click("no-point")
