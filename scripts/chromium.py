@@ -8,7 +8,8 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, Playwright, sync_playwright
 
-_NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
+_HEADLESS = "chromium-headless-shell"  # it spends no time on drawing a window
+_NAMES = (_HEADLESS, "chromium", "chromium-browser", "google-chrome", "chrome")
 
 
 def find(playwright: Playwright) -> str | None:
@@ -33,7 +34,7 @@ def main() -> None:
             return
     if shutil.which("apt-get") and os.geteuid() == 0:
         subprocess.run(["apt-get", "update"], check=True)
-        if subprocess.run(["apt-get", "install", "-y", "chromium"], check=False).returncode == 0:
+        if subprocess.run(["apt-get", "install", "-y", _HEADLESS], check=False).returncode == 0:
             return
     subprocess.run([sys.executable, "-m", "playwright", "install", "chromium"], check=True)
 

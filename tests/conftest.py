@@ -90,11 +90,6 @@ def real():
     return ps.Inspector(REAL_MODEL, device="cpu")
 
 
-@pytest.fixture(params=["tiny", pytest.param("real", marks=pytest.mark.real_weights)])
-def either(request):
-    return request.getfixturevalue(request.param)
-
-
 @pytest.fixture(scope="session")
 def examples():
     """The clip's frames are decoded once, as hundreds of tests ask for the same few."""
@@ -102,6 +97,12 @@ def examples():
     decoded = cache(found["video"]._frame)
     found["video"]._frame = lambda index: decoded(index).copy()
     return found
+
+
+@pytest.fixture(scope="session")
+def few_crops(examples):
+    """With a picture of two tiles and an overview, as each crop takes real weights seconds."""
+    return examples | {"image": ps.load(examples["image"].frame(0)[50:350])}
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@
 import pytest
 import torch
 
-import prunescope as ps
 from prunescope.engine.parity import decoded_logits
 from prunescope.methods.mpm import merge_pairs
 from prunescope.methods.tome import ToMe
@@ -12,27 +11,26 @@ from tests.methods.test_matrix import BUDGETED
 from tests.samples import KINDS
 
 
-@pytest.fixture(scope="module")
-def few_crops(examples):
-    """With a picture of two tiles and an overview, as each crop takes real weights seconds."""
-    return examples | {"image": ps.load(examples["image"].frame(0)[50:350])}
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_with_every_token_kept_it_is_the_stock_model(either, few_crops, kind):
-    inputs = stock_inputs(either, few_crops[kind], frames=2)
-    ids, logits = stock_generate(either, inputs)
-    run = started(either, few_crops[kind], frames=2)
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [("tiny", kind) for kind in KINDS]
+    # A scan reaches the weights as a clip does, and the tiny model checks its prompt.
+    + [pytest.param("real", kind, marks=pytest.mark.real_weights) for kind in ("image", "video")],
+)
+def test_with_every_token_kept_it_is_the_stock_model(request, few_crops, model, kind):
+    inspector = request.getfixturevalue(model)
+    inputs = stock_inputs(inspector, few_crops[kind], frames=2)
+    ids, logits = stock_generate(inspector, inputs)
+    run = started(inspector, few_crops[kind], frames=2)
     assert run.prompt.ids.equal(inputs["input_ids"][0])
     assert torch.cat([crop.pixels for crop in run.vision.raw_crops]).equal(
         inputs["pixel_values"][0]
     )
     torch.testing.assert_close(decoded_logits(run, ids), logits, atol=1e-3, rtol=0)
     methods = [method.name for method in BUDGETED if kind in method.suits]
-    is_tiny = either._engine.model.decoder_depth < 30
-    for method in ["none", *(methods if is_tiny else ["dive", "fastv", "mpm"])]:
+    for method in ["none", *(methods if model == "tiny" else ["dive", "fastv", "mpm"])]:
         keywords = {"budget": 1.0, "frames": 2, "max_new_tokens": NEW_TOKENS}
-        assert either.run(few_crops[kind], QUESTION, method=method, **keywords).answer_ids == ids
+        assert inspector.run(few_crops[kind], QUESTION, method=method, **keywords).answer_ids == ids
 
 
 @torch.inference_mode()

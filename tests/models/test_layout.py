@@ -60,10 +60,15 @@ def tiles_that_find_the_paint(inspector, media, folder, **sampling):
 
 
 @pytest.mark.parametrize(("kind", "showing"), [("image", 3), ("video", 1), ("volume", 1)])
-def test_painted_tokens_change_most(either, examples, tmp_path, kind, showing):
-    # Real weights take seconds a frame, so they get only the painted one.
-    sampling = {"frames": 1} if either._engine.model.decoder_depth >= 30 else {}
-    assert tiles_that_find_the_paint(either, examples[kind], tmp_path, **sampling) == showing
+def test_painted_tokens_change_most(tiny, examples, tmp_path, kind, showing):
+    assert tiles_that_find_the_paint(tiny, examples[kind], tmp_path) == showing
+
+
+@pytest.mark.real_weights
+@pytest.mark.parametrize(("kind", "showing"), [("image", 3), ("volume", 1)])
+def test_painted_tokens_change_most_with_real_weights(real, few_crops, tmp_path, kind, showing):
+    """A clip's paint is left to the test of ``check``."""
+    assert tiles_that_find_the_paint(real, few_crops[kind], tmp_path, frames=1) == showing
 
 
 @pytest.mark.parametrize("kind", PAINTERS)
