@@ -13,7 +13,7 @@ from torch import Tensor
 
 from prunescope.core.defaults import cache_folder
 from prunescope.core.errors import InputError
-from prunescope.core.files import make_folder, read_json, write_json
+from prunescope.core.files import hash_file, make_folder, read_json, write_json
 
 _ALWAYS_READ_BYTES = 2**24
 _CLOCK_STEP_SECONDS = 2  # of the coarsest file system
@@ -27,7 +27,7 @@ def digest_of(*parts: object) -> str:
 def file_digest(path: Path) -> str:
     status = path.stat()
     if status.st_size <= _ALWAYS_READ_BYTES:
-        return _read(path)
+        return hash_file(path)
     # The hub's cache links to a blob once it is whole, so a newer blob has been edited.
     named = path.is_symlink() and _HUB_BLOB.fullmatch(path.readlink().as_posix())
     if named and status.st_mtime_ns <= path.lstat().st_mtime_ns:
@@ -38,7 +38,7 @@ def file_digest(path: Path) -> str:
     with suppress(InputError, KeyError, TypeError):
         return str(read_json(memo, "digest")[stamp])
     settled = time.time() - status.st_ctime >= _CLOCK_STEP_SECONDS
-    digest = _read(path)
+    digest = hash_file(path)
     if settled:  # or a write to come could leave the same times
         with suppress(InputError):
             make_folder(memo.parent)
@@ -49,11 +49,6 @@ def file_digest(path: Path) -> str:
 def tensors_digest(tensors: Mapping[str, Tensor]) -> str:
     with ThreadPoolExecutor(4) as pool:
         return digest_of(*sorted(zip(tensors, pool.map(_described, tensors.values()), strict=True)))
-
-
-def _read(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _described(tensor: Tensor) -> str:

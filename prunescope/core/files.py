@@ -1,5 +1,6 @@
-"""Atomic writes, and JSON files that carry a ``format_version``."""
+"""Atomic writes, a file's hash, and JSON files that carry a ``format_version``."""
 
+import hashlib
 import json
 import secrets
 import shutil
@@ -126,3 +127,8 @@ def writing_to(path: Path) -> Iterator[None]:
         first = error.__cause__ if isinstance(error, WriteError) and error.__cause__ else error
         cause = getattr(first, "strerror", None) or one_line(first)
         raise WriteError(f"Cannot write to {str(path)!r}: {cause}.") from first
+
+
+def hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

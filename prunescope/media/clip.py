@@ -1,8 +1,6 @@
 """What all moving pictures have in common."""
 
-import hashlib
 from bisect import bisect_left, bisect_right
-from pathlib import Path
 
 from prunescope.core.errors import InputError
 from prunescope.core.times import TimeRange, time_range_text, time_text
@@ -56,8 +54,3 @@ class Clip(Media):
             )
         first = bisect_right(self.timestamps, start + _ROUNDING) - 1
         return range(first, max(first + 1, bisect_left(self.timestamps, end - _ROUNDING)))
-
-
-def hash_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -22,7 +22,8 @@ OPPOSITE = dict(zip("LRAPSI", "RLPAIS", strict=True))
 _ACROSS_RAS: tuple[Plane, ...] = ("sagittal", "coronal", "axial")
 _THICK = 1.5  # times a pixel's longer side. Scans of a whole block reach about 1.3
 
-Affine = NDArray[np.float64]
+Floats = NDArray[np.float64]
+Affine = Floats
 """4 x 4: voxel index to millimetres toward the patient's right, front and head (RAS)."""
 
 AIR = -1000  # HU
@@ -66,7 +67,7 @@ class StoredScan:
     """In any axis order, which ``affine`` describes."""
     affine: Affine
     notes: list[str] = field(default_factory=list)
-    origins: NDArray[np.float64] | None = None
+    origins: Floats | None = None
     """Where each plane along the third axis really starts, if the file says so plane by plane."""
     plane_numbers: Sequence[int] | None = None
     """The file's own numbers for those planes."""
@@ -93,7 +94,7 @@ class StoredGrid(NamedTuple):
 
     shape: tuple[int, ...]
     affine: Affine
-    origins: NDArray[np.float64] | None
+    origins: Floats | None
     plane_numbers: Sequence[int] | None
     placed: bool
     space: Space
@@ -198,7 +199,7 @@ def acquired_plane(scan: StoredScan) -> Plane:
     return _ACROSS_RAS[int(orientations.io_orientation(scan.affine)[axis, 0])]
 
 
-def turn_to(plane: Plane, affine: Affine) -> NDArray[np.float64]:
+def turn_to(plane: Plane, affine: Affine) -> Floats:
     """3 x 2: for each axis of ``affine``, which of the plane's it becomes, and 1 or -1."""
     wanted = orientations.axcodes2ornt(DIRECTIONS[plane])
     return np.asarray(orientations.ornt_transform(orientations.io_orientation(affine), wanted))

@@ -19,6 +19,7 @@ from prunescope.media.base import Media, Pixels, hash_array
 from prunescope.media.stored import (
     AIR,
     Affine,
+    Floats,
     Plane,
     StoredGrid,
     StoredScan,
@@ -33,7 +34,6 @@ _FAT = -40  # a CT of a body holds much that is darker than this; MRI and PET do
 _PROBE_VOXELS = 2_000_000
 _AS_TAKEN = "The slices are {}, as the scan was taken."
 
-Floats = NDArray[np.float64]
 Grid = tuple[tuple[int, ...], Affine]
 
 _SLACK = 0.1  # of a gap: positions are often rounded when they are written

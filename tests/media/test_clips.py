@@ -8,7 +8,7 @@ import pytest
 from av.video.reformatter import Colorspace
 
 import prunescope as ps
-from prunescope.media.clip import hash_file
+from prunescope.core.files import hash_file
 from prunescope.media.readers.video import VideoIndex
 from tests.forms import all_forms
 from tests.forms.clips import clip, video_bytes

@@ -74,8 +74,8 @@ def test_it_covers_every_shard(copy):
 
 
 def test_a_large_file_is_read_only_if_its_digest_is_not_known(tmp_path, monkeypatch):
-    reads, read = [], digests._read
-    monkeypatch.setattr(digests, "_read", lambda path: reads.append(path) or read(path))
+    reads, read = [], digests.hash_file
+    monkeypatch.setattr(digests, "hash_file", lambda path: reads.append(path) or read(path))
     monkeypatch.setattr(digests, "_ALWAYS_READ_BYTES", 0)
     one, two = (hashlib.sha256(content).hexdigest() for content in (b"one", b"two"))
     for name in ("blobs", "snapshots"):

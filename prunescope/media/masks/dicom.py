@@ -36,10 +36,8 @@ from prunescope.media.readers.dicom_file import (
 )
 from prunescope.media.readers.dicom_frames import Frame, frames_of, number
 from prunescope.media.readers.dicom_series import read_study
-from prunescope.media.stored import LPS_TO_RAS, Affine, Identity, check_shape
+from prunescope.media.stored import LPS_TO_RAS, Affine, Floats, Identity, check_shape
 from prunescope.media.volume import Volume
-
-Floats = NDArray[np.float64]
 
 _SAME_PLANE_MM = 0.05
 _ON_SLICE = 0.25  # of the gap between slices

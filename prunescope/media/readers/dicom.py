@@ -13,9 +13,10 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut
 
 from prunescope.core import limits
 from prunescope.core.errors import InputError
+from prunescope.core.files import hash_file
 from prunescope.core.windows import Window, grey_levels
 from prunescope.media.base import Media, Picture, Pixels, with_square_pixels
-from prunescope.media.clip import Clip, hash_file
+from prunescope.media.clip import Clip
 from prunescope.media.readers.dicom_file import (
     PixelReader,
     mismatch,

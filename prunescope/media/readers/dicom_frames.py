@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from pydicom import Dataset
 
 from prunescope.media.readers.dicom_file import instances_in
-
-Floats = NDArray[np.float64]
+from prunescope.media.stored import Floats
 
 _GROUP_OF = {
     "ImagePositionPatient": "PlanePositionSequence",

@@ -16,8 +16,8 @@ from pydicom import Dataset, uid
 
 from prunescope.core.errors import InputError
 from prunescope.media.readers.dicom_file import drawn_on, label_kind, read_dataset, uids
-from prunescope.media.readers.dicom_frames import Floats, Frame, frame_count, frames_of, number
-from prunescope.media.stored import Identity, check_shape
+from prunescope.media.readers.dicom_frames import Frame, frame_count, frames_of, number
+from prunescope.media.stored import Floats, Identity, check_shape
 
 _SAME_PLACE = 0.1  # of the usual gap, within these limits:
 _SAME_PLACE_MM = 0.005, 0.3

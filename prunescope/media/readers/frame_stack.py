@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from prunescope.core.errors import InputError
+from prunescope.core.files import hash_file
 from prunescope.media.base import Media, Pixels
-from prunescope.media.clip import Clip, hash_file
+from prunescope.media.clip import Clip
 from prunescope.media.files import explained
 from prunescope.media.readers.arrays import open_array
 from prunescope.media.readers.picture import in_native_order, in_srgb, open_image, our_pixel_limit

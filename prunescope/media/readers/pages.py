@@ -13,9 +13,9 @@ import pypdfium2 as pdfium
 from PIL import Image, ImageOps
 
 from prunescope.core.errors import InputError
+from prunescope.core.files import hash_file
 from prunescope.core.layout import PixelBox
 from prunescope.media.base import Media, Pixels
-from prunescope.media.clip import hash_file
 from prunescope.media.document import Document
 from prunescope.media.files import explained
 from prunescope.media.readers.frame_stack import Frame, in_order, looks_grey, notes_on

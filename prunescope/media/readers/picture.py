@@ -16,9 +16,10 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence
 
 from prunescope.core import limits
 from prunescope.core.errors import InputError, one_line
+from prunescope.core.files import hash_file
 from prunescope.core.windows import Window, grey_levels
 from prunescope.media.base import Picture, Pixels
-from prunescope.media.clip import Clip, hash_file
+from prunescope.media.clip import Clip
 from prunescope.media.readers.hdr import HDR_TRANSFERS, TONE_MAPPED, tone_map
 
 pillow_heif.register_heif_opener()

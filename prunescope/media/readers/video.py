@@ -14,8 +14,9 @@ from av.container import InputContainer
 
 from prunescope.core import limits
 from prunescope.core.errors import InputError, one_line
+from prunescope.core.files import hash_file
 from prunescope.media.base import Pixels
-from prunescope.media.clip import Clip, hash_file
+from prunescope.media.clip import Clip
 from prunescope.media.readers.hdr import HDR_TRANSFERS, TONE_MAPPED, tone_map
 
 # Playlists and scripts are left out, because FFmpeg would open whatever they point to.
